@@ -1,0 +1,1 @@
+"""Tables and statistics, derived from stored journals alone."""

@@ -1,0 +1,1 @@
+"""Spaces, records, protocols and errors: the words every other layer uses."""

@@ -1,0 +1,50 @@
+"""The errors that reach users, and the wording they share."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class InputError(ValueError):
+    """Bad input. The message says what is wrong, where, and what to do."""
+
+
+class UnsupportedError(InputError):
+    """This optimiser cannot run on this objective; a study skips the pair with a notice."""
+
+
+class StorageError(OSError):
+    """A folder cannot be written, or another process holds it."""
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the closest known ones, or all of them."""
+    options = list(known)
+    if close := get_close_matches(name, options):
+        return f"did you mean {' or '.join(close)}?"
+    return f"choose from {', '.join(options[:20])}{', ...' if len(options) > 20 else ''}"
+
+
+def validated(model: type[Model], data: object, where: str) -> Model:
+    """Validate a user's mapping, and word pydantic's first complaint as one line."""
+    if not isinstance(data, Mapping):
+        raise InputError(f"{where}: expected keys and values, got {data!r}")
+    try:
+        return model.model_validate(dict(data))
+    except ValidationError as error:
+        # A misspelt key also shows up as a missing one; the misspelling is the cause.
+        first: Any = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+        key = str(first["loc"][0]) if first["loc"] else ""
+        if first["type"] == "extra_forbidden":
+            problem = f"unknown key {key!r}; {nearest(key, model.model_fields)}"
+        elif first["type"] == "missing":
+            problem = f"{key} is missing"
+        elif first["type"] == "value_error":
+            problem = f"{key}{': ' if key else ''}{first['ctx']['error']}"
+        else:
+            problem = f"{key}: {first['msg'][0].lower()}{first['msg'][1:]}, got {first['input']!r}"
+        raise InputError(f"{where}: {problem}") from None

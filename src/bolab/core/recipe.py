@@ -1,0 +1,121 @@
+"""Objects from resolved configs: plain mappings with a ``_target_``, as in Hydra.
+
+Hydra's ``instantiate`` would resolve ``${...}`` in users' text a second time, and it cannot hand a
+constructor only those run-time arguments that it names.
+"""
+
+import importlib.util
+import inspect
+import pkgutil
+import sys
+from collections.abc import Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from bolab.core.errors import InputError, nearest
+
+Recipe = Mapping[str, Any]
+
+#: The extra of bolab that brings each optional package.
+EXTRAS = {
+    "optuna": "optuna",
+    "ax": "ax",
+    "smac": "smac",
+    "ConfigSpace": "smac",
+    "dehb": "dehb",
+    "ioh": "suites",
+    "hpo_benchmarks": "suites",
+    "onnxruntime": "suites",
+    "pooch": "suites",
+    "dask": "dask",
+    "distributed": "dask",
+    "dask_jobqueue": "dask",
+}
+
+
+def locate(target: str) -> Any:
+    """The object at ``package.module.name``, ``module:name`` or ``file.py:name``."""
+    source, _, name = target.rpartition(":") if ":" in target else target.rpartition(".")
+    try:
+        owner = _load(Path(source)) if source.endswith(".py") else _import(source)
+    except ModuleNotFoundError as error:
+        if extra := EXTRAS.get((error.name or "").partition(".")[0]):
+            line = f'in a clone of bolab, run: pip install ".[{extra}]"'
+            raise InputError(f"{error.name} is not installed; {line}") from None
+        raise InputError(f"cannot import {target}: {error}") from None
+    if not hasattr(owner, name):
+        public = [known for known in dir(owner) if not known.startswith("_")]
+        raise InputError(f"{source} has no {name!r}; {nearest(name, public)}")
+    return getattr(owner, name)
+
+
+def _import(source: str) -> Any:
+    if not all(part.isidentifier() for part in source.split(".")):
+        raise InputError(f"expected module.name, module:name or file.py:name, got {source!r}")
+    try:
+        return importlib.import_module(source)
+    except ModuleNotFoundError as error:
+        if "is not a package" not in str(error):
+            raise
+        return pkgutil.resolve_name(source)  # a class, whose method is the target
+
+
+def _load(path: Path) -> Any:
+    """Import a file as Python would run it, with its neighbours importable."""
+    path = path.resolve()
+    known = sys.modules.get(path.stem)
+    if known and getattr(known, "__file__", None) == str(path):
+        return known
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    if not (path.is_file() and spec and spec.loader):
+        raise InputError(f"{path}: no such file")
+    if str(path.parent) not in sys.path:
+        sys.path.insert(0, str(path.parent))
+    module = importlib.util.module_from_spec(spec)
+    sys.modules.setdefault(path.stem, module)
+    spec.loader.exec_module(module)
+    return module
+
+
+@cache
+def _parameters(target: Any) -> Mapping[str, inspect.Parameter]:
+    return inspect.signature(target).parameters
+
+
+def is_recipe(value: object) -> bool:
+    return isinstance(value, Mapping) and "_target_" in value
+
+
+def build(recipe: Recipe, **offered: Any) -> Any:
+    """Call a recipe's target with the recipe's keys, and with what it names of ``offered``.
+
+    Nested recipes are built first, with the same offer, unless ``_recursive_`` is false.
+    ``_args_`` and ``_partial_`` are as in Hydra.
+    """
+    target = locate(recipe["_target_"])
+    if recipe.get("_recursive_", True):
+        recipe = {key: _nested(value, offered) for key, value in recipe.items()}
+    given = {key: value for key, value in recipe.items() if key[0] + key[-1] != "__"}
+    names = _parameters(target)
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in names.values()):
+        for key in given.keys() - names.keys():
+            hint = nearest(key, [name for name in names if name not in offered])
+            raise InputError(f"{recipe['_target_']} has no setting {key!r}; {hint}")
+    wanted = {key: value for key, value in offered.items() if key in names}
+    call = partial(target, *recipe.get("_args_", ()), **(wanted | given))
+    return call if recipe.get("_partial_") else call()
+
+
+def _nested(value: Any, offered: dict[str, Any]) -> Any:
+    if is_recipe(value):
+        return build(value, **offered)
+    return [_nested(item, offered) for item in value] if isinstance(value, list) else value
+
+
+def takes(recipe: Recipe, name: str) -> bool:
+    """Whether building a recipe would hand ``name`` to any constructor."""
+    nested = recipe.values() if recipe.get("_recursive_", True) else ()
+    return name in _parameters(locate(recipe["_target_"])) or any(
+        takes(value, name) for value in nested if is_recipe(value)
+    )

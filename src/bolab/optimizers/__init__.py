@@ -1,0 +1,1 @@
+"""How much to spend: which setting gets which fidelity."""

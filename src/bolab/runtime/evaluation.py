@@ -1,0 +1,44 @@
+"""Calling an objective: seeded, timed, and with its failures turned into outcomes."""
+
+import random
+import sys
+import time
+import traceback
+from dataclasses import replace
+
+import numpy as np
+
+from bolab.core.protocols import Objective, Scorer
+from bolab.core.records import SCORING, Outcome, Score, Trial
+
+
+def evaluate(objective: Objective, trial: Trial, seed: int) -> Outcome:
+    if objective.problem.live:
+        _seed_global_generators(trial.seed(seed))
+    began = time.perf_counter()
+    try:
+        value = objective.evaluate(trial)
+        outcome = value if isinstance(value, Outcome) else Outcome.of(value)
+    except Exception as error:
+        outcome = Outcome(None, "failed", "".join(traceback.format_exception_only(error)).strip())
+    if outcome.seconds is not None:
+        return outcome
+    return Outcome(outcome.value, outcome.status, outcome.error, time.perf_counter() - began)
+
+
+def _seed_global_generators(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(seed)
+
+
+def score(objective: Objective, seed: int, trial: Trial) -> Score | None:
+    """A setting's quality for a comparison; None where the observed value already is that."""
+    if isinstance(objective, Scorer):
+        return objective.score(trial.params)
+    full = objective.problem.full_fidelity
+    if trial.fidelity == full:
+        return None
+    afresh = replace(trial, fidelity=full, origin=SCORING, cost=1.0, start=None, repeat=0)
+    return Score(evaluate(objective, afresh, seed).value)

@@ -1,0 +1,74 @@
+"""The one loop. Comparisons and real tuning differ only in their workers."""
+
+from collections import deque
+from collections.abc import Callable
+
+from bolab.core.clock import Clock
+from bolab.core.protocols import Workers
+from bolab.core.records import Result, Score, Trial
+from bolab.runtime.session import Session
+from bolab.store.manifest import this_machine
+from bolab.store.run import Ending, Machine, Scored
+
+#: Scores a trial's setting off the clock; None where its observed value has to do.
+Scoring = Callable[[Trial], Score | None]
+
+
+def search(
+    session: Session,
+    workers: Workers,
+    score: Scoring = lambda trial: None,
+    max_time: float | None = None,
+    on_event: Callable[[Trial | Result], None] = lambda event: None,
+) -> Ending:
+    """Run until the budget, the space or ``max_time`` is used up, inside ``session.exclusive``."""
+    history, clock = session.history, Clock()
+    clock.replay(history.events)
+    interrupted = deque(history.pending.values())
+    if session.run.machines[-1:] != [this_machine()]:
+        session.record(Machine(this_machine()))
+
+    def in_time() -> bool:
+        return max_time is None or clock.now < max_time
+
+    def next_trial() -> Trial | None:
+        if interrupted:
+            return interrupted.popleft()
+        trial = session.ask() if in_time() else None
+        if trial:
+            clock.advance(trial)
+        return trial
+
+    in_flight = 0
+    while True:
+        if history.best:
+            _score_once(session, history.trials[history.best.trial], score)
+        while in_flight < workers.slots and (trial := next_trial()):
+            workers.submit(trial)
+            in_flight += 1
+            on_event(trial)
+        if not in_flight:
+            return _end(session, score, in_time())
+        trial, outcome = workers.collect()
+        in_flight -= 1
+        session.tell(trial.id, outcome)
+        clock.advance(history.results[-1])
+        on_event(history.results[-1])
+
+
+def _score_once(session: Session, trial: Trial, score: Scoring) -> None:
+    if trial.key not in session.run.scores and (found := score(trial)):
+        session.record(Scored(trial.id, found))
+
+
+def _end(session: Session, score: Scoring, in_time: bool) -> Ending:
+    if recommended := session.recommended():
+        _score_once(session, recommended, score)
+    ending = Ending(
+        "max_time" if not in_time else "budget" if session.out_of_budget else "exhausted",
+        session.budget,
+        recommended.id if recommended else None,
+    )
+    if ending != session.run.ending:
+        session.record(ending)
+    return ending

@@ -1,0 +1,143 @@
+"""Ask and tell for one run: the budget, the cost of each trial, and the journal."""
+
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from bolab.core.errors import InputError, StorageError
+from bolab.core.history import History
+from bolab.core.protocols import Optimizer, Recommender, Restorable
+from bolab.core.recipe import build
+from bolab.core.records import HISTORY, Outcome, Result, Trial
+from bolab.store.journal import Journal
+from bolab.store.run import COST_TOLERANCE, Event, Header, Run, load, to_record
+
+
+def build_optimizer(header: Header, budget: float | None) -> Optimizer:
+    blind = replace(header.problem, optimum=None)
+    optimizer: Optimizer = build(header.optimizer, problem=blind, seed=header.seed, budget=budget)
+    return optimizer
+
+
+class Session:
+    """With a journal, call everything inside ``exclusive``; without one, the run is in memory."""
+
+    def __init__(
+        self,
+        header: Header,
+        budget: float | None = None,
+        journal: Journal | None = None,
+        code: str | None = None,
+    ) -> None:
+        self.header, self.budget, self.journal, self.code = header, budget, journal, code
+        self.run = Run(header, History(header.problem))
+        #: Whether the last ``ask`` gave nothing because of the budget.
+        self.out_of_budget = False
+        self._loaded = False
+        self._built: tuple[History, Optimizer] | None = None
+        self._overhead = 0.0
+
+    @property
+    def history(self) -> History:
+        return self.run.history
+
+    @property
+    def optimizer(self) -> Optimizer:
+        """Built on first use, so that ``tell`` imports no model, and again after a correction."""
+        if self._built is None or self._built[0] is not self.history:
+            optimizer = build_optimizer(self.header, self.budget)
+            if isinstance(optimizer, Restorable):
+                optimizer.restore(self.history)
+            self._built = self.history, optimizer
+        return self._built[1]
+
+    @contextmanager
+    def exclusive(self, wait: float = 0.0) -> Iterator[None]:
+        """Hold the journal, having read what other processes added to it."""
+        if self.journal is None:
+            yield
+            return
+        with self.journal.locked(wait):
+            if self._loaded:
+                self.run.catch_up(self.journal, self.journal.read())
+            elif stored := load(self.journal, self.header.problem):
+                self.run = stored
+            else:
+                self.journal.append(to_record(self.header))
+            self._loaded = True
+            yield
+
+    def record(self, event: Event) -> None:
+        if self.journal:
+            self.journal.append(to_record(event))
+        self.run.apply(event)
+
+    def ask(self) -> Trial | None:
+        """The next trial; None at the end of the budget or the space, or at a rung barrier."""
+        history, problem = self.history, self.header.problem
+        self.out_of_budget = not self._affords(0.0 if problem.fidelity else 1.0)
+        if self.out_of_budget:
+            return None
+        optimizer = self.optimizer
+        began = time.perf_counter()
+        suggestion = optimizer.suggest(history)
+        self._overhead += time.perf_counter() - began
+        if suggestion is None:
+            return None
+        fidelity = suggestion.fidelity or problem.full_fidelity
+        key = problem.space.key(suggestion.params)
+        cost = history.cost(key, fidelity)
+        self.out_of_budget = not self._affords(cost)
+        if self.out_of_budget:
+            return None
+        trial = Trial(
+            history.next_id,
+            suggestion.params,
+            fidelity,
+            key,
+            suggestion.origin,
+            cost,
+            history.checkpoint(key, fidelity),
+            history.repeats(key, fidelity),
+            self._overhead,
+            suggestion.state,
+            suggestion.prediction,
+        )
+        self._overhead = 0.0
+        self.record(trial)
+        return trial
+
+    def _affords(self, cost: float) -> bool:
+        if self.budget is None:
+            return True
+        left = self.budget - self.history.spent
+        return left > COST_TOLERANCE and cost <= left + COST_TOLERANCE
+
+    def tell(self, trial_id: int, outcome: Outcome) -> None:
+        """Record a trial's outcome. Telling a finished trial corrects it."""
+        if trial_id not in self.history.trials:
+            waiting = ", ".join(map(str, self.history.pending)) or "none"
+            raise InputError(f"there is no trial {trial_id}; waiting for a value: {waiting}")
+        try:
+            self.record(Result(self.history.trials[trial_id], outcome, self.code))
+        except StorageError as error:
+            raise StorageError(f"{error} (trial {trial_id} gave {outcome.value})") from None
+
+    def add(
+        self, params: Mapping[str, Any], outcome: Outcome, fidelity: float | None = None
+    ) -> None:
+        """Record an earlier result, which costs none of the budget."""
+        problem = self.header.problem
+        setting = problem.space.check(params)
+        key, fidelity = problem.space.key(setting), fidelity or problem.full_fidelity
+        repeat = self.history.repeats(key, fidelity)
+        trial = Trial(self.history.next_id, setting, fidelity, key, HISTORY, 0.0, repeat=repeat)
+        self.record(Result(trial, outcome))
+
+    def recommended(self) -> Trial | None:
+        """The model's pick, where noise can make the incumbent a lucky draw."""
+        if self.header.problem.noisy and isinstance(self.optimizer, Recommender):
+            return self.optimizer.recommend(self.history)
+        return None

@@ -1,0 +1,1 @@
+"""Where to look: each searcher proposes a setting from finished and pending trials."""

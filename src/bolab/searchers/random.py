@@ -1,0 +1,45 @@
+"""Random search: uniform in the unit cube, or over a table's rows, without replacement."""
+
+import numpy as np
+
+from bolab.core.history import History
+from bolab.core.records import Suggestion
+from bolab.core.space import Params, Space
+
+#: After this many repeats in a row so little is left that listing it is quicker than drawing.
+_DRAWS = 200
+
+
+def step_generator(history: History, seed: int, stream: int = 0) -> np.random.Generator:
+    """The next trial's own random numbers, the same in a resumed run as in an unbroken one."""
+    return np.random.default_rng((seed, stream, history.next_id))
+
+
+def _draw(space: Space, rng: np.random.Generator) -> Params:
+    if space.rows is not None:
+        return space.rows[int(rng.integers(len(space.rows)))]
+    return space.decode(rng.random(space.dim).tolist())
+
+
+def draw_untried(
+    history: History, fidelity: float | None, rng: np.random.Generator
+) -> Params | None:
+    """A random new setting. When none is left: a repeat if the objective is noisy, or None."""
+    space = history.problem.space
+    for _ in range(_DRAWS):
+        params = _draw(space, rng)
+        if not history.tried(space.key(params), fidelity):
+            return params
+    left = (s for s in space.settings() if not history.tried(space.key(s), fidelity))
+    return next(left, params if history.problem.noisy else None)
+
+
+class RandomSearcher:
+    """``stream`` gives an independent sequence for the same seed."""
+
+    def __init__(self, seed: int, stream: int = 0) -> None:
+        self._seed, self._stream = seed, stream
+
+    def propose(self, history: History, fidelity: float | None) -> Suggestion | None:
+        params = draw_untried(history, fidelity, step_generator(history, self._seed, self._stream))
+        return None if params is None else Suggestion(params, fidelity, "random")

@@ -1,0 +1,1 @@
+"""What a folder holds: one journal a run, and a manifest."""

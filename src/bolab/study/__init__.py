@@ -1,0 +1,1 @@
+"""From Hydra configs to a plan of runs, and on to an engine."""
