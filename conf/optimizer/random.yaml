@@ -1,5 +1,7 @@
 # Random search at full fidelity.
+defaults:
+  - searcher/random
+  - _self_
+
 _target_: bolab.optimizers.full_budget.FullBudget
-searcher:
-  _target_: bolab.searchers.random.RandomSearcher
-  stream: 0
+stream: 0  # another number gives an independent sequence for the same seed

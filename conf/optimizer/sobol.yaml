@@ -1,4 +1,6 @@
 # A scrambled Sobol sequence at full fidelity.
+defaults:
+  - searcher/sobol
+  - _self_
+
 _target_: bolab.optimizers.full_budget.FullBudget
-searcher:
-  _target_: bolab.searchers.sobol.SobolSearcher

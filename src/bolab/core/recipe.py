@@ -42,6 +42,8 @@ def locate(target: str) -> Any:
     except ModuleNotFoundError as error:
         if extra := EXTRAS.get((error.name or "").partition(".")[0]):
             line = f'in a clone of bolab, run: pip install ".[{extra}]"'
+            if extra == "dehb":  # it declares numpy<2, yet runs on NumPy 2
+                line += " && pip install --no-deps dehb"
             raise InputError(f"{error.name} is not installed; {line}") from None
         raise InputError(f"cannot import {target}: {error}") from None
     if not hasattr(owner, name):
@@ -90,32 +92,50 @@ def is_recipe(value: object) -> bool:
 def build(recipe: Recipe, **offered: Any) -> Any:
     """Call a recipe's target with the recipe's keys, and with what it names of ``offered``.
 
-    Nested recipes are built first, with the same offer, unless ``_recursive_`` is false.
-    ``_args_`` and ``_partial_`` are as in Hydra.
+    Unless ``_recursive_`` is false, nested recipes are built first, with the same offer, and a key
+    that only a nested recipe takes is handed down to it: so ``optimizer.kernel`` reaches the
+    searcher under any scheduler. ``_args_`` and ``_partial_`` are as in Hydra.
     """
     target = locate(recipe["_target_"])
-    if recipe.get("_recursive_", True):
-        recipe = {key: _nested(value, offered) for key, value in recipe.items()}
-    given = {key: value for key, value in recipe.items() if key[0] + key[-1] != "__"}
-    names = _parameters(target)
+    names, parts = _parameters(target), _parts(recipe)
+    given = {key: value for key, value in recipe.items() if not _is_directive(key)}
+    args = recipe.get("_args_", [])
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in names.values()):
-        for key in given.keys() - names.keys():
-            hint = nearest(key, [name for name in names if name not in offered])
-            raise InputError(f"{recipe['_target_']} has no setting {key!r}; {hint}")
+        for key in [key for key in given if key not in names]:
+            owner = next((name for name, part in parts.items() if takes(part, key)), None)
+            if owner is None:
+                hint = nearest(key, [name for name in _settings(recipe) if name not in offered])
+                raise InputError(f"{recipe['_target_']} has no setting {key!r}; {hint}")
+            given[owner] = {**given[owner], key: given.pop(key)}
+    if recipe.get("_recursive_", True):
+        given = {key: _nested(value, offered) for key, value in given.items()}
+        args = _nested(args, offered)
     wanted = {key: value for key, value in offered.items() if key in names}
-    call = partial(target, *recipe.get("_args_", ()), **(wanted | given))
+    call = partial(target, *args, **(wanted | given))
     return call if recipe.get("_partial_") else call()
+
+
+def takes(recipe: Recipe, name: str) -> bool:
+    """Whether building a recipe would hand ``name`` to any constructor."""
+    return name in _settings(recipe)
+
+
+def _is_directive(key: str) -> bool:
+    return key.startswith("_") and key.endswith("_")
+
+
+def _parts(recipe: Recipe) -> dict[str, Recipe]:
+    """The nested recipes that are built for the target's own arguments."""
+    names = _parameters(locate(recipe["_target_"])) if recipe.get("_recursive_", True) else {}
+    return {key: value for key, value in recipe.items() if key in names and is_recipe(value)}
+
+
+def _settings(recipe: Recipe) -> list[str]:
+    nested = [name for part in _parts(recipe).values() for name in _settings(part)]
+    return [*_parameters(locate(recipe["_target_"])), *nested]
 
 
 def _nested(value: Any, offered: dict[str, Any]) -> Any:
     if is_recipe(value):
         return build(value, **offered)
     return [_nested(item, offered) for item in value] if isinstance(value, list) else value
-
-
-def takes(recipe: Recipe, name: str) -> bool:
-    """Whether building a recipe would hand ``name`` to any constructor."""
-    nested = recipe.values() if recipe.get("_recursive_", True) else ()
-    return name in _parameters(locate(recipe["_target_"])) or any(
-        takes(value, name) for value in nested if is_recipe(value)
-    )

@@ -1,0 +1,2 @@
+# The radial basis function (squared exponential): infinitely smooth.
+_target_: gpytorch.kernels.RBFKernel

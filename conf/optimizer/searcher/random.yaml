@@ -1,0 +1,2 @@
+# Uniform settings, never the same one twice.
+_target_: bolab.searchers.random.RandomSearcher

@@ -1,0 +1,2 @@
+# A scrambled Sobol sequence.
+_target_: bolab.searchers.sobol.SobolSearcher
