@@ -1,0 +1,55 @@
+"""GPyTorch kernels from recipes.
+
+Beside a kernel's own arguments a recipe may hold ``ard`` (a lengthscale for each input; the
+default) and ``fixed`` (hyperparameters by name, which are then not fitted).
+"""
+
+import inspect
+from typing import Any
+
+import torch
+from gpytorch.kernels import Kernel
+
+from bolab.core.errors import InputError, nearest
+from bolab.core.recipe import Recipe, build, is_recipe, locate
+
+
+def build_kernel(recipe: Recipe, width: int) -> Kernel:
+    """A float64 kernel over ``width`` inputs."""
+    kernel = _part(recipe, width)
+    if not isinstance(kernel, Kernel):
+        raise InputError(f"optimizer.kernel: {recipe!r} is not a GPyTorch kernel")
+    return kernel
+
+
+def _part(value: Any, width: int) -> Any:
+    if isinstance(value, list):
+        return [_part(item, width) for item in value]
+    if not is_recipe(value):
+        return value
+    recipe = dict(value)
+    ard, fixed = recipe.pop("ard", True), recipe.pop("fixed", None) or {}
+    width = len(recipe.get("active_dims") or range(width))
+    target = locate(recipe["_target_"])
+    scaled = getattr(target, "has_lengthscale", False)
+    if ard and (scaled or "ard_num_dims" in inspect.signature(target).parameters):
+        recipe.setdefault("ard_num_dims", width)
+    part = build({key: _part(item, width) for key, item in recipe.items()})
+    if isinstance(part, Kernel):
+        part.double()
+        for name, number in fixed.items():
+            fix(part, name, number)
+    return part
+
+
+def fix(module: torch.nn.Module, name: str, value: float | list[float]) -> None:
+    """Set one of a GPyTorch module's own hyperparameters, and keep it out of the fit."""
+    own = {raw.removeprefix("raw_"): p for raw, p in module.named_parameters(recurse=False)}
+    where = f"{type(module).__name__}.fixed"
+    if name not in own:
+        raise InputError(f"{where}: no hyperparameter {name!r}; {nearest(name, own)}")
+    try:
+        setattr(module, name, torch.tensor(value, dtype=torch.float64).expand_as(own[name]))
+    except (RuntimeError, TypeError, ValueError):
+        raise InputError(f"{where}: {name} cannot be {value!r}") from None
+    own[name].requires_grad_(False)

@@ -1,0 +1,148 @@
+"""A ``SingleTaskGP`` whose likelihood and marginal posterior use dense tensors.
+
+At tuning sizes GPyTorch's lazy operators cost far more than the arithmetic. With inputs X (n, d),
+targets y (n,), constant mean m and K = k(X, X) + σ²I = LLᵀ, and α = K⁻¹(y − m):
+
+    log p(y) = −(y − m)ᵀα / 2 − Σ log Lᵢᵢ − n log(2π) / 2       ∂/∂K = (ααᵀ − K⁻¹) / 2
+    μ(x) = m + k(x, X) α                                        σ²(x) = k(x, x) − ‖L⁻¹k(X, x)‖²
+
+Rasmussen and Williams (2006), algorithm 2.1 and equation 5.9.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import torch
+from botorch.models import SingleTaskGP
+from gpytorch.constraints import GreaterThan
+from gpytorch.kernels import (
+    AdditiveKernel,
+    Kernel,
+    MaternKernel,
+    ProductKernel,
+    RBFKernel,
+    RQKernel,
+    ScaleKernel,
+)
+from gpytorch.likelihoods import GaussianLikelihood
+from linear_operator import to_dense
+from linear_operator.utils.cholesky import psd_safe_cholesky
+from torch import Tensor
+
+
+def covariance(kernel: Kernel, a: Tensor, b: Tensor, diag: bool = False) -> Tensor:
+    """``kernel(a, b).to_dense()``, without the lazy operators in between."""
+    if type(kernel) in (AdditiveKernel, ProductKernel):
+        if kernel.active_dims is not None:
+            a, b = a[:, kernel.active_dims], b[:, kernel.active_dims]
+        first, *rest = (covariance(part, a, b, diag) for part in kernel.kernels)
+        return sum(rest, first) if type(kernel) is AdditiveKernel else math.prod(rest, start=first)
+    if type(kernel) is ScaleKernel:  # it shares the active_dims of its base
+        return covariance(kernel.base_kernel, a, b, diag) * kernel.outputscale  # type: ignore[no-any-return]
+    if diag and type(kernel) in (MaternKernel, RBFKernel, RQKernel):
+        return a.new_ones(len(a))
+    if diag:
+        return kernel(a, b, diag=True)  # type: ignore[no-any-return]
+    if kernel.active_dims is not None:  # forward leaves this to its caller
+        a, b = a[:, kernel.active_dims], b[:, kernel.active_dims]
+    return to_dense(kernel.forward(a, b))  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """All that an analytic acquisition reads of a posterior; anything else is BoTorch's own."""
+
+    mean: Tensor
+    variance: Tensor
+    joint: Callable[[], Any]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.joint(), name)
+
+
+class DenseGP(SingleTaskGP):  # type: ignore[misc]
+    """Built once a run; ``factorize`` and ``condition`` then give it each step's data."""
+
+    def __init__(self, kernel: Kernel, width: int) -> None:
+        floor = GreaterThan(0.0, transform=torch.exp, inv_transform=torch.log)
+        super().__init__(
+            torch.zeros(1, width, dtype=torch.float64),
+            torch.zeros(1, 1, dtype=torch.float64),
+            likelihood=GaussianLikelihood(noise_constraint=floor),
+            covar_module=kernel,
+            outcome_transform=None,
+        )
+        self.mean_module.raw_constant.requires_grad_(False)
+        self.eval()
+        self._built = True
+
+    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+        # An analytic acquisition calls ``.to(X)`` on every evaluation, which walks every module.
+        return self if hasattr(self, "_built") else super()._apply(fn, recurse)  # type: ignore[no-any-return]
+
+    def gram(self, inputs: Tensor) -> Tensor:
+        """K, differentiable in the hyperparameters."""
+        noise = torch.diag_embed(self.likelihood.noise.expand(len(inputs)))
+        return covariance(self.covar_module, inputs, inputs) + noise
+
+    @torch.no_grad()
+    def factorize(self, inputs: Tensor) -> Tensor:
+        """Take these inputs under the present hyperparameters, and return L."""
+        self._inputs, self._factor = inputs, cholesky(self.gram(inputs))
+        return self._factor
+
+    @torch.no_grad()
+    def condition(self, targets: Tensor, mean: float) -> None:
+        """Take the targets of the inputs last factorised."""
+        self.mean_module.raw_constant.fill_(mean)
+        self._targets, self._mean = targets, mean
+        self._alpha = torch.cholesky_solve((targets - mean)[:, None], self._factor)[:, 0]
+
+    @property
+    def data(self) -> tuple[Tensor, Tensor]:
+        return self._inputs, self._targets
+
+    def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and the variance of the noiseless function at ``(m, d)`` points."""
+        cross = covariance(self.covar_module, points, self._inputs)
+        half = torch.linalg.solve_triangular(self._factor, cross.T, upper=False)
+        prior = covariance(self.covar_module, points, points, diag=True)
+        return cross @ self._alpha + self._mean, prior - half.square().sum(0)
+
+    def posterior(self, X: Tensor, **options: Any) -> Any:
+        def joint() -> Any:
+            return self.stock().posterior(X, **options)
+
+        if any(value is not None and value is not False for value in options.values()):
+            return joint()
+        mean, variance = self.marginals(X.reshape(-1, X.shape[-1]))
+        shape = (*X.shape[:-1], 1)
+        return Marginals(mean.view(shape), variance.view(shape), joint)
+
+    def stock(self) -> SingleTaskGP:
+        """The same model as BoTorch builds it, for what needs a joint posterior or a copy."""
+        return SingleTaskGP(
+            self._inputs,
+            self._targets[:, None],
+            likelihood=self.likelihood,
+            covar_module=self.covar_module,
+            mean_module=self.mean_module,
+            outcome_transform=None,
+        ).eval()
+
+
+def cholesky(gram: Tensor) -> Tensor:
+    factor, failed = torch.linalg.cholesky_ex(gram)
+    return psd_safe_cholesky(gram, max_tries=6) if failed else factor  # type: ignore[no-any-return]
+
+
+def log_likelihood(gram: Tensor, residuals: Tensor) -> tuple[float, Tensor]:
+    """log p(y), and its gradient with respect to K."""
+    factor = cholesky(gram)
+    inverse = torch.cholesky_inverse(factor)
+    alpha = inverse @ residuals
+    value = -0.5 * float(residuals @ alpha) - float(factor.diagonal().log().sum())
+    slope = torch.addr(inverse, alpha, alpha, beta=-0.5, alpha=0.5)
+    return value - 0.5 * len(residuals) * math.log(2 * math.pi), slope

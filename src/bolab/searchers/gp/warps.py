@@ -1,0 +1,102 @@
+"""Output warps: increasing maps of the losses, under which a GP fits them better.
+
+A warp is called with the losses so far, and offers one or more maps; the likeliest is used.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import special, stats
+
+from bolab.core.errors import InputError
+from bolab.core.parameters import Array
+
+
+class Map(Protocol):
+    def forward(self, losses: Array) -> Array: ...
+
+    def inverse(self, warped: Array) -> Array: ...
+
+    def log_slope(self, losses: Array) -> Array:
+        """The logarithm of the derivative of ``forward``."""
+
+
+class Warp(Protocol):
+    def __call__(self, losses: Array) -> Sequence[Map]: ...
+
+
+def typical_gap(losses: Array) -> float:
+    """The median distance from the best loss, among those that differ from it."""
+    gaps = np.sort(losses[losses > losses.min()]) - losses.min()
+    return float(gaps[(len(gaps) - 1) // 2]) if len(gaps) else 1.0
+
+
+class Identity:
+    def __call__(self, losses: Array) -> Sequence[Map]:
+        return [self]
+
+    def forward(self, losses: Array) -> Array:
+        return losses
+
+    def inverse(self, warped: Array) -> Array:
+        return warped
+
+    def log_slope(self, losses: Array) -> Array:
+        return np.zeros_like(losses)
+
+
+@dataclass(frozen=True)
+class _Log:
+    best: float
+    offset: float
+
+    def forward(self, losses: Array) -> Array:
+        return np.log1p((losses - self.best) / self.offset)
+
+    def inverse(self, warped: Array) -> Array:
+        return self.best + self.offset * np.expm1(warped.clip(max=500))
+
+    def log_slope(self, losses: Array) -> Array:
+        return -np.log(losses - self.best + self.offset)
+
+
+class LogGap:
+    """log(gap to the best + offset), with each of ``offsets`` times the typical gap."""
+
+    def __init__(self, offsets: Sequence[float] = (1.0,)) -> None:
+        if not (isinstance(offsets, Sequence) and offsets and min(offsets) > 0):
+            raise InputError(f"optimizer.warp.offsets: expected positive numbers, got {offsets!r}")
+        self._offsets = offsets
+
+    def __call__(self, losses: Array) -> Sequence[Map]:
+        best, gap = float(losses.min()), typical_gap(losses)
+        return [_Log(best, offset * gap) for offset in self._offsets]
+
+
+@dataclass(frozen=True)
+class _Power:
+    centre: float
+    scale: float
+    power: float
+
+    def forward(self, losses: Array) -> Array:
+        return np.asarray(stats.yeojohnson((losses - self.centre) / self.scale, self.power))
+
+    def inverse(self, warped: Array) -> Array:
+        above = special.inv_boxcox1p(np.abs(warped), self.power)
+        below = -special.inv_boxcox1p(np.abs(warped), 2 - self.power)
+        return self.centre + self.scale * np.where(warped >= 0, above, below)
+
+    def log_slope(self, losses: Array) -> Array:
+        scaled = (losses - self.centre) / self.scale
+        return np.asarray((self.power - 1) * np.sign(scaled) * np.log1p(np.abs(scaled)))
+
+
+class YeoJohnson:
+    """The power transforms of Yeo and Johnson (2000) that keep the whole real line."""
+
+    def __call__(self, losses: Array) -> Sequence[Map]:
+        centre, scale = float(np.median(losses)), typical_gap(losses)
+        return [_Power(centre, scale, power) for power in (0.0, 0.5, 1.0, 1.5, 2.0)]
