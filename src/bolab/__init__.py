@@ -1,1 +1,42 @@
-"""Reproducible comparisons of hyperparameter optimisers."""
+"""Reproducible comparisons of hyperparameter optimisers.
+
+Everything is imported on first use, so that the commands start quickly.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bolab.analysis.results import Results
+    from bolab.study.tuner import Tuner
+
+__all__ = ["Tuner", "load", "run"]
+
+
+def run(overrides: Sequence[str] = ()) -> "Results":
+    """Run or resume a study, given the arguments of ``bolab run``, and return its tables.
+
+    Bad input raises a ``ValueError``. A run that fails is reported on standard error and in
+    ``Results.runs``.
+    """
+    from bolab.study.comparison import compare
+
+    return compare(overrides).results
+
+
+def load(*directories: str | os.PathLike[str]) -> "Results":
+    """The tables of one output folder, or of several merged, rebuilt from the journals."""
+    from pathlib import Path
+
+    from bolab.analysis import results
+
+    return results.load(*map(Path, directories))
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Tuner":
+        raise AttributeError(f"module 'bolab' has no attribute {name!r}")
+    from bolab.study.tuner import Tuner
+
+    return Tuner

@@ -1,0 +1,16 @@
+# The top-level keys and their defaults. A study overrides these, and the command line overrides
+# the study. A list is an axis of the study, except for seeds.
+study: default
+objective: []  # names from objective/, or problem files
+optimizer: []  # names from optimizer/
+overrides: []  # nested keys, each for the choices that have it, as in optimizer/kernel=rbf
+seeds: 1  # a count, or a list
+budget: null  # a run's cost, in full evaluations
+budgets: {}  # an optimiser's own budget, as in budgets.random=300
+max_seeds: {}  # fewer seeds for a slow optimiser, as in max_seeds.ax=4
+max_time: null  # a run starts no trial once its clock passes this, as in 40min
+workers: 1  # trials in flight in one run
+history: null  # earlier results: a table, or another bolab folder
+engine: local
+jobs: null  # runs at once; null for the usable cores
+output: null  # null for results/<study>

@@ -1,0 +1,35 @@
+"""Where configs are found: users' folders first, then the built-in one."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bolab.core.errors import InputError, nearest
+
+_PACKAGE = Path(__file__).parents[1]
+#: Beside the code in a wheel, and at the top of a checkout.
+BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+
+
+def search_path(config_dirs: Sequence[Path]) -> tuple[Path, ...]:
+    for folder in config_dirs:
+        if not folder.is_dir():
+            raise InputError(f"--config-dir: {folder} is not a folder")
+    return (*(folder.resolve() for folder in config_dirs), BUILT_IN)
+
+
+def options(folders: Sequence[Path], group: str) -> dict[str, Path]:
+    """Each choice of a group, with the file that wins."""
+    files = (file for folder in reversed(folders) for file in (folder / group).glob("*.yaml"))
+    return dict(sorted({file.stem: file for file in files}.items()))
+
+
+def find(folders: Sequence[Path], group: str, name: str) -> Path:
+    known = options(folders, group)
+    if name not in known:
+        raise InputError(f"unknown {group} {name!r}; {nearest(name, known)}")
+    return known[name]
+
+
+def is_path(name: str) -> bool:
+    """Whether a choice is a file of the user's, rather than the name of a config."""
+    return name.endswith((".yaml", ".yml", ".json")) or Path(name).name != name

@@ -1,0 +1,62 @@
+"""A user's problem file as the recipe of an objective."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from bolab.core.errors import InputError, nearest, validated
+from bolab.core.recipe import takes
+from bolab.study.documents import read_yaml
+
+KINDS = {
+    "function": "bolab.objectives.function.FunctionObjective",
+    "command": "bolab.objectives.command.CommandObjective",
+    "table": "bolab.objectives.table.TableObjective",
+    "estimator": "bolab.objectives.estimator.EstimatorObjective",
+}
+BY_HAND = "bolab.objectives.manual.ManualObjective"
+
+
+class _Typed(BaseModel):
+    noisy: bool = False
+
+
+def make_importable(folder: Path) -> None:
+    """Last on the path, so that a user's ``random.py`` hides no library."""
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+
+
+def read_problem(path: Path) -> dict[str, Any]:
+    """The file's keys, its ``_target_``, and the ``base`` folder that its paths start from."""
+    base = path.absolute().parent
+    keys: dict[str, Any] = _anchored(read_yaml(path), base)
+    if "noisy" in keys:  # "no" is text in these files, and any text would count as true
+        keys["noisy"] = validated(_Typed, keys, str(path)).noisy
+    make_importable(base)
+    if "_target_" in keys:
+        return keys | {"base": str(base)} if takes(keys, "base") else keys
+    kinds = [kind for kind in KINDS if kind in keys]
+    if len(kinds) > 1:
+        raise InputError(f"{path}: has both {kinds[0]} and {kinds[1]}; keep one")
+    if not kinds:
+        for key in keys:
+            if not takes({"_target_": BY_HAND}, key):
+                known = [*KINDS, "space", "direction", "fidelity", "noisy", "target"]
+                raise InputError(f"{path}: unknown key {key!r}; {nearest(key, known)}")
+    return {"_target_": KINDS[kinds[0]] if kinds else BY_HAND, **keys, "base": str(base)}
+
+
+def _anchored(value: Any, base: Path) -> Any:
+    """``_target_: file.py:Name`` means the file beside the problem file, wherever bolab runs."""
+    if isinstance(value, list):
+        return [_anchored(item, base) for item in value]
+    if not isinstance(value, dict):
+        return value
+    keys = {key: _anchored(item, base) for key, item in value.items()}
+    target = keys.get("_target_", "")
+    if not isinstance(target, str):
+        raise InputError(f"_target_: expected module.Name or file.py:Name, got {target!r}")
+    return keys | {"_target_": str(base / target)} if ".py:" in target else keys
