@@ -1,0 +1,11 @@
+# Hartmann: a few narrow basins in six dimensions.
+_target_: bolab.objectives.distorted.Distorted
+benchmark: bolab.objectives.synthetic.Continuous
+landscape: hartmann
+dim: 6
+shift: true
+fidelity: {name: epochs, low: 1, high: 27, resumable: false}
+mislead: 0.25
+optimism: 0
+noise: 0
+eval_time: null

@@ -1,0 +1,114 @@
+"""Noise, misleading low fidelities and a declared time, around any cheap objective."""
+
+import inspect
+import math
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from pydantic import BaseModel, Field, FiniteFloat
+
+from bolab.core.clock import parse_duration
+from bolab.core.errors import InputError, validated
+from bolab.core.problem import parse_fidelity
+from bolab.core.recipe import build, locate
+from bolab.core.records import Outcome, Score, Trial
+from bolab.core.space import Params
+
+
+class _Amounts(BaseModel):
+    noise: FiniteFloat = Field(ge=0)
+    mislead: FiniteFloat = Field(ge=0, le=1)
+    optimism: FiniteFloat
+
+
+class Distorted:
+    """``benchmark`` names an objective with a ``score``, which receives the other ``settings``.
+
+    Depth d is 0 at the full fidelity and 1 at the lowest, on a log scale. A trial at depth d > 0
+    sees the value of a setting that lies mislead · d^(1 − mislead) of the way from its own to an
+    unrelated one, made better by optimism · d. So at mislead = 1 no low fidelity says anything of
+    the setting, though each still has the values and the learning curves of the benchmark.
+    """
+
+    def __init__(
+        self,
+        benchmark: str,
+        seed: int = 0,
+        noise: float = 0.0,
+        mislead: float = 0.0,
+        optimism: float = 0.0,
+        eval_time: str | float | None = None,
+        fidelity: dict[str, Any] | None = None,
+        **settings: Any,
+    ) -> None:
+        amounts = {"noise": noise, "mislead": mislead, "optimism": optimism}
+        self._amounts, self._seed = validated(_Amounts, amounts, "objective"), seed
+        self._seconds = (
+            None if eval_time is None else parse_duration(eval_time, "objective.eval_time")
+        )
+        self._inner = build({"_target_": benchmark, **settings}, seed=seed)
+        self.notes: list[str] = getattr(self._inner, "notes", [])
+        problem = self._inner.problem
+        if fidelity and problem.fidelity:
+            raise InputError(f"objective.fidelity: it has {problem.fidelity.name}; leave this out")
+        self.problem = replace(
+            problem,
+            fidelity=problem.fidelity or parse_fidelity(fidelity),
+            noisy=problem.noisy or self._amounts.noise > 0,
+            sources=(*problem.sources, Path(inspect.getfile(type(self._inner)))),
+        )
+        #: Whether the fidelity is ours, so that the benchmark's times are those of full runs.
+        self._added = bool(fidelity)
+
+    @staticmethod
+    def tasks(benchmark: str, **settings: Any) -> list[Any]:
+        if not hasattr(locate(benchmark), "tasks"):
+            raise InputError("objective.task: this objective has no tasks")
+        return list(build({"_target_": f"{benchmark}.tasks"}, **settings))
+
+    def score(self, params: Params) -> Score:
+        score: Score = self._inner.score(params)
+        return score
+
+    def evaluate(self, trial: Trial) -> Outcome:
+        amounts, depth = self._amounts, self._depth(trial.fidelity)
+        if depth and amounts.mislead:
+            way = amounts.mislead * depth ** (1 - amounts.mislead)
+            seen = self._call(replace(trial, params=self._astray(trial, way)))
+            seconds = self._call(trial).seconds if seen.declared else None
+        else:
+            seen = self._call(trial)
+            seconds = seen.seconds
+        if self._seconds is not None:
+            seconds = self._seconds * trial.cost
+        elif seconds is not None and self._added:
+            seconds *= trial.cost
+        value = seen.value
+        if value is not None:
+            value -= self.problem.sign * amounts.optimism * depth
+            if amounts.noise:
+                stream = Random(f"{trial.seed(self._seed)} {float(trial.fidelity or 0)}")
+                value += stream.gauss(0.0, amounts.noise)
+        return Outcome(value, seen.status, seen.error, seconds, seconds is not None)
+
+    def _call(self, trial: Trial) -> Outcome:
+        value = self._inner.evaluate(trial)
+        return value if isinstance(value, Outcome) else Outcome.of(value)
+
+    def _depth(self, level: float | None) -> float:
+        fidelity = self.problem.fidelity
+        if not fidelity or level is None or level >= fidelity.high:
+            return 0.0
+        return math.log(fidelity.high / level) / math.log(fidelity.high / fidelity.low)
+
+    def _astray(self, trial: Trial, way: float) -> Params:
+        """A step towards a decoy, which is the same at every fidelity and for every optimiser."""
+        space, stream = self.problem.space, Random(repr((self._seed, trial.key)))
+        if space.rows is not None:  # there is nothing between two rows, so ``way`` is a chance
+            return stream.choice(space.rows) if stream.random() < way else trial.params
+        return space.decode(
+            stream.random() if math.isnan(unit) else unit + way * (stream.random() - unit)
+            for unit in space.encode(trial.params)
+        )

@@ -1,0 +1,1 @@
+"""Published benchmarks: one class a family, with a ``task`` for each of its problems."""

@@ -1,0 +1,58 @@
+"""Public data files: from a user's ``data_dir``, or fetched at a pinned commit and checked."""
+
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote
+
+from bolab.core.errors import InputError
+from bolab.core.recipe import locate
+
+HOST = "https://raw.githubusercontent.com"
+
+
+@dataclass(frozen=True)
+class DataFile:
+    #: Its place under ``data_dir`` and in the cache.
+    name: str
+    #: ``owner/repository/commit/path`` on GitHub.
+    origin: str
+    sha256: str
+
+    @property
+    def url(self) -> str:
+        return f"{HOST}/{quote(self.origin)}"
+
+
+def find_files(files: list[DataFile], data_dir: str | None) -> list[Path]:
+    if data_dir is not None:
+        folder = Path(str(data_dir)).expanduser().absolute()
+        found = [_inside(folder, file) for file in files]
+        if missing := [file for file, path in zip(files, found, strict=True) if not path.is_file()]:
+            raise InputError(f"objective.data_dir: files are missing; {_advice(missing, folder)}")
+        return found
+    cache = Path(locate("pooch.os_cache")("bolab"))
+    try:
+        return [_fetch(file, cache) for file in files]
+    except (OSError, ValueError) as error:
+        cause = "a checksum differs" if "hash" in str(error) else type(error).__name__
+        raise InputError(
+            f"cannot download the data ({cause}); {_advice(files, cache)}, "
+            "or name a folder that holds them with objective.data_dir=FOLDER"
+        ) from None
+
+
+def _inside(folder: Path, file: DataFile) -> Path:
+    """``folder`` may be the root of all the data, or any folder on the way to this file."""
+    parts = PurePosixPath(file.name).parts
+    places = [folder.joinpath(*parts[start:]) for start in range(len(parts))]
+    return next((place for place in places if place.is_file()), places[0])
+
+
+def _fetch(file: DataFile, cache: Path) -> Path:
+    path = cache / file.name
+    locate("pooch.retrieve")(file.url, f"sha256:{file.sha256}", path.name, path.parent)
+    return path
+
+
+def _advice(files: list[DataFile], folder: Path) -> str:
+    return "save " + " and ".join(f"{file.url} as {folder / file.name}" for file in files)
