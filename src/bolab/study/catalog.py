@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
+from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import OmegaConf
@@ -24,6 +25,7 @@ class Catalog:
 
     def __init__(self, folders: tuple[Path, ...]) -> None:
         self.folders = folders
+        Plugins.instance()  # registers the kinds of config source
         path = ConfigSearchPathImpl()
         path.append("hydra", "pkg://hydra.conf")
         for folder in folders:

@@ -137,7 +137,9 @@ def _tasks(recipe: Node) -> list[Any]:
     if tasks is None:
         raise InputError(f"task=all: {recipe['_target_']} has no tasks() to list them; name each")
     named = inspect.signature(tasks).parameters
-    return list(tasks(**{key: value for key, value in recipe.items() if key in named}))
+    takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in named.values())
+    keys = [key for key in recipe if key in named or (takes_all and not key.startswith("_"))]
+    return list(tasks(**{key: recipe[key] for key in keys}))
 
 
 def _check_applied(catalog: Catalog, overrides: list[Override], variants: list[Choice]) -> None:
