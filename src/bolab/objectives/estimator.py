@@ -1,0 +1,132 @@
+"""Any scikit-learn estimator, trained live on bundled data or on a user's file."""
+
+import inspect
+import time
+import warnings
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from sklearn.base import is_classifier
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from bolab.core.clock import parse_duration
+from bolab.core.errors import InputError, nearest
+from bolab.core.problem import Problem, parse_fidelity
+from bolab.core.recipe import locate
+from bolab.core.records import Outcome, Score, Trial
+from bolab.core.space import Key, Params, Space
+from bolab.objectives import datasets
+from bolab.objectives.training import Trainer, check_fidelity
+
+
+def _direction(scoring: str, given: str | None) -> str:
+    """scikit-learn negates a loss; here it keeps its own sign, and is minimised."""
+    if scoring not in (names := get_scorer_names()):
+        raise InputError(f"scoring: unknown score {scoring!r}; {nearest(str(scoring), names)}")
+    direction = "minimize" if scoring.startswith("neg_") else "maximize"
+    if given not in (None, direction):
+        metric = scoring.removeprefix("neg_")
+        raise InputError(f"direction: {metric} needs {direction}; leave it out, or set scoring")
+    return direction
+
+
+class EstimatorObjective:
+    """Trains on 60% of the rows and reports on 20%; the last 20% give ``test_quality``."""
+
+    def __init__(
+        self,
+        estimator: Any,
+        data: str | None = None,
+        space: dict[str, Any] | None = None,
+        target: str | None = None,
+        ignore: list[str] | str | None = None,
+        preprocess: bool = True,
+        scoring: str | None = None,
+        direction: str | None = None,
+        fidelity: dict[str, Any] | None = None,
+        timeout: str | float | None = None,
+        base: str = ".",
+        seed: int = 0,
+    ) -> None:
+        estimator = locate(estimator)() if isinstance(estimator, str) else estimator
+        if not hasattr(estimator, "get_params"):
+            raise InputError("estimator: expected one such as {_target_: sklearn.svm.SVC}")
+        self._estimator, self._seed, self._preprocess = estimator, seed, preprocess
+        classes = is_classifier(estimator)
+        sources = [Path(inspect.getfile(part)) for part in (datasets, Trainer, type(estimator))]
+        if data is None:
+            raise InputError(
+                f"data is missing; name a file or one of {', '.join(datasets.BUNDLED)}"
+            )
+        if data in datasets.BUNDLED:
+            self._dataset = datasets.bundled(data)
+        else:
+            sources.append(Path(base, Path(str(data)).expanduser()).absolute())
+            unused = [ignore] if isinstance(ignore, str) else ignore
+            self._dataset = datasets.from_file(sources[-1], target, classes, unused)
+        self.notes = list(self._dataset.notes)
+        self._rows = datasets.split_rows(self._dataset, classes, seed)
+        scoring = scoring or ("accuracy" if classes else "neg_root_mean_squared_error")
+        self.problem = Problem(
+            Space(space or {}),
+            _direction(scoring, direction),
+            parse_fidelity(fidelity),
+            metric=scoring.removeprefix("neg_"),
+            isolated=timeout is not None,
+            timeout=None if timeout is None else parse_duration(timeout, "timeout"),
+            sources=tuple(sources),
+        )
+        for name in self.problem.space.names:
+            if name not in (settings := estimator.get_params()):
+                kind, hint = type(estimator).__name__, nearest(name, settings)
+                raise InputError(f"space.{name}: {kind} has no such setting; {hint}")
+        if self.problem.fidelity:
+            check_fidelity(estimator, self.problem.fidelity)
+        self._scorer = get_scorer(scoring)
+        self._scores: dict[Key, Score] = {}
+
+    @cached_property
+    def _parts(self) -> list[datasets.Part]:
+        return datasets.prepare(self._dataset, self._rows, self._preprocess)
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        return Trainer(self._estimator, self.problem.fidelity, self._parts[0], self._seed)
+
+    def _measure(self, model: Any, part: datasets.Part) -> float | None:
+        return Outcome.of(-self.problem.sign * self._scorer(model, part.x, part.y)).value
+
+    def evaluate(self, trial: Trial) -> Outcome:
+        # A search visits settings that do not converge on purpose; the score says how they did.
+        with warnings.catch_warnings(action="ignore"):
+            model = self._trainer.restore(trial.key, trial.params, trial.start)
+            began = time.perf_counter()
+            self._trainer.train(model, trial.start, trial.fidelity)
+            value = self._measure(model, self._parts[1])
+            seconds = time.perf_counter() - began
+            self._trainer.keep(trial.key, model, trial.fidelity)
+            if trial.fidelity == self.problem.full_fidelity:
+                self._scores[trial.key] = Score(value, self._test(model))
+        return Outcome.of(value, seconds)
+
+    def _test(self, model: Any) -> float | None:
+        try:
+            return self._measure(model, self._parts[2])
+        except ValueError:  # such as a class that is absent from the test rows
+            return None
+
+    def score(self, params: Params) -> Score:
+        key = self.problem.space.key(params)
+        if key not in self._scores:
+            with warnings.catch_warnings(action="ignore"):
+                start = self._trainer.reached(key)
+                try:
+                    model = self._trainer.restore(key, params, start)
+                    self._trainer.train(model, start, self.problem.full_fidelity)
+                    self._scores[key] = Score(
+                        self._measure(model, self._parts[1]), self._test(model)
+                    )
+                except Exception:  # a setting may do well early, and diverge later
+                    self._scores[key] = Score(None)
+        return self._scores[key]

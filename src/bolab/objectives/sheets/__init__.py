@@ -1,0 +1,1 @@
+"""The one table reader, for table objectives, training data and earlier results."""
