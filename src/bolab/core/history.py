@@ -34,7 +34,10 @@ class History:
         return self.incumbents[-1] if self.incumbents else None
 
     def tried(self, key: Key, fidelity: float | None = None) -> bool:
-        """Whether a setting was asked for at ``fidelity`` (by default the full one) or above."""
+        """Whether a setting was asked for at ``fidelity`` (by default the full one) or above.
+
+        One that failed counts as tried at every fidelity, so that none is spent on it again.
+        """
         return self._asked.get(key, 0.0) >= self.problem.share(fidelity)
 
     def repeats(self, key: Key, fidelity: float | None) -> int:
@@ -69,6 +72,8 @@ class History:
         del self.pending[trial.id]
         self.results.append(result)
         self.incumbents.append(self.best if value is None else self._leader(trial, value))
+        if value is None:
+            self._asked[trial.key] = 1.0
         # An earlier result from elsewhere cost nothing here, and left no checkpoint.
         if value is not None and trial.cost and trial.fidelity and fidelity and fidelity.resumable:
             self._reached[trial.key] = max(trial.fidelity, self._reached.get(trial.key, 0))

@@ -1,0 +1,2 @@
+# An even grid, sized by the budget.
+_target_: bolab.searchers.grid.GridSearcher

@@ -1,0 +1,82 @@
+from dataclasses import dataclass
+
+import pytest
+
+from bolab.core.problem import Problem, parse_fidelity
+from bolab.core.records import Outcome, Trial
+from bolab.core.space import Space
+from bolab.runtime.loop import search
+from bolab.runtime.session import Session
+from bolab.runtime.simulated import SimulatedWorkers
+from bolab.store.run import Header
+from bolab.study.compose import optimizer_recipe
+
+SQUARE = {name: {"type": "float", "low": 0, "high": 1} for name in "xy"}
+
+
+def bowl(params, fidelity):
+    return (params["x"] - 0.3) ** 2 + (params["y"] - 0.6) ** 2
+
+
+@dataclass
+class Search:
+    """A run of a shipped optimiser on a plain function, through the real loop."""
+
+    name: str
+    budget: float | None
+    space: dict | None = None
+    function: object = bowl
+    fidelity: tuple | dict | None = None
+    direction: str = "minimize"
+    noisy: bool = False
+    rows: list | None = None
+    earlier: tuple = ()
+    workers: int = 1
+    seed: int = 0
+    overrides: tuple = ()
+
+    def __post_init__(self):
+        fidelity = self.fidelity
+        if isinstance(fidelity, tuple):
+            fidelity = {"name": "epochs"} | dict(
+                zip(["low", "high", "resumable"], fidelity, strict=False)
+            )
+        space = Space(self.space or SQUARE, self.rows)
+        self.problem = Problem(
+            space, self.direction, parse_fidelity(fidelity), self.noisy, live=False
+        )
+        self.header = Header(self.problem, optimizer_recipe(self.name, self.overrides), self.seed)
+
+    def evaluate(self, trial):
+        return self.function(trial.params, trial.fidelity)
+
+    def run(self, events=None, budget=None):
+        """The finished session, which starts from ``events`` as a resumed one does."""
+        session = Session(self.header, budget or self.budget)
+        for params, value, fidelity in self.earlier if events is None else ():
+            session.add(params, Outcome.of(value), fidelity)
+        for event in events or ():
+            session.record(event)
+        search(session, SimulatedWorkers(self, session.history, self.seed, self.workers))
+        return session
+
+    def trials(self):
+        return [t for t in self.run().history.trials.values() if t.origin != "history"]
+
+    def assert_resumes(self, cuts):
+        def story(history):
+            return [
+                (e.id, e.params, e.fidelity, e.origin, e.cost)
+                if isinstance(e, Trial)
+                else e.trial.id
+                for e in history.events
+            ]
+
+        whole = self.run().history
+        for cut in [cut for cut in cuts if 2 * len(self.earlier) < cut < len(whole.events)]:
+            assert story(self.run(whole.events[:cut]).history) == story(whole), cut
+
+
+@pytest.fixture(scope="session")
+def search_with():
+    return Search
