@@ -1,0 +1,5 @@
+# Optuna's GPSampler. Needs the optuna extra.
+_target_: bolab.optimizers.peers.optuna.full_budget
+sampler:
+  _target_: optuna.samplers.GPSampler
+retries: 3  # repeated settings in a row that are answered for free, before a random one stands in

@@ -1,0 +1,123 @@
+"""Optuna: any sampler, alone or with its Hyperband pruner."""
+
+from collections import deque
+from functools import cache
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.pruners import HyperbandPruner
+from optuna.samplers import BaseSampler, GPSampler
+from optuna.trial import TrialState
+
+from bolab.core.parameters import Choice, Parameter
+from bolab.core.problem import Fidelity, Problem
+from bolab.core.space import Params, Space
+from bolab.optimizers.peers.adapter import Adapter, Job, quiet
+from bolab.optimizers.peers.coding import Coding
+from bolab.optimizers.rungs import require_fidelity, whole_setting
+
+
+def full_budget(problem: Problem, seed: int, sampler: BaseSampler, retries: int) -> Adapter:
+    return Adapter(_Sampling(problem.space, seed, sampler), problem, seed, retries)
+
+
+def hyperband(problem: Problem, seed: int, sampler: BaseSampler, eta: int, retries: int) -> Adapter:
+    peer = _Pruning(problem, seed, sampler, whole_setting("eta", eta, 2))
+    return Adapter(peer, problem, seed, retries)
+
+
+def _distribution(parameter: Parameter) -> BaseDistribution:
+    if isinstance(parameter, Choice):
+        count = len(parameter.choices)
+        ordered = parameter.type == "ordinal"
+        return IntDistribution(0, count - 1) if ordered else CategoricalDistribution(range(count))
+    if parameter.type == "int":
+        return IntDistribution(int(parameter.low), int(parameter.high), parameter.log)
+    return FloatDistribution(parameter.low, parameter.high, parameter.log)
+
+
+@cache
+def _warm_up_gp() -> None:
+    """``GPSampler`` imports torch in its first model step, which would count as overhead."""
+    study = optuna.create_study(sampler=GPSampler(seed=0, n_startup_trials=2))
+    study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=3)
+
+
+class _Sampling:
+    def __init__(
+        self, space: Space, seed: int, sampler: BaseSampler, pruner: HyperbandPruner | None = None
+    ) -> None:
+        self._coding = Coding(space)
+        self._distributions = {a: _distribution(p) for a, p in self._coding.parameters.items()}
+        with quiet():
+            if isinstance(sampler, GPSampler):
+                _warm_up_gp()
+            # The pruner deals trials into brackets by a hash of the study's name.
+            self.study = optuna.create_study(study_name=f"{seed}", sampler=sampler, pruner=pruner)
+
+    def ask(self) -> Job:
+        trial = self.study.ask()
+        return Job(self._coding.decode(lambda alias: self._suggest(trial, alias)), trial)
+
+    def _suggest(self, trial: optuna.Trial, alias: str) -> Any:
+        match self._distributions[alias]:
+            case FloatDistribution(low=low, high=high, log=log):
+                return trial.suggest_float(alias, low, high, log=log)
+            case IntDistribution(low=first, high=last, log=log):
+                return trial.suggest_int(alias, first, last, log=log)
+        return trial.suggest_categorical(alias, range(int(self._coding.parameters[alias].size)))
+
+    def tell(self, job: Job, loss: float | None) -> None:
+        self.study.tell(job.handle, loss, TrialState.FAIL if loss is None else None)
+
+    def add(self, params: Params, fidelity: float | None, loss: float) -> None:
+        codes = self._coding.encode(params)
+        distributions = {alias: self._distributions[alias] for alias in codes}
+        trial = optuna.trial.create_trial(params=codes, distributions=distributions, value=loss)
+        self.study.add_trial(trial)
+
+
+class _Pruning:
+    """A trial trains on until it is pruned. It is evaluated only where the pruner would look.
+
+    Optuna counts in whole steps, so a step is the lowest fidelity.
+    """
+
+    def __init__(self, problem: Problem, seed: int, sampler: BaseSampler, eta: int) -> None:
+        self._fidelity: Fidelity = require_fidelity(problem)
+        self._eta = eta
+        self._pruner = HyperbandPruner(1, round(self._fidelity.high / self._fidelity.low), eta)
+        self._sampling = _Sampling(problem.space, seed, sampler, self._pruner)
+        self._pruner._try_initialization(self._sampling.study)
+        self._going_on: deque[Job] = deque()
+
+    def ask(self) -> Job:
+        if self._going_on:
+            return self._going_on.popleft()
+        job, study = self._sampling.ask(), self._sampling.study
+        frozen = study.get_trials(deepcopy=False)[job.handle.number]
+        # Only this private method tells which rungs a trial may skip, and so need not pay for.
+        return self._at(job.params, job.handle, self._pruner._get_bracket_id(study, frozen))
+
+    def _at(self, params: Params, trial: optuna.Trial, rung: int) -> Job:
+        return Job(params, (trial, rung), self._fidelity.low * self._eta**rung)
+
+    def tell(self, job: Job, loss: float | None) -> None:
+        (trial, rung), snap = job.handle, self._fidelity.snap
+        if loss is None or snap(job.fidelity or 0) == snap(self._fidelity.high):
+            self._sampling.tell(Job(job.params, trial), loss)
+            return
+        trial.report(loss, self._eta**rung)
+        if trial.should_prune():
+            self._sampling.study.tell(trial, state=TrialState.PRUNED)
+        else:
+            self._going_on.append(self._at(job.params, trial, rung + 1))
+
+    def add(self, params: Params, fidelity: float | None, loss: float) -> None:
+        self._sampling.add(params, fidelity, loss)
