@@ -1,0 +1,97 @@
+"""The evaluation time above which a model is worth its overhead.
+
+At evaluation time T the model-based run of a seed ends at W(T). The model is *ahead* when its
+median final loss is lower than the median loss of the baseline's runs at those same times. The
+break-even is the least T from which it stays ahead.
+
+A baseline that stopped before W(T) is censored. Holding its last loss gives a lower bound on the
+break-even; granting it a perfect result gives an upper bound. Where they meet, it is measured.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bolab.analysis.contest import Contest
+from bolab.analysis.schema import schema, table
+from bolab.analysis.statistics import ALPHA, envelope, median, resamples
+from bolab.analysis.traces import Trace
+from bolab.core.parameters import Array
+
+BREAK_EVEN = schema("""
+    objective:str optimizer:str baseline:str budget baseline_budget seeds:int64 outcome:str
+    break_even_seconds low_seconds high_seconds at_least_seconds at_most_seconds
+    needed_budget setting:str
+""")
+
+#: From a microsecond to eleven days, in steps of 6%.
+EVAL_TIMES = np.logspace(-6, 6, 481)
+
+
+def break_even(contests: Sequence[Contest]) -> pd.DataFrame:
+    rows = []
+    for contest in contests:
+        started = [n for n, s in contest.entrants.items() if any(t.end("cost") for t in s.values())]
+        models = [name for name in started if contest.is_model_based(name)]
+        for model in [] if contest.is_provisional else models:
+            for baseline in (name for name in started if name not in models):
+                ours, theirs = contest.entrants[model], contest.entrants[baseline]
+                if seeds := sorted(ours.keys() & theirs.keys()):
+                    row = _measure([ours[s] for s in seeds], [theirs[s] for s in seeds])
+                    labels = {"objective": contest.objective, "optimizer": model}
+                    rows.append(row | labels | {"baseline": baseline})
+    return table(rows, BREAK_EVEN)
+
+
+def _measure(models: list[Trace], baselines: list[Trace]) -> dict[str, Any]:
+    finals = np.array([trace.losses[-1] for trace in models])
+    deadlines = [trace.priced(EVAL_TIMES).end[:, None] for trace in models]
+    found = [b.priced(EVAL_TIMES).at(d) for b, d in zip(baselines, deadlines, strict=True)]
+    held, observed = (np.hstack(part) for part in zip(*found, strict=True))
+    # The first draw is the study itself; the others are its bootstrap.
+    draws = np.arange(len(finals))[None]
+    if len(finals) > 1:
+        draws = np.vstack([draws, resamples(len(finals))])
+    least = _crossing(finals, held, draws)
+    most = _crossing(finals, np.where(observed, held, -np.inf), draws)
+    row: dict[str, Any] = {
+        "budget": max(trace.end("cost") for trace in models),
+        "baseline_budget": max(trace.end("cost") for trace in baselines),
+        "seeds": len(finals),
+        "at_least_seconds": least[0],
+        "at_most_seconds": most[0],
+    }
+    if len(finals) > 1:
+        row["low_seconds"] = envelope(least[1:], ALPHA / 2)[0]
+        row["high_seconds"] = envelope(most[1:], ALPHA / 2)[1]
+    if least[0] == most[0]:
+        outcome = {0.0: "always", math.inf: "never"}.get(most[0], "above")
+        return row | {"outcome": outcome, "break_even_seconds": most[0]}
+    needed = _needed_budget(models, baselines, max(least[0], EVAL_TIMES[0]))
+    setting = f"budgets.{baselines[0].run.optimizer.partition('[')[0]}={needed}"
+    return row | {"outcome": "bound", "needed_budget": needed, "setting": setting}
+
+
+def _crossing(finals: Array, baseline: Array, draws: Any) -> Array:
+    """For each draw of seeds, from the baseline's ``(eval_times, seeds)`` losses."""
+    ours, crossing = median(finals[draws]), np.zeros(len(draws))
+    above = np.append(EVAL_TIMES[1:], np.inf)
+    # Only the last of a stretch of equal rows can be the last at which the model is behind.
+    for index in np.flatnonzero(np.append((baseline[1:] != baseline[:-1]).any(axis=1), True)):
+        crossing[~(ours < median(baseline[index][draws]))] = above[index]
+    return crossing
+
+
+def _needed_budget(models: list[Trace], baselines: list[Trace], eval_time: float) -> int:
+    """Enough for the baseline to last as long as the model, with a quarter to spare."""
+    price = np.array([eval_time])
+    needed = 1.25 * max(
+        baseline.end("cost") * max(model.priced(price).end[0] / baseline.priced(price).end[0], 1)
+        for model, baseline in zip(models, baselines, strict=True)
+        if baseline.end("cost")
+    )
+    step = 10 ** max(math.floor(math.log10(needed)) - 1, 0)
+    return int(math.ceil(needed / step) * step)

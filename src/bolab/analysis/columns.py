@@ -1,0 +1,77 @@
+"""Columns of users' values, typed by what they may hold rather than by what happened to occur."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bolab.core.parameters import Parameter, Range
+
+PARAM = "param_"
+
+_DTYPES: dict[type, str] = {float: "float64", int: "Int64", bool: "boolean", str: "str"}
+
+
+def kinds_of(values: Iterable[Any]) -> set[type]:
+    return {object if type(v) is int and abs(v) >= 2**63 else type(v) for v in values}
+
+
+def parameter_kinds(parameter: Parameter) -> set[type]:
+    if isinstance(parameter, Range):
+        return kinds_of([parameter.decode(0.0), parameter.decode(1.0)])
+    return kinds_of(parameter.choices)
+
+
+def objects(values: Sequence[Any]) -> np.ndarray:
+    """A flat array, even of lists."""
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def typed(values: np.ndarray, kinds: set[type]) -> "pd.Series[Any]":
+    """A column in which ``pd.NA`` marks a gap. Mixed kinds stay objects, and null stays None."""
+    column = pd.Series(values, dtype=object)
+    dtype = _DTYPES.get(next(iter(kinds))) if len(kinds) == 1 else None
+    if dtype == "float64":
+        column = column.where(column.notna(), np.nan)
+    return column.astype(pd.api.types.pandas_dtype(dtype)) if dtype else column
+
+
+def spell(value: Any) -> str | None:
+    """A mixed column's cell as text: JSON, without quotes where they change nothing."""
+    if value is pd.NA:
+        return None
+    if isinstance(value, str) and value and unspell(value) is value:
+        return value
+    return json.dumps(value, ensure_ascii=False)
+
+
+def unspell(text: Any) -> Any:
+    if not isinstance(text, str):
+        return pd.NA
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
+
+
+def stack(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One table below another. A column whose type differs between them keeps each original."""
+    dtypes: dict[str, set[Any]] = {}
+    for frame in frames:
+        for name in frame:
+            dtypes.setdefault(str(name), set()).add(frame[name].dtype)
+    mixed = [name for name, found in dtypes.items() if found != {next(iter(found))} - {_OBJECT}]
+    widened = [frame.assign(**{name: _mixed(frame, name) for name in mixed}) for frame in frames]
+    return pd.concat(widened, ignore_index=True)
+
+
+_OBJECT = np.dtype(object)
+
+
+def _mixed(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
+    if name not in frame:
+        return pd.Series(pd.NA, index=frame.index, dtype=object)
+    column = frame[name]
+    return column if column.dtype == _OBJECT else column.astype(object).where(column.notna(), pd.NA)

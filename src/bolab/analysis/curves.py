@@ -1,0 +1,62 @@
+"""Seeds aligned on one grid for each objective, and averaged only where all were observed."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bolab.analysis.contest import Contest
+from bolab.analysis.schema import schema, table
+from bolab.analysis.statistics import envelope, finite, median
+from bolab.analysis.traces import AXES, Trace
+from bolab.core.parameters import Array
+
+CURVES = schema("""
+    objective:str optimizer:str axis:str x median low high seeds:int64
+    regret regret_low regret_high
+""")
+
+_POINTS = 80
+
+
+def span(traces: Collection[Trace], axis: str) -> tuple[float, float] | None:
+    """From when every run has a result, to when the first that could have gone on stops."""
+    firsts = [trace.along(axis)[np.isfinite(trace.losses[1:])][:1] for trace in traces]
+    if not len(starts := np.concatenate(firsts)):
+        return None
+    open_ends = [trace.end(axis) for trace in traces if not trace.is_final]
+    end = min(open_ends, default=max(trace.end(axis) for trace in traces))
+    return starts.max(), max(starts.max(), end)
+
+
+def _grid(spans: Collection[tuple[float, float]], axis: str) -> Array:
+    ends = np.array(list(spans)).ravel()
+    if not (positive := ends[ends > 0]).size:
+        return np.zeros(1)
+    points = np.geomspace(positive.min(), positive.max(), _POINTS)
+    if axis == "cost":  # whole evaluations, where there are several
+        points = np.concatenate(
+            [points[points < 3], points[points >= 3].round(), np.arange(_POINTS)]
+        )
+    return np.unique(np.concatenate([points, ends]))
+
+
+def _rows(contest: Contest, axis: str) -> Iterator[dict[str, Any]]:
+    found = {name: span(seeds.values(), axis) for name, seeds in contest.entrants.items()}
+    spans = {name: ends for name, ends in found.items() if ends}
+    grid = _grid(spans.values(), axis)
+    for name, (start, end) in spans.items():
+        x = grid[(start <= grid) & (grid <= end)]
+        losses = np.array([trace.at(axis, x) for trace in contest.entrants[name].values()])
+        quality, regrets = contest.sign * losses.T, contest.regrets(name, losses).T
+        columns = {"x": x, "median": median(quality), "regret": median(regrets)}
+        columns["low"], columns["high"] = envelope(quality, 0.25)
+        columns["regret_low"], columns["regret_high"] = envelope(regrets, 0.25)
+        labels = {"objective": contest.objective, "optimizer": name, "axis": axis}
+        for values in finite(np.array(list(columns.values()))).T.tolist():
+            yield labels | {"seeds": len(losses)} | dict(zip(columns, values, strict=True))
+
+
+def curves(contests: Sequence[Contest]) -> pd.DataFrame:
+    return table((row for c in contests for axis in AXES for row in _rows(c, axis)), CURVES)

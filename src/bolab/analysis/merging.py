@@ -1,0 +1,54 @@
+"""Several studies as one. Runs are pooled only where they are the same experiment."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+
+from bolab.analysis.columns import stack
+from bolab.analysis.schema import RUN
+from bolab.analysis.tabulation import Records
+
+
+def merge(studies: Mapping[str, Records]) -> Records:
+    """A label that means something else in a later study gains that study's name."""
+    merged, *_ = studies.values()
+    for name, study in list(studies.items())[1:]:
+        for column in ("objective", "optimizer"):
+            labels = {label: f"{label} ({name})" for label in _clashes(merged, study, column)}
+            frames = (frame.replace({column: labels}) for frame in vars(study).values())
+            study = Records(*frames)
+        merged = _union(merged, study)
+    return merged
+
+
+def _clashes(first: Records, second: Records, column: str) -> set[str]:
+    recipes = [study.sources[[column, f"{column}_recipe"]].dropna() for study in (first, second)]
+    both = recipes[0].drop_duplicates().merge(recipes[1].drop_duplicates(), on=column)
+    edited = both[both[f"{column}_recipe_x"] != both[f"{column}_recipe_y"]]
+    listed = [study.sources.assign(budget=study.runs["budget"]) for study in (first, second)]
+    twice = listed[0].merge(listed[1], on=RUN)
+    twice = twice[twice["journal_x"] != twice["journal_y"]]
+    if column == "objective":
+        # With the same optimiser and budget, only its code, data or history can tell runs apart.
+        alike = twice["optimizer_recipe_x"] == twice["optimizer_recipe_y"]
+        twice = twice[alike & (twice["budget_x"] == twice["budget_y"])]
+    return {*edited[column], *twice[column]}
+
+
+def _union(first: Records, second: Records) -> Records:
+    """Of a run that is in both, the longer copy counts, once."""
+    parts = [
+        [frame.assign(_copy=copy) for frame in vars(study).values()]
+        for copy, study in enumerate((first, second))
+    ]
+    trials, runs, sources = (stack(frames) for frames in zip(*parts, strict=True))
+    longest = runs.sort_values("evaluations", ascending=False, kind="stable")
+    kept = pd.MultiIndex.from_frame(longest.drop_duplicates(RUN)[[*RUN, "_copy"]])
+    return Records(
+        *(
+            frame[pd.MultiIndex.from_frame(frame[[*RUN, "_copy"]]).isin(kept)]
+            .drop(columns="_copy")
+            .reset_index(drop=True)
+            for frame in (trials, runs, sources)
+        )
+    )

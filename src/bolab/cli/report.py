@@ -1,0 +1,84 @@
+"""``bolab report``: rebuild a study's report, merge studies, or re-price one."""
+
+import argparse
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import NoReturn
+
+from bolab.core.clock import parse_duration
+from bolab.core.errors import InputError
+from bolab.store.manifest import NAME
+
+_OUTPUT = "output="
+_MERGED = Path("results/merged")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}; see bolab report --help")
+
+
+def _parser() -> _Parser:
+    parser = _Parser(
+        prog="bolab report",
+        description="Rebuild the tables, figures and report.html from the journals. "
+        "Nothing is evaluated again.",
+        epilog=f"output=DIR writes the report there. Merged studies go to {_MERGED} by default; "
+        "with a time or --json, nothing is written unless output= is given.",
+    )
+    parser.add_argument("folders", nargs="+", metavar="DIR", help="several are merged")
+    parser.add_argument("--eval-time", metavar="TIME", help="of a full evaluation, as in 40min")
+    parser.add_argument("--deadline", metavar="TIME", help="say who leads by then, as in 10h")
+    parser.add_argument("--json", action="store_true", help="print each objective's verdict")
+    parser.add_argument("--all-figures", action="store_true", help="however many objectives")
+    return parser
+
+
+def _destination(words: list[str], folders: list[Path], plain: bool, asks: bool) -> Path | None:
+    """A study's own tables are replaced only by the same study at its recorded times."""
+    given = [Path(word.removeprefix(_OUTPUT)) for word in words if word.startswith(_OUTPUT)]
+    if not given and asks:
+        return None
+    output = given[-1].expanduser() if given else folders[0] if plain else _MERGED
+    is_input = output.resolve() in {folder.resolve() for folder in folders}
+    if (is_input and not plain) or (not is_input and (output / NAME).exists()):
+        raise InputError(
+            f"{output} holds a study, whose tables would be lost; give another output="
+        )
+    return output
+
+
+def main(argv: list[str]) -> int:
+    args = _parser().parse_intermixed_args(argv)
+    folders = [Path(word) for word in args.folders if not word.startswith(_OUTPUT)]
+    if not folders:
+        raise InputError("name the folder of a study, as in: bolab report results/default")
+    eval_time, deadline = (
+        None if text is None else parse_duration(text, flag)
+        for flag, text in (("--eval-time", args.eval_time), ("--deadline", args.deadline))
+    )
+    timed = eval_time is not None or deadline is not None
+    plain = len(folders) == 1 and not timed
+    output = _destination(args.folders, folders, plain, asks=timed or args.json)
+
+    # Imported late, so that help and mistakes are answered at once.
+    from bolab.analysis.results import rebuild
+    from bolab.report import terminal
+
+    results = rebuild(folders, eval_time)
+    if output:
+        from bolab.report.output import publish
+
+        publish(results, output, deadline, args.all_figures)
+    if args.json:
+        print(json.dumps([asdict(verdict) for verdict in results.verdicts(deadline)], indent=1))
+        terminal.print_warnings(results)
+        return 0
+    if timed:
+        terminal.print_verdicts(results, deadline)
+    else:
+        terminal.print_ranking(results)
+    if output:
+        print(f"Report: {output / 'report.html'}")
+    return 0

@@ -1,0 +1,95 @@
+"""Panels with fixed margins and plain ticks: automatic layout takes longer than the drawing."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from bolab.report.style import Look, new_figure
+from bolab.report.wording import duration, number, printable
+
+# In inches.
+_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 0.85, 0.25, 0.35, 0.55, 0.19, 0.068
+
+_TIMES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 120, 1200, 10800, 172800, 1728000)
+
+
+def shorten(text: str, most: int = 44) -> str:
+    """The end is kept too, since it is where variants differ."""
+    text = printable(text)
+    return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
+
+
+def panels(
+    count: int, key: Mapping[str, Any], size: tuple[float, float] = (4.8, 3.2), across: int = 1
+) -> tuple[Figure, list[Axes]]:
+    """``count`` panels of ``size``, above a legend of ``key``: a look or a handle by name."""
+    rows, (width, height) = math.ceil(count / across), size
+    labels = [shorten(name, 60) for name in key]
+    entry = 0.6 + _LETTER * max(map(len, labels), default=0)
+    columns = max(int((across * width + 0.4) / entry), 1)
+    foot = _LEGEND_ROW * math.ceil(len(labels) / columns) + 0.1 if labels else 0.0
+    whole = np.array([across * width, rows * height + foot])
+    figure, axes = new_figure(*whole), []
+    for index in range(count):
+        row, column = divmod(index, across)
+        corner = (column * width + _LEFT, foot + (rows - 1 - row) * height + _BOTTOM)
+        inner = (width - _LEFT - _RIGHT, height - _TOP - _BOTTOM)
+        panel = figure.add_axes(tuple(np.concatenate([corner / whole, inner / whole])))
+        panel.xaxis.set_label_coords(0.5, -0.3 / inner[1])
+        panel.yaxis.set_label_coords(-0.66 / inner[0], 0.5)
+        axes.append(panel)
+    if labels:
+        handles = [Line2D([], [], **vars(h)) if isinstance(h, Look) else h for h in key.values()]
+        spacing = {"columnspacing": 1.2, "handlelength": 1.8, "labelspacing": 0.4}
+        figure.legend(handles, labels, loc="lower center", ncols=columns, **spacing)
+    return figure, axes
+
+
+def spans_decades(values: Any, factor: float = 20) -> bool:
+    """Whether a log axis would help: the values are positive and far apart."""
+    known = np.asarray(values, dtype=float)
+    known = known[np.isfinite(known)]
+    return bool(len(known) and known.min() > 0 and known.max() > factor * known.min())
+
+
+def log_axis(panel: Axes, which: str, label: Callable[[float], str] = number) -> None:
+    """Call it after drawing. With ``duration`` as the label, ticks are at round times."""
+    panel.set(**{f"{which}scale": "log"})
+    axis: Axis = getattr(panel, f"{which}axis")
+    low, high = axis.get_view_interval()
+    decades = math.log10(high / low)
+    subs = (1.0,) if decades > 2.5 else (1.0, 3.0) if decades > 1.5 else (1.0, 2.0, 5.0)
+    ticks: Sequence[float] = list(LogLocator(subs=subs, numticks=8).tick_values(low, high))
+    if label is duration and decades > 2.5:
+        ticks = _TIMES
+    inside = [tick for tick in ticks if low <= tick <= high]
+    inside = inside[:: math.ceil(len(inside) / 6) or 1]
+    axis.set_ticks(inside, [label(tick) for tick in inside])
+    axis.set_minor_locator(NullLocator())
+
+
+def linear_axis(panel: Axes, which: str, label: Callable[[float], str] | None = None) -> None:
+    axis: Axis = getattr(panel, f"{which}axis")
+    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    if label:
+        axis.set_major_formatter(FuncFormatter(lambda value, _: label(max(value, 0.0))))
+
+
+def scale(panel: Axes, which: str, values: Any, seconds: bool = False) -> None:
+    """A log axis where ``values`` call for one, else a linear one."""
+    if spans_decades(values):
+        log_axis(panel, which, duration if seconds else number)
+    else:
+        linear_axis(panel, which, duration if seconds else None)
+
+
+def say_empty(panel: Axes, message: str = "no result yet") -> None:
+    panel.text(0.5, 0.5, message, ha="center", color="#666666", transform=panel.transAxes)
+    panel.set(xticks=[], yticks=[])
