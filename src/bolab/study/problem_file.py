@@ -31,7 +31,7 @@ def make_importable(folder: Path) -> None:
 
 def read_problem(path: Path) -> dict[str, Any]:
     """The file's keys, its ``_target_``, and the ``base`` folder that its paths start from."""
-    base = path.absolute().parent
+    base = path.absolute().parent.resolve()
     keys: dict[str, Any] = _anchored(read_yaml(path), base)
     if "noisy" in keys:  # "no" is text in these files, and any text would count as true
         keys["noisy"] = validated(_Typed, keys, str(path)).noisy

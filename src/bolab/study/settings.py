@@ -44,6 +44,11 @@ class Choice(BaseModel):
     recipe: dict[str, Any] | None = None
     settings: dict[str, Any] = {}
 
+    @property
+    def resolved(self) -> dict[str, Any]:
+        assert self.recipe is not None
+        return self.recipe
+
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid")

@@ -13,6 +13,7 @@ from bolab.core.recipe import is_recipe, locate, takes
 from bolab.study.catalog import Catalog, Node, resolve
 from bolab.study.documents import read_yaml
 from bolab.study.folders import find, is_path, options
+from bolab.study.notices import blamed
 from bolab.study.overrides import Override, parse_override
 from bolab.study.problem_file import KINDS, read_problem
 from bolab.study.settings import Choice
@@ -40,7 +41,8 @@ def expand(
         own = [parse_override(text) for text in choice.overrides]
         axes = list({o.key: o for o in (*shared, *own, *given) if o.kind == kind}.values())
         check_limit(prod(len(axis.values) for axis in axes), RUNS, "variants", "sweep less")
-        found = list(_variants(catalog, kind, choice, axes))
+        with blamed(choice.name):
+            found = list(_variants(catalog, kind, choice, axes))
         _check_applied(catalog, own, found)
         variants += found
     _check_applied(catalog, [*given, *(shared if strict else ())], variants)
@@ -127,6 +129,11 @@ def _assign(catalog: Catalog, node: Any, override: Override, value: Any) -> bool
     old, group = node.get(last), override.key.replace(".", "/")
     if isinstance(old, dict) and not isinstance(value, dict) and options(catalog.folders, group):
         raise InputError(f"{override.key} is a group; write {group}={value}, with a slash")
+    if isinstance(old, bool) and not isinstance(value, bool):
+        raise InputError(f"{override.key}: expected true or false, got {value!r}")
+    # Some optimisers first use a setting in mid-run; an objective checks its own when built.
+    if override.kind == "optimizer" and type(old) in (int, float) and isinstance(value, str):
+        raise InputError(f"{override.key}: expected a number, got {value!r}")
     merges = isinstance(old, dict) and isinstance(value, dict) and not is_recipe(value)
     node[last] = old | value if merges else value
     return True

@@ -1,0 +1,63 @@
+"""``bolab run``: compare optimisers on objectives."""
+
+from collections import Counter
+
+from bolab.study.notices import one_line
+
+_HELP = """\
+usage: bolab run [key=value ...] [--config-dir DIR] [--dry-run]
+
+Runs each optimiser on each objective for each seed. A comma list is an axis of the study, and
+the same command again resumes.
+
+  study=NAME            a study from bolab list, or a file such as results/x/config.yaml
+  objective=a,b         names from bolab list, or problem files such as ./problem.yaml
+  optimizer=a,b         names from bolab list
+  optimizer/kernel=a,b  a nested group: also searcher, acquisition and warp
+  objective.KEY=a,b     a nested setting, for the choices that have it; likewise optimizer.KEY
+  seeds=8               a count, or a list such as [0,3]
+  budget=30             the cost of a run, in full evaluations
+  budgets.NAME=300      one optimiser's own budget
+  max_seeds.NAME=4      fewer seeds for one optimiser
+  max_time=10min        a run starts no trial once its clock passes this
+  workers=1             simulated trials in flight in one run
+  history=runs.csv      earlier results that each run starts from
+  jobs=N                runs at once; by default the usable cores
+  engine=local          or dask, or slurm
+  output=DIR            by default results/<study>
+
+  --config-dir DIR      your own configs, which add to and replace the built-in ones
+  --dry-run             check everything, and print the plan and the resolved config"""
+
+
+def main(argv: list[str]) -> int:
+    if "-h" in argv or "--help" in argv:
+        print(_HELP)
+        return 0
+    if "--dry-run" in argv:
+        return _dry_run(argv)
+    from bolab.study.comparison import compare
+
+    comparison = compare(argv)
+    from bolab.report.terminal import print_ranking
+
+    print_ranking(comparison.results)
+    print(one_line(f"Report: {comparison.folder / 'report.html'}"))
+    return 1 if comparison.failures else 0
+
+
+def _dry_run(argv: list[str]) -> int:
+    from bolab.study.comparison import prepare
+    from bolab.study.output import describe
+    from bolab.study.standing import standing
+
+    settings, plan, folder = prepare(argv)
+    print(describe(settings))
+    seeds = Counter((entry.objective, entry.optimizer, entry.budget) for entry in plan.entries)
+    for (objective, optimizer, budget), count in seeds.items():
+        end = f"budget {budget:g}" if budget else "until max_time"
+        print(one_line(f"# {optimizer} on {objective}: {count} seeds, {end}"))
+    done = sum(standing(folder, plan.jobs[entry.journal]).finished for entry in plan.entries)
+    where = f"on engine {settings.engine.name}, into {folder}"
+    print(one_line(f"# {len(plan.entries):,} runs ({done:,} already done), {where}"))
+    return 0

@@ -1,0 +1,154 @@
+"""A study from its arguments to its report."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich import progress
+from rich.console import Console
+
+from bolab.core.errors import InputError
+from bolab.core.recipe import locate
+from bolab.store.manifest import Manifest
+from bolab.study import compose
+from bolab.study.dispatch import dispatch
+from bolab.study.engines import Engine, open_engine
+from bolab.study.job import Job
+from bolab.study.local import LocalEngine
+from bolab.study.notices import notify
+from bolab.study.output import claimed, earlier_study, save_config
+from bolab.study.overrides import parse_arguments
+from bolab.study.parcel import pack
+from bolab.study.plan import Plan, make_plan
+from bolab.study.provenance import command_line, new_manifest
+from bolab.study.settings import Settings, usable_cores
+from bolab.study.sources import targets
+from bolab.study.standing import Standing, repair, standing
+
+if TYPE_CHECKING:
+    from bolab.analysis.results import Results
+
+
+@dataclass(frozen=True)
+class Comparison:
+    folder: Path
+    results: "Results"
+    #: Runs that ended in an error, or in which every trial failed.
+    failures: int
+
+
+def prepare(args: Sequence[str]) -> tuple[Settings, Plan, Path]:
+    settings = compose.study(parse_arguments(args))
+    folder = Path(settings.output or "results/study").expanduser()
+    earlier_study(folder)
+    locate(settings.engine.resolved["_target_"])
+    plan = make_plan(settings)
+    for note in dict.fromkeys(plan.notes):
+        notify(note)
+    for skipped in plan.skipped:
+        notify(f"skipping {skipped.optimizer} on {skipped.objective}: {skipped.reason}")
+    return settings, plan, folder
+
+
+def compare(args: Sequence[str]) -> Comparison:
+    if parse_arguments(args).dry_run:
+        raise InputError("--dry-run gives no results; use it on the command line")
+    settings, plan, folder = prepare(args)
+    with claimed(folder):
+        failures = execute(settings, plan, folder, command_line("run", args))
+        from bolab.report.output import write  # pandas and matplotlib would delay the first run
+
+        return Comparison(folder, write(folder), failures)
+
+
+def execute(settings: Settings, plan: Plan, folder: Path, command: str) -> int:
+    """Bring every journal to its end, and count the runs that failed."""
+    _announce_changes(earlier_study(folder), plan)
+    manifest = new_manifest("run", command)
+    manifest.runs, manifest.skipped = plan.entries, plan.skipped
+    manifest.write(folder)
+    save_config(folder, settings)
+    standings = {name: standing(folder, job) for name, job in plan.jobs.items()}
+    waiting = [job for name, job in plan.jobs.items() if not standings[name].finished]
+    if len(waiting) < len(plan.jobs):
+        notify(f"{len(plan.jobs) - len(waiting):,} of {len(plan.jobs):,} runs are already done")
+    for job in waiting:
+        repair(folder, job)
+    errors = {}
+    for job, error in _run(settings, plan, waiting, folder.absolute()) if waiting else ():
+        errors[job.journal], standings[job.journal] = error, standing(folder, job)
+    if any(errors.values()):
+        for entry in plan.entries:
+            entry.error = errors.get(entry.journal)
+        manifest.write(folder)
+    return _announce_endings(plan, standings)
+
+
+def _run(
+    settings: Settings, plan: Plan, jobs: list[Job], folder: Path
+) -> Iterator[tuple[Job, str | None]]:
+    config, count = settings.engine.resolved, min(settings.jobs or usable_cores(), len(jobs))
+    cells = dict.fromkeys(job.cell for job in jobs)
+    recipes = [recipe for cell in cells for recipe in (cell.objective, cell.optimizer)]
+    # A user's code gets a process of its own, since it may crash or have been edited since its
+    # import; but what a notebook or a script defines exists in this process alone.
+    own_code = any(file.suffix == ".py" for file in plan.files)
+    only_here = any(target.startswith("__main__") for target in targets(recipes))
+    here = locate(config["_target_"]) is LocalEngine and (
+        only_here or (count == 1 and not own_code)
+    )
+    with ExitStack() as stack:
+        engine = Engine() if here else stack.enter_context(open_engine(config, count))
+        parcel = pack(recipes, plan.files) if engine.remote else None
+        bar = stack.enter_context(_progress_bar())
+        task = bar.add_task("runs", total=len(jobs))
+        for ended in dispatch(engine, jobs, folder, parcel):
+            bar.advance(task)
+            yield ended
+
+
+def _progress_bar() -> progress.Progress:
+    console = Console(stderr=True)
+    return progress.Progress(
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        "runs in",
+        progress.TimeElapsedColumn(),
+        "with",
+        progress.TimeRemainingColumn(),
+        "left",
+        console=console,
+        refresh_per_second=2,
+        speed_estimate_period=math.inf,  # runs differ too much for a recent average
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+
+
+def _announce_changes(earlier: Manifest | None, plan: Plan) -> None:
+    """A journal's name starts with the digest of its objective."""
+    before = {e.objective: e.journal.partition("-")[0] for e in (earlier.runs if earlier else ())}
+    now = {entry.objective: entry.journal.partition("-")[0] for entry in plan.entries}
+    for name in (name for name in now if before.get(name, now[name]) != now[name]):
+        notify(f"{name} has changed (its settings, code or data), so its last runs are not reused")
+
+
+def _announce_endings(plan: Plan, standings: dict[str, Standing]) -> int:
+    exhausted, failed = Counter[str](), []
+    for entry in plan.entries:
+        found, pair = standings[entry.journal], f"{entry.optimizer} on {entry.objective}"
+        if entry.error or found.error:
+            cause = entry.error or f"every trial failed, the first with: {found.error}"
+            failed.append(f"{pair}, seed {entry.seed}: {cause}")
+        elif found.exhausted_after is not None and not exhausted[pair]:
+            exhausted[pair] += 1
+            trials = f"{found.exhausted_after:,} trials"
+            notify(f"{pair} stopped after {trials}: the space is exhausted, no new setting is left")
+    if failed:
+        notify(f"{len(failed):,} of {len(plan.entries):,} runs failed. First: {failed[0]}")
+    return len(failed)

@@ -1,0 +1,76 @@
+"""The files behind a recipe: the code of its targets, and the paths among its values."""
+
+import inspect
+import os
+import sys
+import sysconfig
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bolab.core.recipe import Recipe, is_recipe, locate
+from bolab.objectives.imports import with_local_imports
+
+PACKAGE = Path(__file__).resolve().parents[1]
+#: Keys whose value is a folder.
+FOLDER_KEYS = ("base", "data_dir")
+
+
+@cache
+def is_installed(file: Path) -> bool:
+    """Whether a file comes with bolab, Python or a library, so that every worker has it."""
+    roots = (PACKAGE, Path(sysconfig.get_path("stdlib")).resolve())
+    return any(map(file.is_relative_to, roots)) or not {
+        "site-packages",
+        "dist-packages",
+    }.isdisjoint(file.parts)
+
+
+def targets(value: Any) -> Iterator[str]:
+    if is_recipe(value):
+        yield value["_target_"]
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from targets(item)
+
+
+def code_files(recipe: Recipe) -> list[Path]:
+    """The source file of each target and, for a user's own, the local files that it imports."""
+    files: list[Path] = []
+    for target in targets(recipe):
+        module = inspect.getmodule(locate(target))
+        named = target.rpartition(":")[0] if ".py:" in target else getattr(module, "__file__", None)
+        if named and (file := Path(named).resolve()).is_file():
+            own = not is_installed(file)
+            files += with_local_imports([file], import_root(file)) if own else [file]
+    return list(dict.fromkeys(files))
+
+
+def import_root(file: Path) -> Path:
+    """The nearest folder above a file that is on the import path."""
+    roots = {Path(entry).resolve() for entry in sys.path}
+    return next((folder for folder in file.parents if folder in roots), file.parent)
+
+
+def map_names(value: Any, change: Callable[[str], str]) -> Any:
+    """Apply ``change`` to each text that may name a file; of ``train.py:objective``, to its file."""
+    if isinstance(value, Mapping):  # a space's choices are text, whatever they look like
+        return {k: item if k == "space" else map_names(item, change) for k, item in value.items()}
+    if isinstance(value, list):
+        return [map_names(item, change) for item in value]
+    if not isinstance(value, str) or "\0" in value:
+        return value
+    name, colon, attribute = value.rpartition(":") if ".py:" in value else (value, "", "")
+    return change(name) + colon + attribute
+
+
+def map_paths(recipe: Recipe, files: Collection[Path], change: Callable[[Path], str]) -> Any:
+    """A recipe with ``change`` applied to the absolute path of each of ``files`` that it names."""
+    base = Path(recipe.get("base") or ".").absolute()
+
+    def named(name: str) -> str:
+        path = Path(os.path.normpath(base / os.path.expanduser(name)))  # noqa: PTH111
+        return change(path) if Path(os.path.realpath(path)) in files else name
+
+    return map_names(recipe, named)

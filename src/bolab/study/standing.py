@@ -1,0 +1,64 @@
+"""How far a stored run has got, and the repair of a journal that is not sound."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from bolab.core.records import HISTORY
+from bolab.store.journal import DamagedError, Journal
+from bolab.store.run import FORMAT, read_run
+from bolab.study.job import Job, trial_folder
+from bolab.study.notices import notify
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    finished: bool = False
+    #: The number of trials, where the optimiser ran out of settings before its budget.
+    exhausted_after: int | None = None
+    #: The first trial's error, where no trial succeeded.
+    error: str | None = None
+
+
+def standing(folder: Path, job: Job) -> Standing:
+    """From the bare records: rebuilding ten thousand runs would make a resume slow."""
+    asked, told, errors, last = [], set(), [], None
+    try:
+        for last in Journal(folder / job.journal).read():
+            if last["event"] == "ask":
+                asked.append(last["id"])
+            elif last["event"] == "tell" and last["trial"]["origin"] != HISTORY:
+                told.add(last["trial"]["id"])
+                if last["outcome"]["status"] != "ok":
+                    errors.append(last["outcome"]["error"] or last["outcome"]["status"])
+            elif last["event"] == "run" and (last["format"] != FORMAT or asked):
+                return Standing()
+    except (DamagedError, KeyError, TypeError):
+        return Standing()
+    if not last or last["event"] != "end":
+        return Standing()
+    whole = len(set(asked)) == len(asked) and told.issuperset(asked)
+    far_enough = last["reason"] != "budget" or last["budget"] >= job.cell.reach
+    return Standing(
+        whole and far_enough,
+        len(told) if last["reason"] == "exhausted" else None,
+        errors[0] if errors and len(errors) >= len(told) else None,
+    )
+
+
+def repair(folder: Path, job: Job) -> None:
+    """Set a damaged journal aside, and keep its sound start: the rest will come out the same."""
+    path = folder / job.journal
+    try:
+        read_run(path)
+    except DamagedError as error:
+        copies = (path.with_suffix(f".damaged-{number}") for number in count(1))
+        copy = next(copy for copy in copies if not copy.exists())
+        shutil.copyfile(path, copy)
+        # Checkpoints are ahead of the sound records, so a run that has any starts afresh.
+        checkpoints = trial_folder(folder, job.journal) / "checkpoints"
+        os.truncate(path, 0 if checkpoints.exists() else error.offset)
+        shutil.rmtree(checkpoints, ignore_errors=True)
+        notify(f"{path}, line {error.line}: {error.cause}; running it again, with a copy in {copy}")
