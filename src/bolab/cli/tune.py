@@ -1,0 +1,45 @@
+"""usage: bolab tune objective=./problem.yaml [key=value ...]
+
+Search for the best setting of your own function or command. The same command again resumes.
+
+  budget=15         the cost to spend, in full evaluations
+  output=DIR        the search's folder (default: results/<objective>)
+  history=runs.csv  earlier results: a table, or another bolab folder
+  workers=4         trials in flight at once
+  max_time=10h      start no trial after this much search time
+  optimizer=NAME    default: gp_ei, or gp_halving when the problem has a fidelity
+  seed=0
+  engine=dask       run the trials on a Dask cluster
+"""
+
+from bolab.study.notices import notify, one_line
+
+
+def main(argv: list[str]) -> int:
+    if {"-h", "--help"} & set(argv):
+        print(__doc__, end="")
+        return 0
+    from bolab.runtime.parallel import Interrupted
+    from bolab.study.conclusion import conclusion
+    from bolab.study.status import show_last_lines
+    from bolab.study.tuning import tune
+
+    try:
+        folder, session = tune(argv)
+    except Interrupted as signal:
+        notify("bolab: interrupted; finished trials are kept, and the same command resumes")
+        return signal.status
+    for line in conclusion(session.run):
+        print(one_line(line), flush=True)
+
+    from bolab.report.output import write
+
+    write(folder)
+    print(one_line(f"The tables, plots and report.html are in {folder}"))
+    own = [result for result in session.history.results if result.trial.cost]
+    if own and all(result.outcome.status != "ok" for result in own):
+        notify(f"bolab: every trial failed; the first with: {own[0].outcome.error}")
+        show_last_lines(folder, own[0].trial)
+        notify("bolab: once that is fixed, the same command starts again with the whole budget")
+        return 1
+    return 0

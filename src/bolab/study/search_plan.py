@@ -1,0 +1,68 @@
+"""What a user asked for, the folder's own settings and the defaults, made into one search."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from bolab.core.errors import InputError
+from bolab.core.problem import Problem
+from bolab.store.manifest import Entry
+from bolab.store.run import Header
+from bolab.study.compose import optimizer_recipe
+from bolab.study.search_folder import JOURNAL, Search, Stored, refuse_changes
+
+
+@dataclass(frozen=True)
+class Request:
+    """None stands for the folder's own setting or, in a new search, the default."""
+
+    problem: Problem
+    optimizer_name: str | None = None
+    optimizer: dict[str, Any] | None = None
+    overrides: Sequence[str] = ()
+    seed: int | None = None
+    budget: float | None = None
+    objective_name: str | None = None
+    objective: dict[str, Any] | None = None
+    workers: int = 1
+
+    def __post_init__(self) -> None:
+        seed, budget = self.seed, self.budget
+        if seed is not None and not (isinstance(seed, int | Integral) and 0 <= seed < 2**32):
+            raise InputError(f"seed: expected a whole number from 0 to 2**32 - 1, got {seed!r}")
+        if budget is not None and not (isinstance(budget, float | Real) and 0 < budget < math.inf):
+            raise InputError(f"budget: expected a number above 0, got {budget!r}")
+        texts = isinstance(self.overrides, list | tuple)
+        if not (texts and all(isinstance(text, str) for text in self.overrides)):
+            example = "['optimizer/kernel=rbf']"
+            raise InputError(
+                f"overrides: expected a list such as {example}, got {self.overrides!r}"
+            )
+
+
+def plan(request: Request, default: str, folder: Path | None, stored: Stored | None) -> Search:
+    """``default`` names the optimiser of a new search."""
+    own = (
+        stored.entry
+        if stored
+        else Entry(journal=JOURNAL, objective="objective", optimizer=default, seed=0, budget=None)
+    )
+    entry = Entry(
+        journal=JOURNAL,
+        objective=request.objective_name or own.objective,
+        optimizer=request.optimizer_name or own.optimizer,
+        seed=own.seed if request.seed is None else int(request.seed),
+        budget=own.budget if request.budget is None else float(request.budget),
+    )
+    changed = any(not text.startswith("--") for text in request.overrides)
+    if stored and not (request.optimizer_name or changed):
+        recipe = stored.run.header.optimizer
+    else:
+        recipe = request.optimizer or optimizer_recipe(entry.optimizer, request.overrides)
+    header = Header(request.problem, recipe, entry.seed, request.objective, request.workers)
+    if folder and stored:
+        refuse_changes(folder, stored.run.header, header)
+    return Search(header, entry)

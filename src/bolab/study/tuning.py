@@ -1,0 +1,136 @@
+"""``bolab tune``: the one loop over real workers, in a folder that holds one search."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bolab.core.errors import InputError
+from bolab.core.problem import Problem
+from bolab.core.protocols import Scorer
+from bolab.core.records import HISTORY, Result, Trial
+from bolab.objectives.manual import BY_HAND, ManualObjective
+from bolab.objectives.program import slot_environment
+from bolab.runtime.evaluation import score
+from bolab.runtime.isolated import Isolated
+from bolab.runtime.loop import search
+from bolab.runtime.parallel import ParallelWorkers
+from bolab.runtime.session import Session
+from bolab.study.best import write_best
+from bolab.study.compose import single
+from bolab.study.identity import objective_digest
+from bolab.study.notices import notify
+from bolab.study.provenance import command_line
+from bolab.study.search_folder import Stored, set_aside, stored_search
+from bolab.study.search_setup import (
+    add_history,
+    build_objective,
+    inherit,
+    plan_from,
+    read_history,
+    write_config,
+)
+from bolab.study.status import Status
+
+DEFAULT_BUDGET = 15
+
+
+def tune(args: list[str]) -> tuple[Path, Session]:
+    """Run or resume a search, and give its folder and what it holds."""
+    config, folder, stored = _locate(args)
+    objective = build_objective(config)
+    if isinstance(objective, ManualObjective):
+        raise InputError(BY_HAND)
+    if names := ", ".join(f"{{{name}}}" for name in getattr(objective, "unused", [])):
+        notify(f"command: has no {names}, so the program never sees those values")
+    planned = plan_from(config, objective.problem, folder, stored)
+    if planned.entry.budget is None and config["max_time"] is None:
+        notify(f"no budget= was given, so it is {DEFAULT_BUDGET}")
+        planned.entry.budget = DEFAULT_BUDGET
+    code = objective_digest(config["objective"], objective.problem)
+    session = planned.session(folder, code)
+    _ = session.optimizer  # so that bad settings are refused before anything is written
+    earlier = read_history(config, objective, folder)
+    spoilt = stored if stored and _only_failed(stored, planned.entry.budget, code) else None
+    if spoilt:
+        notify(f"every trial so far failed, so the search starts again; see {set_aside(folder)}")
+    with session.exclusive():
+        if stored and _last_code(stored) not in (None, code):
+            notify("the code changed since the last trial; each trial records its version")
+        with _workers(config, objective.problem, folder) as workers:
+            planned.settle(session, folder, command_line("tune", args))
+            for old in spoilt.run.history.results if spoilt else ():
+                if old.trial.origin == HISTORY:
+                    session.add(old.trial.params, old.outcome, old.trial.fidelity)
+            if earlier:
+                add_history(session, earlier, config["history"], folder)
+            write_config(folder, planned, config)
+            _search(session, workers, objective, folder, config["max_time"])
+    return folder, session
+
+
+def _locate(args: list[str]) -> tuple[dict[str, Any], Path, Stored | None]:
+    config = single(args)
+    if config["output"] or config["objective"]:
+        folder = Path(config["output"] or f"results/{config['objective_name']}").expanduser()
+        stored = stored_search(folder)
+        config = inherit(config, args, stored)
+        if config["objective"]:
+            return config, folder, stored
+    raise InputError("name what to tune, as in: bolab tune objective=./problem.yaml budget=15")
+
+
+def _own_results(stored: Stored) -> list[Result]:
+    return [result for result in stored.run.history.results if result.trial.origin != HISTORY]
+
+
+def _last_code(stored: Stored) -> str | None:
+    return next((result.code for result in reversed(_own_results(stored)) if result.code), None)
+
+
+def _only_failed(stored: Stored, budget: float | None, code: str) -> bool:
+    """Whether a broken script used up the budget, and taught the model nothing but its bug."""
+    results, ending = _own_results(stored), stored.run.ending
+    if not results or any(r.outcome.status == "ok" or r.code is None for r in results):
+        return False
+    if ending and ending.reason == "exhausted":
+        return True
+    raised = (budget or 0) > (stored.entry.budget or 0)
+    return not raised and (ending is not None or _last_code(stored) != code)
+
+
+@contextmanager
+def _workers(config: dict[str, Any], problem: Problem, folder: Path) -> Iterator[ParallelWorkers]:
+    recipe, seed = config["objective"], config["seed"]
+    envs = [slot_environment(recipe.get("env"), slot) for slot in range(config["workers"])]
+    if config["engine_name"] == "local":
+        workers = ParallelWorkers([Isolated(recipe, seed, folder, env) for env in envs])
+        with workers.running():
+            yield workers
+        return
+    from bolab.study.remote_trials import remote_slots
+
+    with remote_slots(config, problem, folder, envs) as slots:
+        workers = ParallelWorkers(slots)
+        with workers.running():
+            yield workers
+
+
+def _search(
+    session: Session, workers: ParallelWorkers, objective: Any, folder: Path, max_time: float | None
+) -> None:
+    history = session.history
+    write_best(folder, history)
+    status = Status(session, folder, workers.slots, max_time)
+
+    def on_event(event: Trial | Result) -> None:
+        status.update(event)
+        if isinstance(event, Result) and [history.best] != history.incumbents[-2:-1]:
+            write_best(folder, history)
+
+    # A user's own evaluations are too costly to repeat for a score.
+    scoring = partial(score, objective, session.header.seed)
+    with status.shown():
+        free = isinstance(objective, Scorer) and not objective.problem.isolated
+        search(session, workers, scoring if free else lambda trial: None, max_time, on_event)
