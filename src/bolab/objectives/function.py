@@ -104,7 +104,7 @@ class FunctionObjective:
 
 
 def _scripts(source: str, base: Path) -> list[Path]:
-    """The files that importing ``source`` runs, its own last; none where only an import can tell."""
+    """The files that importing ``source`` runs, its own last; none if only an import can tell."""
     if source.endswith(".py"):
         path = (base / Path(source).expanduser()).resolve()
         if not path.is_file():

@@ -1,10 +1,16 @@
 """The local files that a script imports, found by reading it and never by running it."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bolab.core.errors import InputError
+
+_TRACEBACK = re.compile(
+    r'File "(?P<file>[^"\n]+\.py)", line (?P<line>\d+), in <module>\n(?: .*\n)*'
+    r"(?P<error>(?:ModuleNotFound|Import)Error.*)"
+)
 
 
 def parse_script(path: Path) -> ast.Module:
@@ -50,3 +56,16 @@ def _imported(path: Path, roots: list[Path]) -> Iterator[Path]:
         for name in names:
             for place in places:
                 yield from module_files(name, place)
+
+
+def import_failure(output: str, sources: Iterable[Path], base: Path) -> str | None:
+    """The error, where a traceback shows that a script's own top-level import is what failed.
+
+    No setting can be the cause of that, so it is no verdict on one.
+    """
+    found = _TRACEBACK.search(output[max(output.rfind("Traceback (most"), 0) :])
+    if found and (path := (base / found["file"]).resolve()) in sources:
+        imports = (n for n in parse_script(path).body if isinstance(n, ast.Import | ast.ImportFrom))
+        if any(node.lineno == int(found["line"]) for node in imports):
+            return f"{path.name}, line {found['line']}: {found['error']}"
+    return None

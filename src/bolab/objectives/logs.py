@@ -13,12 +13,19 @@ from bolab.core.limits import OUTPUT_BYTES
 from bolab.core.records import SCORING, Trial
 
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
-_TAIL_BYTES = 4096
+_TAIL_BYTES = 16_384
 
 
 def readable(output: bytes) -> str:
     """Output as text, without the codes that colour a terminal or move its cursor."""
     return _ESCAPE.sub("", output.decode(errors="replace"))
+
+
+def tail(path: Path) -> str:
+    with suppress(FileNotFoundError), path.open("rb") as file:
+        file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
+        return readable(file.read())
+    return ""
 
 
 def describe_exit(status: int) -> str:
@@ -72,11 +79,8 @@ class Log:
 
     def last_lines(self, count: int) -> list[str]:
         """The end of standard output, then the end of standard error."""
-        lines = []
-        for path in (self.stdout, self.stderr):
-            with suppress(FileNotFoundError), path.open("rb") as file:
-                file.seek(max(path.stat().st_size - _TAIL_BYTES, 0))
-                lines += [line for line in readable(file.read()).splitlines() if line.strip()]
+        lines = f"{tail(self.stdout)}\n{tail(self.stderr)}".splitlines()
+        lines = [line for line in lines if line.strip()]
         return [line[-300:] for line in lines[-count:]]
 
     def explain(self, cause: str) -> str:

@@ -28,7 +28,7 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 
 
 def named_score(values: Mapping[str, Any], metric: str | None) -> Any:
-    if metric not in values:
+    if metric is None or metric not in values:
         hint = nearest(str(metric or ""), map(str, values))
         raise InputError(f"metric: must name one of the returned values, got {metric}; {hint}")
     return values[metric]

@@ -17,7 +17,8 @@ from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Trial
-from bolab.objectives.logs import Log, describe_exit
+from bolab.objectives.imports import import_failure
+from bolab.objectives.logs import Log, describe_exit, tail
 from bolab.objectives.program import slot_environment
 
 #: Seconds between looks at the clock and at the size of the log.
@@ -128,7 +129,7 @@ class Isolated:
             while (left := began + limit - time.perf_counter()) > 0 and not log.overflow():
                 with suppress(TimeoutError):
                     outcome: Outcome = worker.receive(min(left, _POLL))
-                    return outcome
+                    return self._checked(outcome, log)
         except (EOFError, ConnectionError):
             seconds = time.perf_counter() - began
             return Outcome(None, "failed", log.explain(self._end(_PATIENCE)), seconds)
@@ -137,3 +138,11 @@ class Isolated:
         if flood := log.overflow():
             return Outcome(None, "failed", flood, seconds)
         return Outcome(None, "timeout", f"still running after {format_duration(limit)}", seconds)
+
+    def _checked(self, outcome: Outcome, log: Log) -> Outcome:
+        """A command's script is first imported within a trial, which must not pay for that."""
+        if outcome.status == "failed":
+            base = Path(self._recipe.get("base", ""))
+            if cause := import_failure(tail(log.stderr), self.problem.sources, base):
+                raise InputError(f"{cause}; fix that, and run the same command again")
+        return outcome

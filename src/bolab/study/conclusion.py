@@ -30,7 +30,8 @@ def conclusion(run: Run) -> Iterator[str]:
         "earlier results": len(history.results) - len(own),
     }
     tally = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    yield f"Stopped ({tally or 'no trial'}): {WHY_STOPPED[run.ending.reason] if run.ending else ''}."
+    if run.ending:
+        yield f"Stopped ({tally or 'no trial'}): {WHY_STOPPED[run.ending.reason]}."
     if best := history.best:
         yield f"Best {problem.metric}: {best.value:.6g}, in trial {best.trial}, with"
         yield setting_line(problem, best)

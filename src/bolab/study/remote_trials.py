@@ -1,4 +1,4 @@
-"""The trials of one search on a cluster. Checkpoints go out with a trial; logs come back with it."""
+"""One search's trials on a cluster. A checkpoint goes out with each, and its files come back."""
 
 import io
 import shutil

@@ -17,12 +17,13 @@ from bolab.runtime.isolated import Isolated
 from bolab.runtime.loop import search
 from bolab.runtime.parallel import ParallelWorkers
 from bolab.runtime.session import Session
+from bolab.store.journal import Journal
 from bolab.study.best import write_best
 from bolab.study.compose import single
 from bolab.study.identity import objective_digest
 from bolab.study.notices import notify
 from bolab.study.provenance import command_line
-from bolab.study.search_folder import Stored, set_aside, stored_search
+from bolab.study.search_folder import JOURNAL, Stored, set_aside, stored_search
 from bolab.study.search_setup import (
     add_history,
     build_objective,
@@ -52,17 +53,14 @@ def tune(args: list[str]) -> tuple[Path, Session]:
     session = planned.session(folder, code)
     _ = session.optimizer  # so that bad settings are refused before anything is written
     earlier = read_history(config, objective, folder)
-    spoilt = stored if stored and _only_failed(stored, planned.entry.budget, code) else None
-    if spoilt:
-        notify(f"every trial so far failed, so the search starts again; see {set_aside(folder)}")
-    with session.exclusive():
-        if stored and _last_code(stored) not in (None, code):
-            notify("the code changed since the last trial; each trial records its version")
-        with _workers(config, objective.problem, folder) as workers:
+    with Journal(folder / JOURNAL).locked():  # a busy folder is refused before any worker starts
+        pass
+    with _workers(config, objective.problem, folder) as workers:
+        carried = _take_up(stored, folder, planned.entry.budget, code) if stored else []
+        with session.exclusive():
             planned.settle(session, folder, command_line("tune", args))
-            for old in spoilt.run.history.results if spoilt else ():
-                if old.trial.origin == HISTORY:
-                    session.add(old.trial.params, old.outcome, old.trial.fidelity)
+            for old in carried:
+                session.add(old.trial.params, old.outcome, old.trial.fidelity)
             if earlier:
                 add_history(session, earlier, config["history"], folder)
             write_config(folder, planned, config)
@@ -81,23 +79,25 @@ def _locate(args: list[str]) -> tuple[dict[str, Any], Path, Stored | None]:
     raise InputError("name what to tune, as in: bolab tune objective=./problem.yaml budget=15")
 
 
-def _own_results(stored: Stored) -> list[Result]:
-    return [result for result in stored.run.history.results if result.trial.origin != HISTORY]
-
-
-def _last_code(stored: Stored) -> str | None:
-    return next((result.code for result in reversed(_own_results(stored)) if result.code), None)
-
-
-def _only_failed(stored: Stored, budget: float | None, code: str) -> bool:
-    """Whether a broken script used up the budget, and taught the model nothing but its bug."""
-    results, ending = _own_results(stored), stored.run.ending
-    if not results or any(r.outcome.status == "ok" or r.code is None for r in results):
-        return False
-    if ending and ending.reason == "exhausted":
-        return True
-    raised = (budget or 0) > (stored.entry.budget or 0)
-    return not raised and (ending is not None or _last_code(stored) != code)
+def _take_up(stored: Stored, folder: Path, budget: float | None, code: str) -> list[Result]:
+    """Say what changed. Returns the earlier results to add again, if the search starts anew."""
+    results, ending = stored.run.history.results, stored.run.ending
+    own = [result for result in results if result.trial.origin != HISTORY]
+    changed = next((result.code for result in reversed(own) if result.code), code) != code
+    if changed:
+        notify("the code changed since the last trial; each trial records its version")
+    # A broken script spends the budget, and teaches the model nothing but its bug.
+    if not own or any(result.outcome.status == "ok" or not result.code for result in own):
+        return []
+    # The fix may lie outside the code, as with a missing package; but timeouts are dear to repeat.
+    retry = changed or (ending and all(result.outcome.status == "failed" for result in own))
+    goes_on = (budget or 0) > (stored.entry.budget or 0)
+    if not retry or (goes_on and not (ending and ending.reason == "exhausted")):
+        return []
+    notify(
+        f"every trial so far failed, so the search starts again; they are in {set_aside(folder)}"
+    )
+    return [result for result in results if result.trial.origin == HISTORY]
 
 
 @contextmanager
@@ -132,5 +132,5 @@ def _search(
     # A user's own evaluations are too costly to repeat for a score.
     scoring = partial(score, objective, session.header.seed)
     with status.shown():
-        free = isinstance(objective, Scorer) and not objective.problem.isolated
+        free = not objective.problem.isolated and isinstance(objective, Scorer)
         search(session, workers, scoring if free else lambda trial: None, max_time, on_event)

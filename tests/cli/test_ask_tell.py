@@ -1,0 +1,91 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import bolab
+from bolab.cli.main import main
+
+SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
+START = ["objective=./p.yaml", "optimizer=random"]
+
+
+@pytest.fixture(autouse=True)
+def problem(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("p.yaml").write_text(json.dumps({"space": SPACE}))
+
+
+@pytest.fixture
+def ask(capsys):
+    def call(*args):
+        capsys.readouterr()
+        assert main(["ask", "lab", *args]) == 0
+        return json.loads(capsys.readouterr().out)
+
+    return call
+
+
+def test_values_corrections_and_the_end_of_the_budget(ask):
+    trials = [ask(*START, "budget=3", "seed=2"), ask(), ask()]
+    assert [trial["id"] for trial in trials] == [0, 1, 2]
+    assert ask() is None
+    for number, value in [("0", "-1e-5"), ("1", "failed"), ("0", "-2.5")]:
+        assert main(["tell", "lab", number, value]) == 0
+    assert ask("--pending") == trials[2]
+    assert main(["tell", "lab", "2", "nan"]) == 0
+    table = bolab.load("lab").trials
+    assert (table.value[0], list(table.status)) == (-2.5, ["ok", "failed", "failed"])
+    assert "-1e-05" in Path("lab/journal/search.jsonl").read_text()
+    assert bolab.Tuner(SPACE, directory="lab").best.params == trials[0]["params"]
+    assert ask("budget=4")["id"] == 3
+
+
+def test_a_tuner_s_folder_takes_ask_and_history(ask):
+    tuner = bolab.Tuner(SPACE, optimizer="random", directory="lab")
+    Path("runs.csv").write_text("x,value\n0.5,3\n")
+    assert [ask("history=runs.csv")["id"] for _ in range(2)] == [1, 2]
+    assert [trial.id for trial in tuner.pending] == [1, 2]
+    assert tuner.best.value == 3
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        (["tell", "lab", "7", "1"], "no trial 7; waiting for a value: 0"),
+        (["tell", "lab", "0", "0,9"], "expected a number"),
+        (["tell", "lab", "0"], "as in: bolab tell"),
+        (["tell", "nowhere", "0", "1"], "holds no search"),
+        (["ask", "nowhere"], "holds no search"),
+        (["ask", "objective=./p.yaml"], "folder first"),
+        (["tune", "objective=./p.yaml"], "nothing to run"),
+        (["tune"], "name what to tune"),
+    ],
+)
+def test_bad_input(ask, capsys, args, message):
+    ask(*START)
+    assert main(args) == 2
+    assert message in capsys.readouterr().err
+    assert not Path("nowhere").exists()
+
+
+def test_processes_share_a_folder_and_tell_imports_nothing_heavy(ask):
+    for _ in range(20):
+        ask(*START)
+    code = """
+import sys
+from bolab.cli.main import main
+for number in range(int(sys.argv[1]), 20, 2):
+    assert main(["tell", "lab", str(number), str(number)]) == 0
+assert not {"torch", "pandas", "hydra", "scipy"} & set(sys.modules)
+assert [main(["ask", "lab"]) for _ in range(5)] == [0] * 5
+"""
+    processes = [subprocess.Popen([sys.executable, "-c", code, str(first)]) for first in (0, 1)]
+    assert [process.wait() for process in processes] == [0, 0]
+    tuner = bolab.Tuner(SPACE, directory="lab")
+    assert dict(zip(tuner.trials.trial, tuner.trials.value, strict=True)) == {
+        n: n for n in range(20)
+    }
+    assert [trial.id for trial in tuner.pending] == list(range(20, 30))

@@ -1,0 +1,161 @@
+import json
+import math
+import random
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import bolab
+
+SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
+
+
+def tuner(space=SPACE, **keys):
+    return bolab.Tuner(space, **{"optimizer": "random"} | keys)
+
+
+def run(search, count=math.inf):
+    asked = []
+    while len(asked) < count and (trial := search.ask()):
+        asked.append(trial.params["x"])
+        search.tell(trial, trial.params["x"])
+    return asked
+
+
+def test_budget_best_and_earlier_results():
+    search = tuner(direction="maximize", budget=4)
+    assert search.best is None
+    assert search.trials.empty
+    search.add({"x": 0.5}, -1)
+    asked = run(search)
+    assert len(asked) == 4
+    assert (search.best.value, search.best.params) == (max(asked), {"x": max(asked)})
+    assert list(search.trials.origin) == ["history", *["random"] * 4]
+
+
+def test_a_small_space_runs_out():
+    assert sorted(run(tuner({"x": {"type": "int", "low": 1, "high": 3}}))) == [1, 2, 3]
+
+
+def test_values_ids_and_corrections():
+    search = tuner()
+    for value in (None, math.nan, -math.inf, np.float32(2)):
+        search.tell(search.ask().id, value)
+    assert list(search.trials.status) == ["failed"] * 3 + ["ok"]
+    search.tell(3, 20)
+    assert search.best.value == 20
+    waiting = search.ask()
+    for trial, value in [(waiting, "0.5"), (waiting, np.zeros(2)), (99, 1), (None, 1)]:
+        with pytest.raises(ValueError, match=r"one number|no trial 99|from ask"):
+            search.tell(trial, value)
+    assert search.pending == [waiting]
+
+
+def test_the_caller_may_change_what_it_is_given():
+    search = tuner({"x": {"type": "categorical", "choices": [[1, 2]]}})
+    trial = search.ask()
+    trial.params.pop("x").append(3)
+    search.tell(trial, 1)
+    search.best.params["x"].clear()
+    assert search.best.params == {"x": [1, 2]}
+
+
+def test_evaluation_time_runs_from_ask_to_tell_across_processes(tmp_path):
+    trial = tuner(directory=tmp_path).ask()
+    time.sleep(0.05)
+    later = tuner(directory=tmp_path)
+    later.tell(trial, 1)
+    seconds = later.trials.eval_seconds[0]
+    later.tell(trial, 2)
+    assert later.trials.eval_seconds[0] == seconds >= 0.05
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"optimizer": "randon"}, "did you mean random"),
+        ({"overrides": ["optimizer.straem=1"]}, "stream"),
+        ({"overrides": "optimizer.stream=1"}, "a list"),
+        ({"space": {"x": {"type": "float", "low": 0, "high": 1, "log": True}}}, "space.x"),
+        ({"budget": 0}, "budget"),
+        ({"seed": -1}, "seed"),
+        ({"direction": "max"}, "direction"),
+        ({"optimizer": "successive_halving"}, "fidelity"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(tmp_path, keys, message):
+    with pytest.raises(ValueError, match=message):
+        tuner(directory=tmp_path / "search", **keys)
+    assert not (tmp_path / "search").exists()
+
+
+def test_a_directory_resumes_with_its_own_settings(tmp_path):
+    first = run(tuner(seed=3, budget=7, directory=tmp_path), 3)
+    assert first + run(bolab.Tuner(SPACE, directory=tmp_path)) == run(tuner(seed=3, budget=7))
+    assert list(bolab.load(tmp_path).runs.status) == ["ok"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "difference"),
+    [
+        ({"space": {"x": SPACE["x"] | {"high": 2}}}, "space.x.high was 1.0 and is now 2.0"),
+        ({"space": SPACE | {"y": SPACE["x"]}}, "space.y was added"),
+        ({"direction": "maximize"}, "direction was"),
+        ({"fidelity": {"name": "n", "low": 1, "high": 9}}, "fidelity was null"),
+        ({"optimizer": "sobol"}, "optimizer.searcher"),
+        ({"seed": 1}, "seed was 0"),
+    ],
+)
+def test_a_directory_refuses_another_search(tmp_path, keys, difference):
+    run(tuner(directory=tmp_path), 1)
+    with pytest.raises(ValueError, match=f"{difference}.*history="):
+        tuner(directory=tmp_path, **keys)
+
+
+def test_a_smaller_budget_hides_no_trial(tmp_path):
+    run(tuner(directory=tmp_path), 5)
+    assert tuner(directory=tmp_path, budget=2).ask() is None
+    assert len(bolab.load(tmp_path).trials) == 5
+
+
+def test_threads_and_tuners_share_a_directory(tmp_path):
+    pair = [tuner(directory=tmp_path, budget=40) for _ in range(2)]
+    with ThreadPoolExecutor(4) as pool:
+        asked = [x for part in pool.map(run, pair * 2) for x in part]
+    assert len(set(asked)) == len(asked) == 40
+    lines = (tmp_path / "journal/search.jsonl").read_text().splitlines()
+    told = [r["trial"]["id"] for r in map(json.loads, lines) if r["event"] == "tell"]
+    assert sorted(told) == list(range(40))
+    assert pair[0].best == pair[1].best
+
+
+def test_earlier_results_at_a_lower_fidelity():
+    search = tuner(fidelity={"name": "n", "low": 1, "high": 9})
+    search.add({"x": 0.1}, 5)
+    search.add({"x": 0.2}, 0, fidelity=3)
+    assert (search.best.value, search.best.fidelity) == (5, 9)
+    with pytest.raises(ValueError, match="1 to 9"):
+        search.add({"x": 0.3}, 0, fidelity=10)
+
+
+def test_the_gp_leaves_threads_and_generators_alone_and_recommends():
+    import torch
+
+    def state():
+        numpy_state = np.random.get_state()
+        generators = random.getstate(), numpy_state[1].tobytes(), numpy_state[2]
+        return torch.get_num_threads(), torch.get_rng_state().tolist(), generators
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(2)
+    try:
+        before = state()
+        search = bolab.Tuner(SPACE, noisy=True)
+        run(search, 8)
+        assert search.recommended.params["x"] < 0.2
+        assert state() == before
+    finally:
+        torch.set_num_threads(threads)
+    assert "model" in set(search.trials.origin)
