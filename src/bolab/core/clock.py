@@ -43,7 +43,7 @@ class Clock:
         return [time for time, event in times if isinstance(event, Result)]
 
 
-_UNITS = {"us": 1e-6, "ms": 1e-3} | {
+_UNITS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3} | {
     spelling: seconds
     for seconds, spellings in {
         1.0: "s sec secs second seconds",
@@ -53,7 +53,7 @@ _UNITS = {"us": 1e-6, "ms": 1e-3} | {
     }.items()
     for spelling in spellings.split()
 }
-_PART = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([a-z]*)\s*")
+_PART = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([a-zµ]*)\s*")
 
 
 def parse_duration(text: str | float, where: str) -> float:

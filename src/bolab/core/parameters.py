@@ -66,6 +66,9 @@ class Range(Declared):
             raise ValueError(f"a log range needs low > 0, got {self.low:g}")
         if self.type == "int" and not (self.low.is_integer() and self.high.is_integer()):
             raise ValueError(f"an int needs whole bounds, got {self.low:g} and {self.high:g}")
+        # Past this, a float no longer holds the halves between whole numbers.
+        if self.type == "int" and max(-self.low, self.high) > 1e15:
+            raise ValueError("an int needs bounds within 1e15 of zero; narrow it, or use a float")
         if not math.isfinite(self.high - self.low):
             raise ValueError("the range is too wide for a float")
         return self

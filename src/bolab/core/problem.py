@@ -30,6 +30,8 @@ class Fidelity(BaseModel):
     def _check(self) -> Self:
         if not 0 < self.low <= self.high:
             raise ValueError(f"needs 0 < low <= high, got {self.low} and {self.high}")
+        if self.levels and (min(self.levels), max(self.levels)) != (self.low, self.high):
+            raise ValueError(f"levels must run from low ({self.low}) to high ({self.high})")
         return self
 
     def snap(self, value: float) -> float:

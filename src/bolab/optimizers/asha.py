@@ -76,8 +76,8 @@ class ASHA:
                         heapq.heappush(rung.waiting, (self._problem.sign * value, event.trial.id))
             elif event.origin == PROMOTED and self._problem.noisy:
                 # Where repeats are allowed, ``best`` cannot tell from the history what went up.
-                rung = self._below[event.fidelity]
-                if rung.waiting:
+                rung = self._below.get(event.fidelity)
+                if rung and rung.waiting:
                     rung.promote_best()
         self._read = len(history.events)
 

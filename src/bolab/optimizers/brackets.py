@@ -78,11 +78,14 @@ class Brackets:
                 if event.trial.id in self._rung.trials:
                     self._rung.results.append(event)
             elif event.origin != HISTORY:
-                self._place(event)
+                # A search may have begun under another optimiser, on other rungs.
+                if event.fidelity in self._rule.fidelities:
+                    self._place(event, self._rule.fidelities.index(event.fidelity))
+                self._left -= event.cost
         self._read = len(history.events)
 
-    def _place(self, trial: Trial) -> None:
-        rung, level = self._rung, self._rule.fidelities.index(trial.fidelity or 0)
+    def _place(self, trial: Trial, level: int) -> None:
+        rung = self._rung
         if trial.origin == PROMOTED:
             if level != rung.level:
                 rung = self._above(rung)
@@ -94,7 +97,6 @@ class Brackets:
             self._next_start = (level + 1) % (self._top + 1) if self._rule.rotate else 0
         rung.trials.add(trial.id)
         self._rung = rung
-        self._left -= trial.cost
 
     def _fill(self, rung: _Rung, history: History) -> Suggestion | None:
         fidelity = self._rule.fidelities[rung.level]

@@ -46,6 +46,8 @@ class Journal:
         self.path, self.durable = path, durable
         self._offset = self._lines = 0
         self._file: FileIO | None = None
+        #: The last record is whole but for its line end, as an editor may leave it.
+        self._unended = False
 
     def read(self) -> Iterator[Record]:
         """The records since the last read. A half-written last line is not one."""
@@ -54,16 +56,18 @@ class Journal:
         with self.path.open("rb") as file:
             file.seek(self._offset)
             for raw in file:
-                if not raw.endswith(b"\n"):
-                    return
                 # An editor or git may have changed the line ends, or left a blank line.
-                if line := raw.rstrip():
-                    body = line[: 1 - _SEAL_LENGTH]
-                    if line + b"\n" != body + _SEAL % zlib.crc32(body):
-                        raise self.damaged("the record is damaged")
+                line, ended = raw.rstrip(), raw.endswith(b"\n")
+                body = line[: 1 - _SEAL_LENGTH]
+                if line + b"\n" == body + _SEAL % zlib.crc32(body):
                     yield json.loads(body + b"}")
+                elif not ended:
+                    return
+                elif line:
+                    raise self.damaged("the record is damaged")
                 self._offset += len(raw)
-                self._lines += 1
+                self._lines += ended
+                self._unended = not ended
 
     def damaged(self, cause: str) -> DamagedError:
         """The error for the record that is being read."""
@@ -88,9 +92,13 @@ class Journal:
 
     def append(self, record: Record) -> None:
         """Write one record, having read all the earlier ones under the same lock."""
-        line = seal(record)
+        line = b"\n" * self._unended + seal(record)
         try:
             if self._file is None:
+                if self._offset and (
+                    not self.path.exists() or self.path.stat().st_size < self._offset
+                ):
+                    raise OSError("it was removed or cut short while in use, so open it again")
                 self._file = FileIO(self.path, "a")
                 # A half-written last line would swallow this record.
                 self._file.truncate(self._offset)
@@ -103,7 +111,8 @@ class Journal:
             self._close()
             raise self._unwritable(error) from None
         self._offset += len(line)
-        self._lines += 1
+        self._lines += 1 + self._unended
+        self._unended = False
 
     def _close(self) -> None:
         if self._file:

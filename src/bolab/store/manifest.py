@@ -2,6 +2,7 @@
 
 import os
 import platform
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -60,6 +61,8 @@ class Manifest(_Versioned):
             draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
             draft.replace(folder / NAME)
         except OSError as error:
+            with suppress(OSError):
+                draft.unlink()
             raise StorageError(f"cannot write to {folder}: {error.strerror}") from None
 
     @classmethod

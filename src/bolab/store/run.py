@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, Literal
 
@@ -80,7 +81,7 @@ class Run:
             self.scores[self.history.trials[event.trial].key] = event.score
         elif isinstance(event, Machine):
             self.machines.append(event.description)
-        else:
+        elif not self.history.pending:  # otherwise a result was lost, and its trial is to run again
             self.ending = event
 
     def _tell(self, result: Result) -> None:
@@ -103,13 +104,21 @@ class Run:
 
     def cut(self, budget: float) -> None:
         """Forget what was spent beyond ``budget``, for a study that asks for less."""
-        spent = 0.0
-        for position, event in enumerate(self.history.events):
-            spent += event.cost if isinstance(event, Trial) else 0.0
-            if spent > budget + COST_TOLERANCE:
-                self._rebuild(self.history.events[:position])
-                self.ending = Ending("budget", budget)
-                return
+        trials = self.history.trials
+        spent = accumulate(trial.cost for trial in trials.values())
+        kept = {
+            id_
+            for id_, total in zip(trials, spent, strict=True)
+            if total <= budget + COST_TOLERANCE
+        }
+        if len(kept) < len(trials):
+            # With several workers, a trial within the budget may end after one beyond it began.
+            self._rebuild(
+                event
+                for event in self.history.events
+                if (event if isinstance(event, Trial) else event.trial).id in kept
+            )
+            self.ending = None if self.history.pending else Ending("budget", budget)
 
     def catch_up(self, journal: Journal, records: Iterable[Record]) -> None:
         for record in records:
