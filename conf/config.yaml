@@ -14,3 +14,4 @@ history: null  # earlier results: a table, or another bolab folder
 engine: local
 jobs: null  # runs at once; null for the usable cores
 output: null  # null for results/<study>
+imports: []  # further folders that your own _target_ modules are imported from

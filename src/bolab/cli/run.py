@@ -52,7 +52,7 @@ def _dry_run(argv: list[str]) -> int:
     from bolab.study.standing import standing
 
     settings, plan, folder = prepare(argv)
-    print(describe(settings))
+    print(describe(settings, plan.files))
     seeds = Counter((entry.objective, entry.optimizer, entry.budget) for entry in plan.entries)
     for (objective, optimizer, budget), count in seeds.items():
         end = f"budget {budget:g}" if budget else "until max_time"

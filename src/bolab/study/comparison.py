@@ -71,7 +71,7 @@ def execute(settings: Settings, plan: Plan, folder: Path, command: str) -> int:
     manifest = new_manifest("run", command)
     manifest.runs, manifest.skipped = plan.entries, plan.skipped
     manifest.write(folder)
-    save_config(folder, settings)
+    save_config(folder, settings, plan.files)
     standings = {name: standing(folder, job) for name, job in plan.jobs.items()}
     waiting = [job for name, job in plan.jobs.items() if not standings[name].finished]
     if len(waiting) < len(plan.jobs):

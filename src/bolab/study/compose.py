@@ -36,6 +36,8 @@ def _only(variants: Sequence[Any], key: str) -> Any:
 def _resolved(arguments: Arguments, study: bool) -> Settings:
     catalog, given = _catalog(arguments), arguments.overrides
     settings = load_settings(catalog.folders, given, study)
+    for folder in settings.imports:
+        make_importable(Path(folder).resolve())
     shared = [parse_override(text) for text in settings.overrides]
     for override in shared:
         if override.kind not in KINDS or override.key in KINDS:

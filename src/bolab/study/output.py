@@ -12,6 +12,7 @@ from bolab.store.manifest import NAME, Manifest
 from bolab.study.documents import dump_yaml
 from bolab.study.notices import notify
 from bolab.study.settings import Settings
+from bolab.study.sources import anchored, import_roots
 
 _CONFIG = "config.yaml"
 
@@ -63,14 +64,17 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
 
 
-def describe(settings: Settings) -> str:
-    """A study file with every variant resolved, so that it needs no other config."""
+def describe(settings: Settings, files: set[Path]) -> str:
+    """A study file that needs no other config, and runs from any working folder."""
     keys = settings.model_dump(exclude={"study", "engine", "jobs", "output"})
     for kind in ("objective", "optimizer"):
-        keys[kind] = [c.model_dump(exclude_defaults=True) for c in getattr(settings, kind)]
-    return dump_yaml({"study": None} | keys)
+        keys[kind] = [
+            choice.model_dump(exclude_defaults=True) | {"recipe": anchored(choice.resolved, files)}
+            for choice in getattr(settings, kind)
+        ]
+    return dump_yaml({"study": None} | keys | {"imports": list(map(str, import_roots(files)))})
 
 
-def save_config(folder: Path, settings: Settings) -> None:
+def save_config(folder: Path, settings: Settings, files: set[Path]) -> None:
     heading = f"# Run it again with: bolab run study=PATH/TO/{_CONFIG}\n"
-    replace_file(folder / _CONFIG, (heading + describe(settings)).encode())
+    replace_file(folder / _CONFIG, (heading + describe(settings, files)).encode())

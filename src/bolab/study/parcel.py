@@ -13,12 +13,12 @@ from typing import Any
 
 from bolab.core.recipe import Recipe
 from bolab.study.sources import (
-    FOLDER_KEYS,
+    anchored,
     code_files,
-    import_root,
+    folder_keys,
+    import_roots,
     is_installed,
     map_names,
-    map_paths,
 )
 
 
@@ -30,7 +30,7 @@ class Parcel:
     #: The folders that the user's modules are imported from.
     roots: list[Path]
     #: Each recipe with its paths made absolute, by how it reads on the client.
-    recipes: dict[str, Recipe]
+    recipes: dict[str, dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -48,21 +48,15 @@ def pack(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Parcel:
     unique = {repr(recipe): recipe for recipe in recipes}
     code = [file for recipe in unique.values() for file in code_files(recipe)]
     paths = {file for file in map(Path.resolve, [*sources, *code]) if not is_installed(file)}
-    roots = list(dict.fromkeys(import_root(file) for file in sorted(paths) if file.suffix == ".py"))
+    roots = import_roots(paths)
 
     def as_named(path: Path) -> str:
         paths.add(path)  # which may be a link to the source
         return str(path)
 
-    for key, recipe in unique.items():
-        folders = {k: str(Path(recipe[k]).expanduser().resolve()) for k in _folder_keys(recipe)}
-        unique[key] = map_paths(recipe, paths, as_named) | folders
+    absolute = {key: anchored(recipe, paths, as_named) for key, recipe in unique.items()}
     files = {path: (path.read_bytes(), path.stat().st_mode) for path in paths}
-    return Parcel(uuid.uuid4().hex, files, roots, unique)
-
-
-def _folder_keys(recipe: Recipe) -> list[str]:
-    return [key for key in FOLDER_KEYS if recipe.get(key)]
+    return Parcel(uuid.uuid4().hex, files, roots, absolute)
 
 
 def _below(mirror: Path | None, path: Path) -> Path:
@@ -114,7 +108,7 @@ def unpack(ticket: str | None, recipe: Recipe) -> dict[str, Any]:
     if not opened.mirror:
         return dict(absolute)
     moves = {str(path): str(_below(opened.mirror, path)) for path in opened.parcel.files}
-    for key in _folder_keys(absolute):
+    for key in folder_keys(absolute):
         (copy := _below(opened.mirror, Path(absolute[key]))).mkdir(parents=True, exist_ok=True)
         moves[absolute[key]] = str(copy)
     return dict(map_names(absolute, lambda name: moves.get(name, name)))

@@ -67,6 +67,7 @@ class Settings(BaseModel):
     jobs: Annotated[Count, Field(le=WORKERS)] | None
     history: Annotated[list[str | None], Axis, Field(min_length=1)]
     output: str | None = Field(min_length=1)
+    imports: Annotated[list[str], Axis]
 
     @field_validator("objective", "optimizer", "engine", mode="before")
     @classmethod
@@ -142,8 +143,8 @@ def _study(folders: Sequence[Path], name: str, output: str | None) -> dict[str, 
 
     if "objective" in keys:
         keys["objective"] = [beside(item) for item in _as_list(keys["objective"])]
-    if "history" in keys:
-        keys["history"] = [p and str(file.parent / str(p)) for p in _as_list(keys["history"])]
+    for key in keys.keys() & {"history", "imports"}:
+        keys[key] = [path and str(file.parent / str(path)) for path in _as_list(keys[key])]
     saved = file.name == "config.yaml" and (file.parent / NAME).exists()
     default = file.parent if saved else output or Path("results", file.stem)
     return {"output": str(default)} | keys

@@ -54,7 +54,7 @@ def import_root(file: Path) -> Path:
 
 
 def map_names(value: Any, change: Callable[[str], str]) -> Any:
-    """Apply ``change`` to each text that may name a file; of ``train.py:objective``, to its file."""
+    """Apply ``change`` to each text that may name a file, as ``train.py:objective`` does."""
     if isinstance(value, Mapping):  # a space's choices are text, whatever they look like
         return {k: item if k == "space" else map_names(item, change) for k, item in value.items()}
     if isinstance(value, list):
@@ -74,3 +74,19 @@ def map_paths(recipe: Recipe, files: Collection[Path], change: Callable[[Path], 
         return change(path) if Path(os.path.realpath(path)) in files else name
 
     return map_names(recipe, named)
+
+
+def folder_keys(recipe: Recipe) -> list[str]:
+    return [key for key in FOLDER_KEYS if recipe.get(key)]
+
+
+def anchored(
+    recipe: Recipe, files: Collection[Path], change: Callable[[Path], str] = str
+) -> dict[str, Any]:
+    """A recipe that means the same from any working folder."""
+    folders = {key: str(Path(recipe[key]).expanduser().resolve()) for key in folder_keys(recipe)}
+    return dict(map_paths(recipe, files, change)) | folders
+
+
+def import_roots(files: Collection[Path]) -> list[Path]:
+    return sorted({import_root(file) for file in files if file.suffix == ".py"})
