@@ -72,7 +72,7 @@ def break_even(row: Any) -> str:
     low, high = row.low_seconds, row.high_seconds
     if pd.isna(low) or (low == 0 and math.isinf(high)):
         seeds = counted(row.seeds, "seed")
-        return f"Cannot tell when {ahead}: on {seeds} it was {found}, which could be chance{end}"
+        return f"Cannot tell when {ahead}: “{found}” could be chance on {seeds}{end}"
     if low == high and row.outcome != "above":
         return f"{ahead} {found}{end}"
     limits = f"{duration(low)} to {duration(high)}" if low else f"at most {duration(high)}"

@@ -26,14 +26,22 @@ def shorten(text: str, most: int = 44) -> str:
     return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
 
 
+def _legend_columns(labels: list[str], width: float) -> int:
+    """As many as fit."""
+    lengths = 0.45 + _LETTER * np.array([len(label) for label in labels])
+    for columns in range(len(labels), 1, -1):
+        if sum(column.max() for column in np.array_split(lengths, columns)) <= width:
+            return columns
+    return 1
+
+
 def panels(
     count: int, key: Mapping[str, Any], size: tuple[float, float] = (4.8, 3.2), across: int = 1
 ) -> tuple[Figure, list[Axes]]:
     """``count`` panels of ``size``, above a legend of ``key``: a look or a handle by name."""
     rows, (width, height) = math.ceil(count / across), size
     labels = [shorten(name, 60) for name in key]
-    entry = 0.6 + _LETTER * max(map(len, labels), default=0)
-    columns = max(int((across * width + 0.4) / entry), 1)
+    columns = _legend_columns(labels, across * width)
     foot = _LEGEND_ROW * math.ceil(len(labels) / columns) + 0.1 if labels else 0.0
     whole = np.array([across * width, rows * height + foot])
     figure, axes = new_figure(*whole), []

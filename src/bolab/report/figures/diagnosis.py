@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bolab.analysis.verdict import WinnerMap
-from bolab.report.figures.canvas import log_axis, panels, scale, shorten
+from bolab.report.figures.canvas import log_axis, panels, scale, shorten, spans_decades
 from bolab.report.style import Look
 from bolab.report.wording import duration
 
@@ -44,17 +44,18 @@ def calibration(objective: str, made: pd.DataFrame, looks: Mapping[str, Look]) -
     groups = {str(name): rows for name, rows in made.groupby("optimizer", sort=False)}
     key = {f"{n}: {rows['inside'].mean():.0%} in band": looks[n] for n, rows in groups.items()}
     figure, (panel,) = panels(1, key)
+    ends = np.array([made["value"].min(), made["value"].max()])
+    # On a log axis, a prediction far below every result is drawn at the edge.
+    edge = ends[0] / 2 if spans_decades(ends) else None
     for name, rows in groups.items():
         few = rows.iloc[:: math.ceil(len(rows) / 600)]
         for inside, marker in ((True, "."), (False, "x")):
             dots = few[few["inside"] == inside]
             style = {"color": looks[name].color, "alpha": 0.6, "markersize": 4}
-            panel.plot(dots["predicted"], dots["value"], marker, **style)
-    values = made[["value", "predicted"]].to_numpy()
-    ends = [made["value"].min(), made["value"].max()]
+            panel.plot(dots["predicted"].clip(lower=edge), dots["value"], marker, **style)
     panel.plot(ends, ends, color="#666666", linewidth=0.8)
     panel.set(title=f"Predictions on {shorten(objective, 22)}", ylabel="observed")
     panel.set(xlabel="predicted; a cross fell outside its 95% band")
-    scale(panel, "x", values)
-    scale(panel, "y", values)
+    scale(panel, "x", ends)
+    scale(panel, "y", ends)
     return figure

@@ -47,7 +47,8 @@ def _draw(
         x, (middle, low, high), look = line[:, 0], np.maximum(line[:, 1:], floor).T, looks[name]
         panel.fill_between(x, low, high, step="post", color=look.color, alpha=0.14, linewidth=0)
         panel.plot(x, middle, drawstyle="steps-post", **vars(look))
-        panel.plot(ends[name][0], max(ends[name][1], floor), "o", color=look.color, markersize=4.5)
+        last = [x[-1], ends[name][0]], [middle[-1], max(ends[name][1], floor)]
+        panel.plot(*last, "o:", markevery=[1], color=look.color, markersize=4.5, linewidth=0.8)
     scale(panel, "y", np.maximum(ys, floor))
     if floor > ys.min():
         panel.axhline(floor, color="#666666", linewidth=0.6, linestyle="dotted")

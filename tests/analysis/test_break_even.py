@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from bolab.analysis.results import load
+from bolab.analysis.verdict import winner_map
+from bolab.core.records import Outcome, Result, Trial
+from tests.analysis.scripted import Script, race, write_study
+
+TRUTH = 3 / 31
+
+
+def measured(folder, scripts):
+    return load(write_study(folder, scripts)).break_even.iloc[0]
+
+
+def test_the_break_even_is_the_closed_form(tmp_path):
+    row = measured(tmp_path, race(60))
+    assert row[["optimizer", "baseline", "outcome"]].tolist() == ["model", "random", "above"]
+    assert TRUTH <= row["break_even_seconds"] <= 1.06 * TRUTH
+    assert row["low_seconds"] == row["break_even_seconds"] == row["high_seconds"]
+
+
+def test_a_short_baseline_gives_a_bound_that_the_named_budget_closes(tmp_path):
+    row = measured(tmp_path / "short", race(10, seeds=2, overhead=0.01))
+    # The baseline's eleventh result could have come once 11 T + 0.1 s <= 10 T + 3 s.
+    assert row["outcome"] == "bound" and np.isnan(row["break_even_seconds"])
+    assert row["at_most_seconds"] == pytest.approx(2.9, rel=0.06)
+    assert row["setting"] == f"budgets.random={row['needed_budget']:.0f}"
+    closed = measured(tmp_path / "long", race(int(row["needed_budget"]), seeds=2, overhead=0.01))
+    assert closed["break_even_seconds"] == pytest.approx((3 - 0.41) / 31, rel=0.06)
+
+
+def test_always_and_never(tmp_path):
+    assert measured(tmp_path / "a", race(10, reason="exhausted"))["outcome"] == "always"
+    scripts = [Script("model", [2, 1], origin="model", overhead=1), Script("random", [2, 1])]
+    assert measured(tmp_path / "b", scripts)["outcome"] == "never"
+
+
+def test_the_interval_widens_with_the_spread_of_seeds(tmp_path):
+    scripts = race(100)
+    for script in scripts[::2]:
+        script.values = [1.0] * 9 + [1 / (20.5 + 6 * script.seed)]
+    row = measured(tmp_path, scripts)
+    assert 3 / 53 < row["low_seconds"] < row["break_even_seconds"] < row["high_seconds"] < 3 / 11
+
+
+@pytest.mark.parametrize(("factor", "leader"), [(1 / 3, "random"), (3, "model")])
+def test_the_leader_flips_about_the_break_even(tmp_path, factor, leader):
+    price = factor * TRUTH
+    results = load(write_study(tmp_path, race(200)), eval_time=price)
+    (verdict,) = results.verdicts(deadline=3.001 + 10 * price)
+    assert (verdict.leader, verdict.significant) == (leader, True)
+
+
+def test_a_deadline_past_a_rivals_budget_is_not_significant(tmp_path):
+    (verdict,) = load(write_study(tmp_path, race(10)), eval_time=1).verdicts(deadline=1000)
+    assert (verdict.leader, verdict.significant, verdict.unobserved) == (
+        "model",
+        False,
+        ("random",),
+    )
+
+
+def test_the_map_agrees_with_single_verdicts(tmp_path):
+    found = winner_map(load(write_study(tmp_path, race(60, seeds=1))).contests[0])
+    seen = set()
+    for i in range(1, len(found.eval_times), 11):
+        results = load(tmp_path, eval_time=found.eval_times[i])
+        for j, deadline in enumerate(found.deadlines * (1 + 1e-9)):
+            (verdict,), winner = results.verdicts(deadline), found.winners[i, j]
+            assert verdict.leader == (found.optimizers[winner] if winner >= 0 else None)
+            seen.add(verdict.leader)
+    assert seen == {"model", "random", None}
+
+
+def test_overhead_hides_behind_other_workers(tmp_path):
+    a, b = (Trial(n, {"x": n}, None, (), "model", overhead=1) for n in range(2))
+    events = [a, b, Result(a, Outcome(2.0)), Result(b, Outcome(1.0))]
+    write_study(tmp_path, [Script("a", [], events=events, budget=2, workers=2)])
+    prices = np.array([0.003, 0.7, 5000])
+    assert load(tmp_path).contests[0].traces[0].priced(prices).end == pytest.approx(2 + prices)

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from bolab.analysis import statistics
+from bolab.analysis.comparisons import standing
+from bolab.analysis.results import load
+from bolab.core.problem import Problem
+from bolab.core.records import Prediction
+from bolab.core.space import Space
+from tests.analysis.scripted import LINE, Script, write_study
+
+
+def samples(losses):
+    return {f"o{i}": dict(enumerate(row)) for i, row in enumerate(losses)}
+
+
+@pytest.mark.parametrize("gains", [[1, 2, -3, 4, 5, 6.5], [1, 1, -1, 2, 0, 3, 3], range(-5, 30)])
+def test_p_is_scipys(gains):
+    gains = np.array(gains, dtype=float)
+    assert statistics.signed_rank_test(gains)[0] == pytest.approx(stats.wilcoxon(gains).pvalue)
+
+
+def test_the_interval_is_scipys():
+    values = np.random.default_rng(1).normal(size=200)
+    expected = stats.bootstrap((values,), np.median, method="percentile", rng=1)
+    assert statistics.interval(values) == pytest.approx(expected.confidence_interval, abs=0.03)
+
+
+def test_holm():
+    assert statistics.holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+
+
+@pytest.mark.parametrize(("optimizers", "seed_effect"), [(2, 0), (2, 100), (3, 0)])
+def test_equal_searches_seldom_yield_a_winner(optimizers, seed_effect):
+    rng = np.random.default_rng(0)
+    best = (rng.random((1000, optimizers, 8, 30)) ** 2).min(axis=-1)
+    studies = best + seed_effect * rng.random((1000, 1, 8))
+    winners = [any(duel.winner for duel in standing(samples(s)).duels) for s in studies]
+    assert 0.01 < np.mean(winners) < 0.055
+
+
+def test_a_large_difference_is_found_with_eight_seeds():
+    rng = np.random.default_rng(0)
+    studies = rng.lognormal(size=(200, 3, 8)) * np.array([0.01, 1, 1])[:, None]
+    found = [standing(samples(study)) for study in studies]
+    assert np.mean([s.significant and s.leader == "o0" for s in found]) > 0.95
+
+
+@pytest.mark.parametrize("optimizers", [2, 3, 5, 7])
+def test_the_seeds_needed_are_just_enough(optimizers):
+    needed = statistics.seeds_needed(optimizers)
+    losses = np.arange(optimizers)[:, None] * np.arange(1.0, needed + 1)
+    assert standing(samples(losses)).significant
+    assert not standing(samples(losses[:, 1:])).significant
+
+
+@pytest.mark.parametrize("loss", [1.0, np.inf])
+def test_a_tie_has_no_leader(loss):
+    found = standing(samples(np.full((2, 8), loss)))
+    assert (found.leader, found.significant, found.duels[0].p) == (None, False, 1)
+
+
+def test_ranks_use_the_common_budget_and_shared_seeds(tmp_path):
+    # "long" ends better, and has easy seeds of its own; neither may count.
+    scripts = [Script("short", [9, 2], seed) for seed in range(2)]
+    scripts += [Script("long", [9, 3 if seed < 2 else 1, 0], seed) for seed in range(5)]
+    results = load(write_study(tmp_path, scripts))
+    assert results.summary["optimizer"].tolist() == ["short", "long"]
+    pair = results.comparisons.iloc[0]
+    assert pair[["budget", "seeds", "effect", "probability_of_improvement"]].tolist() == [
+        2,
+        2,
+        1,
+        1,
+    ]
+    assert pair["verdict"] == "cannot tell"
+
+
+def test_failed_runs_count_as_the_worst(tmp_path):
+    up = Problem(LINE.space, "maximize")
+    scripts = [Script("steady", [5 + seed], seed, problem=up) for seed in range(3)]
+    scripts += [Script("brittle", [v], s, problem=up) for s, v in enumerate([99, None, None])]
+    summary = load(write_study(tmp_path, scripts)).summary
+    assert summary["optimizer"].tolist() == ["steady", "brittle"]
+    assert summary["failed_runs"].tolist() == [0, 2]
+    assert summary[["quality_low", "quality", "quality_high"]].iloc[0].tolist() == [5, 6, 7]
+
+
+def test_runs_that_miss_the_target_are_censored(tmp_path):
+    values = {"a": [[1, 1, 1], [9, 9, 1], [9, 9, 9]], "b": [[1, 1, 1], [9, 9, 9], [9, 9, 9]]}
+    scripts = [Script(n, v, s, seconds=2) for n in values for s, v in enumerate(values[n])]
+    summary = load(write_study(tmp_path, scripts)).summary
+    assert summary["reached"].tolist() == [2, 1]
+    np.testing.assert_equal(summary["time_to_target_seconds"].to_numpy(), [6, np.nan])
+
+
+def test_curves_align_seeds_and_stop_with_the_first(tmp_path):
+    scripts = [Script("a", [8, 4, 2, 1], s, seconds=t) for s, t in enumerate([1, 2, 2])]
+    curves = load(write_study(tmp_path, scripts)).curves
+    wall = curves[curves["axis"] == "wall_seconds"].set_index("x")
+    assert (wall.index.min(), wall.index.max()) == (2, 4)
+    assert wall["median"][[2.0, 4.0]].tolist() == [8, 4]
+    cost = curves[curves["axis"] == "cost"].set_index("x")
+    assert cost["median"][[1.0, 2.0, 3.0, 4.0]].tolist() == [8, 4, 2, 1]
+
+
+def test_overall_ranks_leave_out_what_not_all_ran(tmp_path):
+    scripts = [Script(n, [v], objective=o) for o in "fghi" for v, n in enumerate("abc")]
+    scripts += [Script("c", [0], objective="j"), Script("a", [1], objective="j")]
+    results = load(write_study(tmp_path, scripts))
+    assert results.overall["mean_rank"].tolist() == [1, 2, 3]
+    assert results.overall["normalised_regret"].tolist() == [0, 0.5, 1]
+    # Demšar (2006), table 5: q is 2.343 for three methods.
+    assert results.overall["critical_difference"][0] == pytest.approx(2.343 * 0.5**0.5, abs=1e-3)
+    assert results.ranks.query("share == 1")["mean_rank"].tolist() == [1, 2, 3] * 2
+
+
+def test_a_narrow_band_is_called_overconfident(tmp_path):
+    values = stats.norm.ppf(np.linspace(0.005, 0.995, 100)).tolist()
+    scripts = [
+        Script(name, values, predictions=[Prediction(0, -width, width)] * 100)
+        for name, width in (("honest", 1.97), ("bold", 0.675))
+    ]
+    found = load(write_study(tmp_path, scripts)).calibration
+    assert found["coverage"].tolist() == pytest.approx([0.95, 0.5], abs=0.011)
+    assert found["overconfident"].tolist() == [False, True]
+
+
+def test_the_parameter_that_sets_the_value_matters_most(tmp_path):
+    problem = Problem(Space({name: {"type": "float", "low": 0, "high": 1} for name in "abc"}))
+    points = np.random.default_rng(0).random((80, 3))
+    params = [dict(zip("abc", point.tolist(), strict=True)) for point in points]
+    script = Script("a", list((points[:, 1] - 0.5) ** 2), problem=problem, params=params)
+    top = load(write_study(tmp_path, [script])).importance.iloc[0]
+    assert top["parameter"] == "b" and top["importance"] > 0.8

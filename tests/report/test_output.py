@@ -1,0 +1,129 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+from bolab.analysis.results import TABLES, load
+from bolab.core.problem import Problem
+from bolab.core.space import Space
+from bolab.report import ranking
+from bolab.report.output import write
+from bolab.report.page import report_page
+from bolab.report.style import PALETTE, looks
+from bolab.report.terminal import print_ranking
+from tests.analysis.scripted import Script, race, write_study
+
+HOSTILE = r"<script>alert(1)</script> $\x$ [/b] 50%_|"
+FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
+FLAGS += " --disable-component-update --disable-sync"
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    scripts = race(60)
+    scripts += [
+        Script(name, [1, 1], objective=HOSTILE, machine="two") for name in ("model", HOSTILE)
+    ]
+    scripts += [Script("random", [None], objective="../broken", entry={"error": HOSTILE})]
+    folder = write_study(tmp_path_factory.mktemp("study"), scripts, command=f"bolab run {HOSTILE}")
+    write(folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS.split())
+
+
+def visit(browser, path, width):
+    page, trouble = browser.new_page(viewport={"width": width, "height": 800}), []
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda found: trouble.append(found))
+    page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or trouble.append(r))
+    page.goto(path.as_uri())
+    return page, trouble
+
+
+def test_every_table_and_figure_is_written(study):
+    assert all((study / f"{t}.{kind}").exists() for t in TABLES for kind in ("csv", "parquet"))
+    pictures = {path.stem for path in (study / "plots").glob("*.png")}
+    assert pictures == {path.stem for path in (study / "plots").glob("*.pdf")}
+    assert {"f.wall_clock", "f.cost", "f.map", "broken.cost", "overhead", "overview"} <= pictures
+    pixels = Image.open(study / "plots" / "f.cost.png").convert("RGB").getcolors(10**6)
+    drawn = {"#{:02X}{:02X}{:02X}".format(*color) for count, color in pixels if count > 300}
+    assert {look.color for look in looks(["model", "random"]).values()} <= drawn
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_page_is_offline_inert_and_fits(study, browser, width):
+    page, trouble = visit(browser, study / "report.html", width)
+    assert page.locator("h2").first.inner_text() == "Verdict"
+    assert page.locator(".verdict a").nth(1).inner_text() == HOSTILE
+    assert page.locator("pre").inner_text() == f"bolab run {HOSTILE}"
+    assert "different machines (one; two)" in page.inner_text("main")
+    assert "model is ahead of random above 100 ms" in page.inner_text("main")
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert page.locator("img").first.evaluate("i => (i.loading = 'eager', i.decode())") is None
+    assert not trouble
+
+
+def test_a_hundred_objectives_can_be_filtered(tmp_path, browser):
+    scripts = [Script("a", [1], objective=f"task {n}") for n in range(100)]
+    path = tmp_path / "report.html"
+    path.write_text(report_page(load(write_study(tmp_path, scripts)), [], None, 0), "utf-8")
+    page, trouble = visit(browser, path, 1280)
+    page.fill("#filter", "task 42")
+    page.click(".verdict:visible a")
+    assert page.locator("details[open] summary").all_inner_texts() == ["task 42"]
+    assert page.locator("details:visible").count() == 1
+    assert not trouble
+
+
+def test_a_single_search_shows_its_best_and_stale_figures_go(tmp_path):
+    write(write_study(tmp_path, [Script("a", [None], objective="old")]))
+    (tmp_path / "plots" / "mine.png").write_bytes(b"")
+    problem = Problem(Space({"depth": {"type": "categorical", "choices": [3, None]}}))
+    params = [{"depth": 3}, {"depth": None}]
+    write(write_study(tmp_path, [Script("a", [2, 0.125], problem=problem, params=params)]))
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<strong>0.125</strong>" in page and "<td>depth</td><td>null</td>" in page
+    left = {path.name.partition(".")[0] for path in (tmp_path / "plots").glob("*.png")}
+    assert left == {"f", "overhead", "mine"}
+
+
+def test_users_text_stays_text_in_the_terminal_and_in_tables(study, capsys):
+    results = load(study)
+    print_ranking(results)
+    assert HOSTILE in capsys.readouterr().out
+    assert r"\$\textbackslash{}x\$ {[}/b] 50\%\_\textbar{}" in ranking.latex(results.summary)
+    assert r"\<script\>alert(1)\</script\> \$\\x\$ [/b] 50%\_\|" in ranking.markdown(
+        results.summary
+    )
+
+
+def test_large_values_that_differ_are_shown_to_differ(tmp_path):
+    results = load(write_study(tmp_path, [Script("a", [1e9 + 0.4]), Script("b", [1e9 + 2.5])]))
+    assert [row["quality"] for row in ranking.cells(results.summary)] == [
+        "1000000000.4",
+        "1000000002.5",
+    ]
+
+
+def test_each_optimiser_has_its_own_stable_look():
+    names = [f"gp_ei[kernel={n}]" for n in range(30)] + ["random", "gp_ei"]
+    found = looks(names)
+    assert len(set(found.values())) == len(names)
+    assert found["random"] == looks(["random"])["random"]
+    assert found["gp_ei"].color == PALETTE[0]
+
+
+def test_reports_import_no_torch():
+    code = (
+        "import sys, bolab.report.output, bolab.report.terminal; sys.exit('torch' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
