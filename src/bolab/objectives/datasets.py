@@ -85,14 +85,15 @@ def _typed(sheet: Sheet, column: str) -> "pd.Series[Any]":
 
 def split_rows(dataset: Dataset, classes: bool, seed: int) -> list[Any]:
     """Training, validation and test rows; classes are in proportion in any first share of each."""
+    if classes and len(np.unique(dataset.target)) > len(dataset.target) / 3:
+        raise InputError("data: the classes have under three rows each; numbers need a regressor")
     order = np.random.default_rng(seed).permutation(len(dataset.target))
     groups = pd.Series(order).groupby(dataset.target[order] if classes else np.zeros(len(order)))
     place = (groups.cumcount() / groups.transform("size")).to_numpy()
     ranked = np.argsort(place, kind="stable")
     rows = np.split(order[ranked], np.searchsorted(place[ranked], _CUTS))
     if min(map(len, rows)) < 2:
-        what = "rows of each class; a numeric target needs a regressor" if classes else "rows"
-        raise InputError(f"data: too few for training, validation and test; it takes ten {what}")
+        raise InputError("data: too few rows to split; it takes ten, or five of each class")
     return rows
 
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, validated
-from bolab.core.problem import parse_fidelity
+from bolab.core.problem import Problem, parse_fidelity
 from bolab.core.recipe import build, locate
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params
@@ -50,7 +50,7 @@ class Distorted:
         )
         self._inner = build({"_target_": benchmark, **settings}, seed=seed)
         self.notes: list[str] = getattr(self._inner, "notes", [])
-        problem = self._inner.problem
+        problem: Problem = self._inner.problem
         if fidelity and problem.fidelity:
             raise InputError(f"objective.fidelity: it has {problem.fidelity.name}; leave this out")
         self.problem = replace(

@@ -21,7 +21,7 @@ _PARAMETERS = ("params_", "param_", "config/", "params.", "config.")
 _METRICS = ("metrics.", "summary.", "values_")
 _VALUES = ("value", "mean_test_score")
 _STATES = ("state", "trial_status", "status")
-_LEVELS = ("fidelity", "n_resources", "training_iteration")
+_LEVELS = ("n_resources", "training_iteration")
 _UNFINISHED = (
     r"(?i)(fail|error|crash|kill|time.?out|timed.out|prun|early.?stop|stop|abandon|abort|cancel"
     r"|preempt|running|waiting|pending|paused|queued|scheduled|staged|candidate|stale).*"
@@ -51,7 +51,7 @@ def read_earlier(path: Path, problem: Problem, target: str | None = None) -> Ear
     # 93% could be 93 or 0.93 in the objective's own units.
     values = sheet.numbers(result, units=False)
     complaints.add_non_numbers(sheet, result, values)
-    levels = _levels(sheet, problem, list(columns.values()), complaints)
+    levels = _levels(sheet, problem, [*columns.values(), result], complaints)
     settings = read_settings(sheet, problem.space, columns, complaints)
     _check_listed(settings, problem, columns, complaints)
     found = values.to_dict()
@@ -107,6 +107,8 @@ def _levels(
     """Each row's fidelity, where the problem has one and the file tells it."""
     fidelity = problem.fidelity
     own = [prefix + fidelity.name for prefix in ("", *_PARAMETERS, *_METRICS)] if fidelity else []
+    if fidelity or sheet.find("origin"):  # elsewhere than in our own tables it may be a result
+        own.append("fidelity")
     names = [column for name in (*own, *_LEVELS) if (column := sheet.find(name))]
     found = {column: sheet.numbers(column) for column in names if column not in taken}
     found = {
@@ -122,7 +124,7 @@ def _levels(
     levels: pd.Series[float] = found[column]
     complaints.add_non_numbers(sheet, column, levels)
     in_our_units = fidelity and (
-        column not in _LEVELS[1:] or levels.between(fidelity.low, fidelity.high).any()
+        column not in _LEVELS or levels.between(fidelity.low, fidelity.high).any()
     )
     if not in_our_units:
         reason = f"it stopped short of {levels.max():g}, so is no full result"

@@ -63,6 +63,9 @@ class EstimatorObjective:
             self._dataset = datasets.bundled(data)
         else:
             sources.append(Path(base, Path(str(data)).expanduser()).absolute())
+            if not (sources[-1].suffix or sources[-1].exists()):
+                hint = nearest(str(data), datasets.BUNDLED)
+                raise InputError(f"data: {data!r} is neither a file nor bundled; {hint}")
             unused = [ignore] if isinstance(ignore, str) else ignore
             self._dataset = datasets.from_file(sources[-1], target, classes, unused)
         self.notes = list(self._dataset.notes)

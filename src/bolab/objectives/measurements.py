@@ -48,7 +48,7 @@ def measure(
     _require_rows(sheet, len(sheet.cells) - len(complaints.rows), complaints)
 
     sheet = replace(sheet, cells=sheet.cells.drop(list(complaints.rows)))
-    spec, names = _infer_space(sheet, space, list(columns.values()))
+    spec, names = _infer_space(sheet, space, columns)
     declared = Space(spec)
     settings = read_settings(sheet, declared, names, complaints)
     _require_rows(sheet, len(settings), complaints)
@@ -87,13 +87,14 @@ def _require_rows(sheet: Sheet, count: int, complaints: Complaints) -> None:
 
 
 def _infer_space(
-    sheet: Sheet, space: Any, taken: list[str]
+    sheet: Sheet, space: Any, roles: Mapping[str, str]
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The space's mapping, and each parameter's column."""
     check_limit(len(space or sheet.cells.columns), PARAMETERS, "parameters", "name fewer in space")
     named = space is not None
     if not named:
-        space = parameter_columns(sheet, [c for c in sheet.cells.columns if c not in taken])
+        results = [column for role, column in roles.items() if role != "fidelity"]
+        space = parameter_columns(sheet, results, roles.get("fidelity"))
     if isinstance(space, list):
         space = dict.fromkeys(map(str, space))
     if not isinstance(space, Mapping) or not space:
@@ -102,7 +103,7 @@ def _infer_space(
     spec = {}
     for name, column in columns.items():
         given = space[name] or {}
-        if column in taken:
+        if column in roles.values():
             raise InputError(f"space.{name}: {column} is the target, the fidelity or the cost")
         if not isinstance(given, Mapping):
             raise InputError(f"space.{name}: expected keys such as type, or none; got {given!r}")

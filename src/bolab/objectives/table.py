@@ -28,17 +28,18 @@ def _quality(found: Measurements, params: Params) -> float:
 
 
 def describe(space: Space) -> list[str]:
-    """A line a parameter, to paste under ``space`` in a problem file."""
+    """A line a parameter, spelt as under ``space`` in a problem file."""
 
     def spell(value: Any) -> str:
         if isinstance(value, list) and len(value) > 12:
             return f"[{', '.join(map(spell, value[:12]))}, ... {len(value):,} in all]"
-        return json.dumps(value, ensure_ascii=False)
+        return json.dumps(value, ensure_ascii=False).removesuffix(".0")
 
-    return [
-        f"  {name}: {{{', '.join(f'{key}: {spell(value)}' for key, value in entry.items())}}}"
-        for name, entry in space.to_dict().items()
-    ]
+    lines = []
+    for name, entry in space.to_dict().items():
+        keys = [f"type: {entry.pop('type')}", *(f"{k}: {spell(v)}" for k, v in entry.items())]
+        lines.append(f"  {name}: {{{', '.join(keys)}}}")
+    return lines
 
 
 class TableObjective:

@@ -1,5 +1,6 @@
 """What a table's columns are, where nobody says: labels of rows, or parameters of which kind."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -33,14 +34,33 @@ def is_label(sheet: Sheet, column: str) -> bool:
     return len(numbers) > _LEVELS and bool(counts or numbers.isna().all())
 
 
-def parameter_columns(sheet: Sheet, candidates: list[str]) -> list[str]:
+def parameter_columns(sheet: Sheet, results: list[str], fidelity: str | None) -> list[str]:
+    """Every column but the results, the fidelity, labels, remarks and other measurements."""
+    cells = sheet.cells.drop(columns=results)
+    levels = cells.nunique().to_dict()
     kept = [
         column
-        for column in candidates
-        if not _REMARK.fullmatch(fold(column)) and (sheet.cells[column] != "").any()
+        for column in cells.columns
+        if column != fidelity
+        and not _REMARK.fullmatch(fold(column))
+        and (cells[column] != "").any()
     ]
     # A list of candidates may have nothing but their names.
-    return [column for column in kept if not is_label(sheet, column)] or kept[-1:]
+    kept = [column for column in kept if not is_label(sheet, column)] or kept[-1:]
+    for serial in filter(_SERIAL.fullmatch, list(kept)):  # a setting's id, repeated at each epoch
+        rest = [column for column in kept if column != serial]
+        if rest and levels[serial] == _distinct(cells[rest]) == _distinct(cells[kept]):
+            kept = rest
+    # Where a few factors span the rows as a grid, any other column was measured, not set.
+    factors = [c for c in cells.columns if levels[c] <= _LEVELS or c == fidelity]
+    grid = math.prod(levels[column] for column in factors)
+    if grid <= 1.5 * len(cells) and factors and _distinct(cells[factors]) == len(cells):
+        return [column for column in kept if column in factors] or kept
+    return kept
+
+
+def _distinct(cells: pd.DataFrame) -> int:
+    return len(cells.drop_duplicates())
 
 
 def infer_condition(sheet: Sheet, column: str, parents: Mapping[str, str]) -> dict[str, Any]:
@@ -79,6 +99,8 @@ def infer_parameter(sheet: Sheet, column: str, given: Mapping[str, Any]) -> dict
             common &= counts[text] > 1
         elif not mostly_numbers:
             return True
+        elif not text.isalpha():
+            common &= counts[text] > 1
         return bool(common) and len(numbers) <= _LEVELS
 
     words = [v for text, v in values.items() if type(v) not in (int, float) and is_choice(text)]

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from itertools import islice
 from pathlib import Path
@@ -15,13 +16,13 @@ from charset_normalizer import from_bytes
 
 from bolab.core.errors import InputError
 from bolab.core.limits import TABLE_BYTES, TABLE_ROWS, check_limit
+from bolab.objectives.sheets.layout import find_body
 from bolab.objectives.sheets.sheet import Sheet
 
 #: The rows from which the delimiter and the header are found.
 _HEAD = 60
 #: Rarest first: where two fit equally well, the commas are decimal commas.
 _DELIMITERS = "\t;|,"
-_SUMMARY = r"(?i)(grand |sub)?(totals?|sum|average|mean|median|summe|gesamt):?"
 _SMALLER = "split the table, or keep only the rows and columns that are needed"
 
 
@@ -70,7 +71,7 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 def _delimited(path: Path, data: bytes) -> Sheet:
     encodings = ["utf_8", "utf_16", "cp1252"]
     decoded = from_bytes(data, threshold=99, cp_isolation=encodings).best()
-    text = str(decoded or "").lstrip("\ufeff").rstrip("\x1a\0")
+    text = unicodedata.normalize("NFC", str(decoded or "")).lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text or not text.strip():
         raise InputError(f"{path} is empty or is not text; save it as CSV in UTF-8")
     try:
@@ -91,7 +92,7 @@ def _delimited(path: Path, data: bytes) -> Sheet:
         cause = str(error).strip().rpartition("error: ")[2]
         raise InputError(f"{path}: {cause}; check the quotes and delimiters there") from None
     grid = grid.apply(lambda column: column.str.strip()).set_axis(range(1, len(grid) + 1))
-    return Sheet(path, _body(path, grid), delimiter)
+    return Sheet(path, find_body(path, grid, [len(row) for row in head]), delimiter)
 
 
 def _head(text: str, delimiter: str) -> list[list[str]]:
@@ -100,43 +101,6 @@ def _head(text: str, delimiter: str) -> list[list[str]]:
 
 
 def _regularity(rows: list[list[str]]) -> int:
-    """How many rows have the usual number of cells; a header that is not split counts against."""
+    """How many rows a delimiter splits; those of the usual width count twice."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
     return sum(widths.values()) + max(widths.values(), default=0)
-
-
-def _body(path: Path, grid: pd.DataFrame) -> pd.DataFrame:
-    """The rows under the header, by name, without titles, comments, blank rows and totals."""
-    filled = grid != ""
-    comment = grid[0].str.match(r"#.") & ~filled.iloc[:, 1:].any(axis=1)
-    grid = grid[filled.any(axis=1) & ~comment]
-    if grid.empty:
-        raise InputError(f"{path} has no rows")
-    top = filled.loc[grid.index[:_HEAD]]
-    # The header names every column that is commonly used, except perhaps a leading index.
-    used = top.loc[:, top.mean() > 0.5].iloc[:, 1:]
-    named = used.sum(axis=1)
-    start = named.index[named >= named.max() - (len(used.columns) > 4)][0]
-    header, body = grid.loc[start], grid[grid.index > start]
-    body = body[~(body == header).all(axis=1)]
-    last = body.tail(3)
-    for column in body.columns[:2]:
-        summaries = last[column].str.fullmatch(_SUMMARY)
-        # A word such as "mean" that also occurs further up is a value.
-        if summaries.any() and not body[column][:-3].str.fullmatch(_SUMMARY).any():
-            others = body[column].drop(last.index[summaries], errors="ignore")
-            numeric = others.str.fullmatch(r"[-+\d.,eE]*").all()
-            totals = summaries & (numeric | last[column].str.contains("total", case=False))
-            body = body.drop(last.index[totals], errors="ignore")
-    names = [" ".join(name.split()) for name in header]
-    width = max(position for position, name in enumerate(names) if name) + 1
-    beyond = (body.iloc[:, width:] != "").any(axis=1)
-    if beyond.any():
-        raise InputError(
-            f"{path}, row {beyond.idxmax()}: more cells than row {start} has names; "
-            "name every column, and put quotes round a cell that holds the delimiter"
-        )
-    kept = [position for position, name in enumerate(names) if name]
-    if twice := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
-        raise InputError(f"{path}, row {start}: two columns are named {twice[0]!r}; rename one")
-    return body.iloc[:, kept].set_axis([names[position] for position in kept], axis=1)

@@ -10,7 +10,7 @@ from typing import Any
 from bolab.core.errors import InputError
 from bolab.core.parameters import Parameter, Range
 from bolab.core.space import Params, Space
-from bolab.objectives.sheets.sheet import Complaints, Sheet
+from bolab.objectives.sheets.sheet import Complaints, Sheet, fold
 
 _WORDS = {"": None, "none": None, "null": None, "true": True, "false": False}
 
@@ -42,10 +42,8 @@ def _value(parameter: Parameter, text: str, number: float) -> Any:
     for reading in readings:
         with suppress(InputError):
             return parameter.coerce(reading)
-    alike = [
-        c for c in parameter.choices if isinstance(c, str) and c.strip().lower() == text.lower()
-    ]
-    if not (alike or text):
+    alike = [c for c in parameter.choices if isinstance(c, str) and fold(c) == fold(text)]
+    if not text:
         raise InputError("the cell is blank")
     return parameter.coerce(alike[0] if len(alike) == 1 else text)
 

@@ -14,7 +14,7 @@ import pandas as pd
 from bolab.core.errors import InputError, nearest
 
 #: How spreadsheets, R and pandas spell a number that is not there.
-MISSING = r"(?i)(|n/?a|n\.a\.|nan|null|<na>|-+|–|—|\?|#[a-z/0]+[!?]?)"
+MISSING = r"(?i)(|n/?a|n\.a\.|nan|[-+]?inf(inity)?|null|<na>|-+|–|—|\?|#[a-z/0]+[!?]?)"
 
 _NUMBER = r"[-+]?((\d+|[1-9]\d{0,2}(G\d{3})+)(D\d*)?|D\d+)([eE][-+]?\d+)?"
 #: A number with each decimal mark, perhaps with the other one between its thousands.
@@ -68,7 +68,17 @@ class Sheet:
 
     def numbers(self, column: str, units: bool = True) -> "pd.Series[float]":
         """NaN where a cell is no finite number. With ``units``, ``12%`` and ``$12`` are 12."""
-        cells = self.cells[column]
+        if (column, units) not in self._numbers:
+            codes, spellings = self.cells[column].factorize()
+            parsed = self._parse(column, pd.Series(spellings, dtype=str), units)
+            self._numbers[column, units] = pd.Series(parsed.to_numpy()[codes], self.cells.index)
+        return self._numbers[column, units]
+
+    @cached_property
+    def _numbers(self) -> dict[tuple[str, bool], "pd.Series[float]"]:
+        return {}
+
+    def _parse(self, column: str, cells: "pd.Series[str]", units: bool) -> "pd.Series[float]":
         for spelling, meaning in _SPELLINGS.items():
             cells = cells.str.replace(spelling, meaning, regex=False)
         cells = cells.str.replace(r"^'|^\+", "", regex=True)
@@ -90,8 +100,8 @@ class Sheet:
         if commas.empty or self.delimiter == ";":
             return "." if commas.empty else ","
         raise InputError(
-            f"{self.path}, row {commas.index[0]}, column {column}: {commas.iloc[0]} may hold a "
-            "decimal comma or a thousands separator; save the numbers without either"
+            f"{self.path}, column {column}: {commas.iloc[0]} may hold a decimal comma or a "
+            "thousands separator; save the file with decimal points and no separators"
         )
 
     @cached_property

@@ -10,11 +10,19 @@ import numpy as np
 
 from bolab.core.parameters import Array
 from bolab.core.space import Params
-from bolab.objectives.suites.networks import SCENARIOS, Network, load_network
-from bolab.objectives.suites.yahpo import BEST_KNOWN
+from bolab.objectives.suites.networks import Network, load_network
+from bolab.objectives.suites.yahpo import BEST_KNOWN, Yahpo
+
+#: The samples, climbers and margin of each restart. Fewer samples a climber reach more basins.
+_RESTARTS = {
+    "lcbench": [(20_000, 96, 0.125)] * 3 + [(2_000, 256, 1.0)],
+    "rbv2_xgboost": [(4_000, 24, 0.125)],
+}
 
 
-def search(network: Network, task: int, samples: int, climbers: int, seed: int = 0) -> Params:
+def search(
+    network: Network, task: int, samples: int, climbers: int, margin: float, seed: int
+) -> Params:
     """A random sample, then a hill climb from each of its best points with ever shorter steps."""
     rng, space, fidelity = np.random.default_rng(seed), network.space, network.scenario.fidelity
 
@@ -22,8 +30,8 @@ def search(network: Network, task: int, samples: int, climbers: int, seed: int =
         settings = [space.decode(row) | {fidelity.name: fidelity.high} for row in units.tolist()]
         return network.predict(task, settings)[:, 0]
 
-    # The networks often peak on a face of the box, so a tenth of the draws land on each end.
-    points = rng.uniform(-0.125, 1.125, (samples, space.dim)).clip(0, 1)
+    # The networks often peak on a face of the box, where the draws in the margin land.
+    points = rng.uniform(-margin, 1 + margin, (samples, space.dim)).clip(0, 1)
     values = quality(points)
     for step in np.geomspace(0.3, 0.003, 40):
         # The field narrows as the steps do, so that the last rounds polish only the leaders.
@@ -41,10 +49,12 @@ def search(network: Network, task: int, samples: int, climbers: int, seed: int =
 
 def main(data_dir: str | None = None) -> None:
     lines = []
-    for name, samples, climbers in zip(SCENARIOS, (20_000, 4_000), (96, 24), strict=True):
+    for name, restarts in _RESTARTS.items():
         network = load_network(name, data_dir)
         for task in network.tasks:
-            best = search(network, task, samples, climbers)
+            found = [search(network, task, *effort, seed) for seed, effort in enumerate(restarts)]
+            scores = map(Yahpo(name, task, data_dir).score, found)
+            best = found[int(np.argmax([score.quality or 0.0 for score in scores]))]
             lines.append(f'"{name} {task}": {json.dumps(best)}')
     BEST_KNOWN.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -1,4 +1,4 @@
-"""Tables of real experiments: a reaction (Shields et al. 2021) and materials (Liang et al. 2021)."""
+"""Real experiments: a reaction (Shields et al. 2021) and materials (Liang et al. 2021)."""
 
 from bolab.objectives.suites.files import DataFile, find_files
 from bolab.objectives.suites.tasks import pick_task
