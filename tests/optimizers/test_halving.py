@@ -230,7 +230,7 @@ def test_a_scheduler_needs_a_fidelity(name, search_with):
     [
         ("hyperband", "eta", 1),
         ("asha", "eta", 2.5),
-        ("successive_halving", "eta", "three"),
+        ("successive_halving", "eta", -3),
         ("top_k", "k", 0),
     ],
 )

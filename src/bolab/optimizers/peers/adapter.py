@@ -135,7 +135,7 @@ class Adapter:
             elif job:
                 self._waiting.setdefault(twin.id, []).append(job)
         fallback = self._random()
-        self._held = fallback and (fallback, None)
+        self._held = (fallback, None) if fallback else None
         return fallback
 
     def _ask(self) -> tuple[Suggestion, Job]:
