@@ -134,6 +134,15 @@ def test_when_every_trial_fails_the_tables_are_written_and_the_error_shown(capsy
     assert not Path("out/best.yaml").exists()
 
 
+def test_a_problem_file_gives_the_same_trials_in_a_comparison():
+    Path("train.py").write_text("import random\ndef f(x): return x + random.random()")
+    Path("p.yaml").write_text(f"function: train.py:f\n{SPACE}")
+    args = ["objective=./p.yaml", "optimizer=random", "budget=3"]
+    tune([*args, "output=out"])
+    compared = bolab.run([*args, "seeds=1", "jobs=1", "output=study"]).trials
+    assert list(compared.value) == [result[3] for result in results("out")]
+
+
 def test_the_example_as_a_function_and_as_a_command(capsys):
     shutil.copytree(EXAMPLES, "examples")
     args = ["objective=examples/function.yaml", "optimizer=random", "budget=3", "output=function"]

@@ -2,13 +2,15 @@
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError
+from bolab.core.records import Outcome
 from bolab.runtime.session import Session
 from bolab.store.journal import Journal
 from bolab.store.manifest import NAME, Entry, Manifest
@@ -108,6 +110,17 @@ def _differences(key: str, before: Any, after: Any) -> Iterator[str]:
     old, new = (json.dumps(value, ensure_ascii=False) for value in (before, after))
     if old != new:
         yield f"{key} was {old} and is now {new}"
+
+
+def add_earlier(
+    session: Session, params: Mapping[str, Any], outcome: Outcome, fidelity: float | None
+) -> None:
+    """Written at once, and synced with the next trial: thousands of syncs would take seconds."""
+    with ExitStack() as undo:
+        if session.journal:
+            undo.callback(setattr, session.journal, "durable", session.journal.durable)
+            session.journal.durable = False
+        session.add(params, outcome, fidelity)
 
 
 def set_aside(folder: Path) -> Path:

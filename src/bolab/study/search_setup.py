@@ -12,7 +12,7 @@ from bolab.objectives.earlier import Earlier, read_earlier
 from bolab.runtime.session import Session
 from bolab.study.documents import dump_yaml, read_yaml
 from bolab.study.notices import notify
-from bolab.study.search_folder import Search, Stored
+from bolab.study.search_folder import Search, Stored, add_earlier
 from bolab.study.search_plan import Request, plan
 
 CONFIG = "config.yaml"
@@ -22,7 +22,7 @@ _NOTES_SHOWN = 20
 def build_objective(config: dict[str, Any]) -> Any:
     """For its problem. A user's own code is not run by this."""
     objective = build(config["objective"], seed=config["seed"], folder=None)
-    for note in getattr(objective, "notes", []):
+    for note in getattr(objective, "notes", []) if config["objective_name"] else []:
         notify(note)
     return objective
 
@@ -93,7 +93,7 @@ def add_history(session: Session, earlier: Earlier, source: str, folder: Path) -
             change = f"from {old.outcome.value} to {outcome.value}"
             notify(f"history: trial {old.trial.id} is corrected {change}")
         else:
-            session.add(params, outcome, place[1])
+            add_earlier(session, params, outcome, place[1])
             added += 1
     notify(f"history: {added:,} added, {len(earlier.rows) - added:,} already in the search")
 

@@ -12,7 +12,7 @@ from bolab.core.errors import InputError
 from bolab.core.records import Incumbent, Outcome, Trial
 from bolab.objectives.manual import declared_problem
 from bolab.study.by_hand import ByHand
-from bolab.study.search_folder import stored_search
+from bolab.study.search_folder import add_earlier, stored_search
 from bolab.study.search_plan import Request, plan
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Tuner:
             raise InputError(f"params: expected names and values, got {params!r:.80}")
         outcome = Outcome.of(value)
         with self._by_hand.writing() as session:
-            session.add(params, outcome, self._checked(fidelity))
+            add_earlier(session, params, outcome, self._checked(fidelity))
 
     def _checked(self, fidelity: float | None) -> float | None:
         if fidelity is None:
