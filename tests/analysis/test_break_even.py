@@ -4,6 +4,7 @@ import pytest
 from bolab.analysis.results import load
 from bolab.analysis.verdict import winner_map
 from bolab.core.records import Outcome, Result, Trial
+from bolab.report.sentences import break_even
 from tests.analysis.scripted import Script, race, write_study
 
 TRUTH = 3 / 31
@@ -79,3 +80,12 @@ def test_overhead_hides_behind_other_workers(tmp_path):
     write_study(tmp_path, [Script("a", [], events=events, budget=2, workers=2)])
     prices = np.array([0.003, 0.7, 5000])
     assert load(tmp_path).contests[0].traces[0].priced(prices).end == pytest.approx(2 + prices)
+
+
+def test_a_model_is_not_raced_against_more_workers(tmp_path):
+    assert load(write_study(tmp_path, race(60, workers=4))).break_even.empty
+
+
+def test_too_few_seeds_cannot_tell(tmp_path):
+    assert break_even(measured(tmp_path / "few", race(60, seeds=3))).startswith("Cannot tell")
+    assert break_even(measured(tmp_path / "more", race(60))).startswith("model is ahead")

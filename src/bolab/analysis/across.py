@@ -35,7 +35,7 @@ def overall(summary: pd.DataFrame) -> pd.DataFrame:
         reach = stats.studentized_range.ppf(1 - ALPHA, rivals, np.inf)
         shared["critical_difference"] = reach * math.sqrt(rivals * (rivals + 1) / (12 * count))
     if rivals > 2 and count > 1 and ranks.nunique(axis=1).max() > 1:
-        shared["friedman_p"] = stats.friedmanchisquare(*ranks.to_numpy().T).pvalue
+        shared["friedman_p"] = float(stats.friedmanchisquare(*ranks.to_numpy().T).pvalue)
     normalised = regrets["normalised_regret"].mean().to_dict()
     rows = (
         shared | {"optimizer": name, "mean_rank": rank, "normalised_regret": normalised[name]}

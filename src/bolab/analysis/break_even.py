@@ -34,16 +34,26 @@ EVAL_TIMES = np.logspace(-6, 6, 481)
 def break_even(contests: Sequence[Contest]) -> pd.DataFrame:
     rows = []
     for contest in contests:
-        started = [n for n, s in contest.entrants.items() if any(t.end("cost") for t in s.values())]
-        models = [name for name in started if contest.is_model_based(name)]
-        for model in [] if contest.is_provisional else models:
-            for baseline in (name for name in started if name not in models):
-                ours, theirs = contest.entrants[model], contest.entrants[baseline]
-                if seeds := sorted(ours.keys() & theirs.keys()):
-                    row = _measure([ours[s] for s in seeds], [theirs[s] for s in seeds])
-                    labels = {"objective": contest.objective, "optimizer": model}
-                    rows.append(row | labels | {"baseline": baseline})
+        for model, baseline in _pairs(contest):
+            ours, theirs = contest.entrants[model], contest.entrants[baseline]
+            seeds = sorted(ours.keys() & theirs.keys())
+            models, baselines = [ours[s] for s in seeds], [theirs[s] for s in seeds]
+            if any(t.end("cost") for t in models) and any(t.end("cost") for t in baselines):
+                labels = {"objective": contest.objective, "optimizer": model, "baseline": baseline}
+                rows.append(labels | _measure(models, baselines))
     return table(rows, BREAK_EVEN)
+
+
+def _pairs(contest: Contest) -> list[tuple[str, str]]:
+    """Each model-based optimiser, with each baseline that had as many workers."""
+    workers = {
+        name: trace.run.workers
+        for name, seeds in ({} if contest.is_provisional else contest.entrants).items()
+        for trace in seeds.values()
+        if trace.end("cost")
+    }
+    models = [name for name in workers if contest.is_model_based(name)]
+    return [(m, b) for m in models for b in workers if b not in models and workers[b] == workers[m]]
 
 
 def _measure(models: list[Trace], baselines: list[Trace]) -> dict[str, Any]:

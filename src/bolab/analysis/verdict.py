@@ -24,6 +24,8 @@ class Verdict:
     seeds: int
     #: The common budget, where that and not a deadline is what the optimisers were given.
     budget: float | None = None
+    #: Whether ``max_time`` stopped a run before that budget.
+    max_time: bool = False
     eval_seconds: float | None = None
     deadline_seconds: float | None = None
     #: The leader's rivals whose budget ran out before the deadline; they might have caught up.
@@ -41,7 +43,9 @@ def _verdict(contest: Contest, found: Standing, samples: Any, **terms: Any) -> V
 
 def at_budget(contest: Contest, found: Standing) -> Verdict:
     budget = contest.budget if contest.traces else None
-    return _verdict(contest, found, contest.finals, budget=budget)
+    stopped = [trace.end("cost") for trace in contest.traces if trace.run.stop_reason == "max_time"]
+    max_time = any(cost <= contest.budget for cost in stopped)
+    return _verdict(contest, found, contest.finals, budget=budget, max_time=max_time)
 
 
 def at_deadline(contest: Contest, eval_time: float | None, deadline: float | None) -> Verdict:

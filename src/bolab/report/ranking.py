@@ -23,8 +23,10 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 def cells(summary: pd.DataFrame) -> list[dict[str, str]]:
     """A row of text for each of ``summary``. A column that says nothing anywhere is left out."""
     figures = summary.groupby("objective")[["quality", "quality_low", "quality_high"]]
-    digits = {objective: digits_to_part(rows.to_numpy().ravel()) for objective, rows in figures}
-    rows = [_cells(row, digits[row.objective]) for row in summary.itertuples()]
+    digits = {
+        str(objective): digits_to_part(rows.to_numpy().ravel()) for objective, rows in figures
+    }
+    rows = [_cells(row, digits[str(row.objective)]) for row in summary.itertuples()]
     used = {name for row in rows for name, cell in row.items() if cell != BLANK}
     return [{name: cell for name, cell in row.items() if name in used} for row in rows]
 
@@ -68,7 +70,7 @@ def latex(summary: pd.DataFrame) -> str:
     escapes = str.maketrans(_LATEX)
     head, *body = (
         " & ".join(cell.translate(escapes) for cell in line) + r" \\"
-        for line in [rows[0].keys(), *(row.values() for row in rows)]
+        for line in [list(rows[0]), *(list(row.values()) for row in rows)]
     )
     align = "".join("l" if name in ("objective", "optimiser") else "r" for name in rows[0])
     lines = [f"% Needs booktabs. {LEGEND}", rf"\begin{{tabular}}{{{align}}}", r"\toprule", head]

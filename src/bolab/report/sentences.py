@@ -4,8 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-import pandas as pd
-
 from bolab.analysis.results import Results
 from bolab.analysis.statistics import seeds_needed
 from bolab.analysis.verdict import Verdict
@@ -32,6 +30,8 @@ def answer(verdict: Verdict) -> str:
 
 
 def _terms(verdict: Verdict) -> str:
+    if verdict.max_time:
+        return "Within max_time"
     if verdict.deadline_seconds is None:
         spent = counted(round(verdict.budget, 2), "evaluation") if verdict.budget else ""
         return f"After {spent}" if spent else "So far"
@@ -70,7 +70,7 @@ def break_even(row: Any) -> str:
         found += f", and perhaps from {duration(least)}" if least else ", and perhaps below"
     end = f"; {closing}." if row.outcome == "bound" else "."
     low, high = row.low_seconds, row.high_seconds
-    if pd.isna(low) or (low == 0 and math.isinf(high)):
+    if row.seeds < seeds_needed(2) or (low == 0 and math.isinf(high)):
         seeds = counted(row.seeds, "seed")
         return f"Cannot tell when {ahead}: “{found}” could be chance on {seeds}{end}"
     if low == high and row.outcome != "above":

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from bolab.analysis.verdict import WinnerMap
+from bolab.analysis.verdict import NOBODY, WinnerMap
 from bolab.report.figures.canvas import log_axis, panels, scale, shorten, spans_decades
 from bolab.report.style import Look
 from bolab.report.wording import duration
@@ -21,7 +22,7 @@ def winners(objective: str, found: WinnerMap, looks: Mapping[str, Look]) -> Figu
     # The two negative codes of the map count from the end of this list.
     names = [*found.optimizers, "level", "no result yet"]
     colors = [*(looks[name].color for name in found.optimizers), _LEVEL, _EMPTY]
-    key = {names[i]: Patch(color=colors[i]) for i in np.unique(found.winners) if i != -1}
+    key = {names[i]: Patch(color=colors[i]) for i in np.unique(found.winners) if i != NOBODY}
     figure, (panel,) = panels(1, key)
     rgb = np.array([to_rgb(color) for color in colors])[found.winners]
     rgb = np.where(found.observed[..., None], rgb, 1 - _PALE * (1 - rgb))
@@ -30,12 +31,16 @@ def winners(objective: str, found: WinnerMap, looks: Mapping[str, Look]) -> Figu
         for v in (found.eval_times, found.deadlines)
     ]
     panel.pcolormesh(*edges, rgb.swapaxes(0, 1), rasterized=True)
+    # Paleness alone could be taken for another optimiser's colour.
+    unseen = (~found.observed & (found.winners != NOBODY)).T
+    axes = found.eval_times, found.deadlines
+    panel.contourf(*axes, unseen, [0.5, 1.5], hatches=["//"], colors="none").set_edgecolor("white")
     panel.set(title=f"Leader on {shorten(objective, 26)}", xlabel="time an evaluation")
     panel.set(ylabel="deadline", xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     log_axis(panel, "x", duration)
     log_axis(panel, "y", duration)
-    notes = {"size": 8, "color": "#444444", "transform": panel.transAxes}
-    panel.text(0.02, 0.97, "pale: a rival's budget ran out", va="top", **notes)
+    notes: dict[str, Any] = {"size": 8, "color": "#444444", "transform": panel.transAxes}
+    panel.text(0.02, 0.97, "hatched: a rival's budget ran out", va="top", **notes)
     panel.text(0.98, 0.03, "no result yet", ha="right", **notes)
     return figure
 
@@ -51,7 +56,7 @@ def calibration(objective: str, made: pd.DataFrame, looks: Mapping[str, Look]) -
         few = rows.iloc[:: math.ceil(len(rows) / 600)]
         for inside, marker in ((True, "."), (False, "x")):
             dots = few[few["inside"] == inside]
-            style = {"color": looks[name].color, "alpha": 0.6, "markersize": 4}
+            style: dict[str, Any] = {"color": looks[name].color, "alpha": 0.6, "markersize": 4}
             panel.plot(dots["predicted"].clip(lower=edge), dots["value"], marker, **style)
     panel.plot(ends, ends, color="#666666", linewidth=0.8)
     panel.set(title=f"Predictions on {shorten(objective, 22)}", ylabel="observed")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -89,7 +90,7 @@ def search(contest: Contest, trials: pd.DataFrame) -> Figure:
         "at a lower fidelity": (~full & ~earlier, PALETTE[5]),
         "earlier result": (earlier, PALETTE[1]),
     }
-    dots = {"marker": "o", "markersize": 3.5, "linestyle": "none"}
+    dots: dict[str, Any] = {"marker": "o", "markersize": 3.5, "linestyle": "none"}
     shown = {name: kind for name, kind in kinds.items() if kind[0].any()}
     key = {name: Line2D([], [], color=color, **dots) for name, (_, color) in shown.items()}
     figure, (panel,) = panels(1, key | {"best so far": Look("#000000", "solid")})
