@@ -38,6 +38,7 @@ def test_json_key_comes_from_the_last_line_that_has_it():
     assert last_json_value(output, "acc") == 0.8
     assert last_json_value(output, "loss") is None
     assert last_json_value('{"acc": 0.1}\n{"acc": null}', "acc") is None
+    assert last_json_value('{"acc": 0.1}\n{"acc": nan}', "acc") is None
 
 
 def test_pattern_takes_its_last_match():

@@ -140,7 +140,7 @@ def test_earlier_results_at_a_lower_fidelity():
         search.add({"x": 0.3}, 0, fidelity=10)
 
 
-def test_the_gp_leaves_threads_and_generators_alone_and_recommends():
+def test_the_gp_leaves_threads_and_generators_alone():
     import torch
 
     def state():
@@ -152,10 +152,15 @@ def test_the_gp_leaves_threads_and_generators_alone_and_recommends():
     torch.set_num_threads(2)
     try:
         before = state()
-        search = bolab.Tuner(SPACE, noisy=True)
+        search = bolab.Tuner(SPACE)
         run(search, 8)
-        assert search.recommended.params["x"] < 0.2
         assert state() == before
     finally:
         torch.set_num_threads(threads)
     assert "model" in set(search.trials.origin)
+
+
+def test_the_model_recommends_on_a_noisy_problem():
+    search = bolab.Tuner(SPACE, noisy=True)
+    run(search, 8)
+    assert search.recommended.params["x"] < 0.2

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from bolab.core.errors import InputError, nearest
@@ -49,8 +48,14 @@ def last_match(output: str, pattern: re.Pattern[str]) -> float | None:
 def last_json_value(output: str, key: str) -> float | None:
     """From the last line that is a JSON object with ``key``."""
     for line in reversed(output.splitlines()):
-        if line.lstrip().startswith("{"):
-            with suppress(json.JSONDecodeError, KeyError):
-                value = json.loads(line)[key]
-                return None if isinstance(value, list | dict) else last_number(str(value))
+        if not line.lstrip().startswith("{"):
+            continue
+        try:
+            record = json.loads(line)
+        except json.JSONDecodeError:
+            if f'"{key}"' in line:  # an earlier epoch's score must not stand in for this one
+                return None
+            continue
+        if key in record:
+            return None if isinstance(record[key], list | dict) else last_number(str(record[key]))
     return None
