@@ -7,6 +7,7 @@ from PIL import Image
 
 from bolab.analysis.results import TABLES, load
 from bolab.core.problem import Problem
+from bolab.core.records import Prediction
 from bolab.core.space import Space
 from bolab.report import ranking
 from bolab.report.output import write
@@ -127,3 +128,11 @@ def test_reports_import_no_torch():
         "import sys, bolab.report.output, bolab.report.terminal; sys.exit('torch' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("values", [[1.7e308, 1.7e308, 1e-300], [1.0, -1.7e308]])
+def test_extreme_values_are_drawn_and_kept(tmp_path, values):
+    script = Script("a", values, predictions=[Prediction(1, 0, 2)] * len(values))
+    assert write(write_study(tmp_path, [script])).trials["value"].tolist() == values
+    assert (tmp_path / "plots" / "f.predictions.png").exists()

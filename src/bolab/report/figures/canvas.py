@@ -60,6 +60,11 @@ def panels(
     return figure, axes
 
 
+def drawable(values: Any) -> Any:
+    """A penalty such as 1e308 would overflow an axis, so it is drawn at a lesser extreme."""
+    return np.clip(values, -1e100, 1e100)
+
+
 def spans_decades(values: Any, factor: float = 20) -> bool:
     """Whether a log axis would help: the values are positive and far apart."""
     known = np.asarray(values, dtype=float)
@@ -72,7 +77,7 @@ def log_axis(panel: Axes, which: str, label: Callable[[float], str] = number) ->
     panel.set(**{f"{which}scale": "log"})
     axis: Axis = getattr(panel, f"{which}axis")
     low, high = axis.get_view_interval()
-    decades = math.log10(high / low)
+    decades = math.log10(high) - math.log10(low)
     subs = (1.0,) if decades > 2.5 else (1.0, 3.0) if decades > 1.5 else (1.0, 2.0, 5.0)
     ticks: Sequence[float] = list(LogLocator(subs=subs, numticks=8).tick_values(low, high))
     if label is duration and decades > 2.5:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bolab.analysis.verdict import NOBODY, WinnerMap
-from bolab.report.figures.canvas import log_axis, panels, scale, shorten, spans_decades
+from bolab.report.figures.canvas import drawable, log_axis, panels, scale, shorten, spans_decades
 from bolab.report.style import Look
 from bolab.report.wording import duration
 
@@ -46,6 +46,7 @@ def winners(objective: str, found: WinnerMap, looks: Mapping[str, Look]) -> Figu
 
 
 def calibration(objective: str, made: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
+    made = made.assign(**{name: drawable(made[name]) for name in ("value", "predicted")})
     groups = {str(name): rows for name, rows in made.groupby("optimizer", sort=False)}
     key = {f"{n}: {rows['inside'].mean():.0%} in band": looks[n] for n, rows in groups.items()}
     figure, (panel,) = panels(1, key)

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bolab.analysis.contest import Contest
-from bolab.analysis.statistics import median
-from bolab.report.figures.canvas import linear_axis, panels, say_empty, scale, shorten
+from bolab.analysis.statistics import finite, median
+from bolab.report.figures.canvas import drawable, linear_axis, panels, say_empty, scale, shorten
 from bolab.report.style import PALETTE, Look
 
 _LABELS = {"cost": "cost, in full evaluations", "wall_seconds": "wall-clock time"}
@@ -36,11 +36,14 @@ def _draw(
     if rows[names[0]].isna().all():
         say_empty(panel)
         return
-    lines = {str(name): part[["x", *names]].to_numpy() for name, part in rows.groupby("optimizer")}
+    lines = {
+        str(name): drawable(part[["x", *names]].to_numpy())
+        for name, part in rows.groupby("optimizer")
+    }
     ends = {name: _end(contest, name, axis) for name in lines}
     xs = np.concatenate([rows["x"], [x for x, _ in ends.values()]])
     ys = np.concatenate([rows[names].to_numpy().ravel(), [y for _, y in ends.values()]])
-    ys = ys[np.isfinite(ys)]
+    ys = drawable(ys[np.isfinite(ys)])
     # A log axis has no place for a regret of zero, so that is drawn below the least other one.
     floor = ys[ys > 0].min() / 3 if contest.has_optimum and (ys > 0).any() else -math.inf
     floor = floor if ys.max() > 60 * floor else -math.inf
@@ -65,7 +68,7 @@ def _end(contest: Contest, name: str, axis: str) -> tuple[float, float]:
     traces = contest.entrants[name].values()
     losses = np.array([trace.losses[-1] for trace in traces])
     shown = contest.regrets(name, losses) if contest.has_optimum else contest.sign * losses
-    return median([trace.end(axis) for trace in traces]), median(shown)
+    return median([trace.end(axis) for trace in traces]), drawable(finite(median(shown)))
 
 
 def progress(
@@ -85,6 +88,7 @@ def search(contest: Contest, trials: pd.DataFrame) -> Figure:
     """One run: every value, and the best so far."""
     full = trials["fidelity"].isna() | (trials["fidelity"] == trials["fidelity"].max())
     earlier = trials["cost"] == 0
+    trials = trials.assign(**{name: drawable(trials[name]) for name in ("value", "best_value")})
     kinds = {
         "trial": (full & ~earlier, PALETTE[0]),
         "at a lower fidelity": (~full & ~earlier, PALETTE[5]),
