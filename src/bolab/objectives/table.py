@@ -85,7 +85,8 @@ class TableObjective:
         return curve.get(level) or curve.get(max((n for n in curve if n < level), default=0), [])
 
     def evaluate(self, trial: Trial) -> Outcome:
-        recorded = self._recorded(trial.params, trial.fidelity or 1)
+        level, start = (trial.fidelity, trial.start) if self.problem.fidelity else (None, None)
+        recorded = self._recorded(trial.params, level or 1)
         if not recorded:
             return Outcome(None, "failed", "the table has no such row", 0.0, self._timed)
         values, times = zip(*recorded, strict=True)
@@ -93,7 +94,7 @@ class TableObjective:
         value = values[trial.seed(self._seed) % len(values)] if draw else fmean(values)
         if not self._timed:
             return Outcome(value)
-        before = self._recorded(trial.params, trial.start) if trial.start else []
+        before = self._recorded(trial.params, start) if start else []
         spent = fmean([seconds for _, seconds in before]) if before else 0.0
         return Outcome(value, seconds=max(fmean(times) - spent, 0.0), declared=True)
 
