@@ -170,9 +170,8 @@ class Choice(Declared):
 
     def coerce(self, value: Any) -> Any:
         """The listed choice that a value from outside equals, such as ``16`` for ``16.0``."""
-        value = plain(value)
-        if repr(value) in self._index:
-            return value
+        if repr(value) in self._index or repr(value := plain(value)) in self._index:
+            return self.choices[self._index[repr(value)]]
         with suppress(ValueError):
             return self.choices[self.choices.index(value)]
         hint = nearest(str(value), map(repr, self.choices))

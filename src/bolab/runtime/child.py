@@ -13,7 +13,7 @@ from typing import Any
 from bolab.core.errors import InputError
 from bolab.core.recipe import build
 from bolab.objectives.function import FunctionObjective
-from bolab.runtime.evaluation import _seed_global_generators, evaluate
+from bolab.runtime.evaluation import seed_global_generators, evaluate
 
 
 class SeedTorchOnImport:
@@ -42,7 +42,7 @@ def serve(connection: Connection) -> None:
     recipe, seed, folder, sys.path[:] = connection.recv()
     hook = SeedTorchOnImport(seed)
     sys.meta_path.insert(0, hook)
-    _seed_global_generators(seed)  # a script may draw its data as it is imported
+    seed_global_generators(seed)  # a script may draw its data as it is imported
     try:
         objective = build(recipe, seed=seed, folder=folder)
         if isinstance(objective, FunctionObjective):

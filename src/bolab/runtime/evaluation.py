@@ -14,7 +14,7 @@ from bolab.core.records import SCORING, Outcome, Score, Trial
 
 def evaluate(objective: Objective, trial: Trial, seed: int) -> Outcome:
     if objective.problem.live:
-        _seed_global_generators(trial.seed(seed))
+        seed_global_generators(trial.seed(seed))
     began = time.perf_counter()
     try:
         value = objective.evaluate(trial)
@@ -26,7 +26,7 @@ def evaluate(objective: Objective, trial: Trial, seed: int) -> Outcome:
     return Outcome(outcome.value, outcome.status, outcome.error, time.perf_counter() - began)
 
 
-def _seed_global_generators(seed: int) -> None:
+def seed_global_generators(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
     if torch := sys.modules.get("torch"):

@@ -11,6 +11,7 @@ from bolab.core.history import History
 from bolab.core.protocols import Optimizer, Recommender, Restorable
 from bolab.core.recipe import build
 from bolab.core.records import HISTORY, Outcome, Result, Trial
+from bolab.core.space import Params
 from bolab.store.journal import Journal
 from bolab.store.run import COST_TOLERANCE, Event, Header, Run, load, to_record
 
@@ -86,15 +87,15 @@ class Session:
         self._overhead += time.perf_counter() - began
         if suggestion is None:
             return None
-        fidelity = suggestion.fidelity or problem.full_fidelity
-        key = problem.space.key(suggestion.params)
+        params, fidelity = self._checked(suggestion.params, suggestion.fidelity)
+        key = problem.space.key(params)
         cost = history.cost(key, fidelity)
         self.out_of_budget = not self._affords(cost)
         if self.out_of_budget:
             return None
         trial = Trial(
             history.next_id,
-            suggestion.params,
+            params,
             fidelity,
             key,
             suggestion.origin,
@@ -108,6 +109,15 @@ class Session:
         self._overhead = 0.0
         self.record(trial)
         return trial
+
+    def _checked(
+        self, params: Mapping[str, Any], fidelity: float | None
+    ) -> tuple[Params, float | None]:
+        """In the declared types, whoever suggested them, so that a journal gives the same back."""
+        problem = self.header.problem
+        if problem.fidelity and fidelity:
+            return problem.space.check(params), problem.fidelity.snap(fidelity)
+        return problem.space.check(params), problem.full_fidelity
 
     def _affords(self, cost: float) -> bool:
         if self.budget is None:

@@ -14,6 +14,9 @@ from bolab.core.space import Space
 
 ONE_HOT = math.sqrt(0.5)  # two choices then lie 1 apart, like the two ends of a range
 
+#: From this many values on, an integer is searched like a float.
+FINE = 30
+
 
 class Features:
     def __init__(self, space: Space) -> None:
@@ -28,6 +31,8 @@ class Features:
         self._owner = np.repeat(self.unordered, counts)
         self._cells = np.array([(i + 0.5) / count for count in counts for i in range(count)])
         self.width = len(self.ordered) + len(self._owner)
+        #: For each column, whether it has so few values that neighbours are far apart.
+        self.coarse = self.sizes[np.concatenate([self.ordered, self._owner])] < FINE
         self._conditional = any(p.when for p in kinds)
 
     def __call__(self, units: Array) -> Array:

@@ -17,7 +17,7 @@ from bolab.core.parameters import Array
 from bolab.searchers.gp.model import DenseGP, log_likelihood
 
 #: The median, the spread of the logarithm, and the bounds of a positive hyperparameter.
-LogNormal = tuple[float, float, float, float]
+LogNormal = tuple[float | Array, float, float, float]
 
 _ANY_OTHER: LogNormal = (1.0, 1.5, 1e-4, 1e4)
 
@@ -54,6 +54,8 @@ class Hyperparameters:
                     module.register_constraint(raw, logged)
                     keys = [key for key in priors if f"{path}.{name}".endswith(key)]
                     median, spread, low, high = priors[max(keys, key=len)] if keys else _ANY_OTHER
+                    if np.size(median) not in (1, parameter.numel()):  # one for all the inputs
+                        median = np.exp(np.log(median).mean())
                     precision = 0.0 if f"{name}_prior" in module._priors else spread**-2
                     yield parameter, (np.log(median), precision, math.log(low), math.log(high))
                     continue
@@ -65,11 +67,11 @@ class Hyperparameters:
     def set(self, theta: Array) -> None:
         self._vector[:] = theta
 
-    def loss(self, theta: Array, inputs: Tensor, residuals: Tensor) -> tuple[float, Array]:
+    def loss(self, theta: Array, inputs: Tensor, targets: Tensor, mean: float | None) -> tuple[float, Array]:
         """−log(likelihood × prior) up to a constant, and its gradient."""
         self.set(theta)
         gram = self._model.gram(inputs)
-        value, slope = log_likelihood(gram.detach(), residuals)
+        value, slope = log_likelihood(gram.detach(), targets, mean)
         outputs, slopes = [gram], [slope]
         for module, prior, read in self._own_priors:
             if (term := prior.log_prob(read(module)).sum()).requires_grad:
@@ -82,7 +84,7 @@ class Hyperparameters:
         gradient = pull - np.concatenate([part.numpy().ravel() for part in parts])
         return 0.5 * float(pull @ (theta - self.start)) - value, gradient
 
-    def fit(self, theta: Array, inputs: Tensor, residuals: Tensor, steps: int) -> Array:
+    def fit(self, theta: Array, inputs: Tensor, targets: Tensor, steps: int, mean: float | None) -> Array:
         """``theta`` after about ``steps`` evaluations of L-BFGS-B."""
         if not (len(theta) and steps):
             return theta
@@ -90,7 +92,7 @@ class Hyperparameters:
         unit = (self._precision + K.get("curv", 0.3) * len(inputs) * self._curvature + 0.1) ** -0.5
 
         def scaled(z: Array) -> tuple[float, Array]:
-            value, gradient = self.loss(z * unit, inputs, residuals)
+            value, gradient = self.loss(z * unit, inputs, targets, mean)
             return value, gradient * unit
 
         bounds = np.array(self._bounds) / unit[:, None]

@@ -1,109 +1,87 @@
-"""Maximising an acquisition in a few wide calls, since each call costs more than its points do."""
+"""Maximising an acquisition in a few wide calls, since a call costs more than its points do.
 
-from collections.abc import Callable
+A pool of candidates, spread over the space and around the best results, is refined by rounds of
+smaller mutations of its leaders. That works alike for every kind of parameter. In many dimensions
+mutations seldom improve, so L-BFGS-B then follows the gradient.
+"""
 
 import numpy as np
 import torch
 from scipy.optimize import fmin_l_bfgs_b
 
+from bolab.core.errors import InputError
 from bolab.core.parameters import Array
+from bolab.searchers.gp.acquisitions import Acquisition
+from bolab.searchers.gp.candidates import Candidates
 from bolab.searchers.gp.hyperparameters import K
+from bolab.searchers.gp.settings import SearchSettings
 from bolab.searchers.gp.surrogate import Surrogate
 
-Acquisition = Callable[[torch.Tensor], torch.Tensor]
+#: From this many continuous parameters on, gradients pay for their cost.
+_MANY = 10
 
 
-def neighbours(surrogate, centres, count, low, high, rng, reach):
-    features = surrogate.features
-    dim = len(features.sizes)
-    origin = centres[np.arange(count) % len(centres)]
-    origin = np.where(np.isnan(origin), rng.random(origin.shape), origin)
-    radius = low * (high / low) ** rng.random((count, 1))
-    steps = radius * reach * rng.standard_normal((count, dim))
-    chance = dim ** -rng.random((count, 1)) if K.get("sparse", 1) else 1
-    moved = rng.random((count, dim)) < chance
-    moved[np.arange(count), rng.integers(dim, size=count)] = True
-    finite = features.sizes < 30
-    if finite.any():
-        steps += np.sign(steps) * np.where(finite, 0.5 / features.sizes, 0) * (rng.random((count, dim)) < (1 if finite.all() else 0.3))
-    points = (origin + steps * moved).clip(0, 1)
-    if len(features.unordered):
-        u = features.unordered
-        redraw = moved[:, u] & (rng.random((count, len(u))) < (0.7 if finite.all() else 0.3))
-        points[:, u] = np.where(redraw, rng.random((count, len(u))), origin[:, u])
-    return points
-
-
-def maximize(acquisition: Acquisition, surrogate: Surrogate, history, fidelity, rng) -> Array:
-    """Candidates, best first."""
+def maximize(
+    acquisition: Acquisition, surrogate: Surrogate, candidates: Candidates, settings: SearchSettings
+) -> tuple[Array, Array]:
+    """``(m, dim)`` coordinates of settings and their scores, the best first."""
     space, features = surrogate.problem.space, surrogate.features
-    dim = space.dim
+    pool, scores = np.empty((0, space.dim)), np.empty(0)
 
-    def score(units):
-        return acquisition(surrogate.inputs(units)[:, None]).numpy()
+    def consider(units: Array) -> None:
+        nonlocal pool, scores
+        if len(units := candidates.new(units)):
+            found = acquisition.score(surrogate.inputs(units)).numpy()
+            if np.isnan(found).all():
+                raise FloatingPointError("the acquisition is NaN everywhere")
+            scores = np.append(scores, found)
+            order = np.argsort(-scores, kind="stable")
+            pool, scores = np.vstack([pool, units])[order], scores[order]
 
-    if space.rows is not None:
-        return space.row_units[np.argsort(-score(space.row_units), kind="stable")]
-    obs = surrogate.observations
-    order = np.argsort(-surrogate.targets, kind="stable")
-    leaders = obs.units[order[: K.get("lead", 3)]]
-    reach = np.ones(dim)
-    kern = surrogate.model.covar_module
-    kern = kern.kernels[0] if K.get("extra") else kern
-    ls = kern.base_kernel.lengthscale.numpy().ravel()
-    reach[features.ordered] = np.minimum(ls[: len(features.ordered)], K.get("maxreach", 1.0))
-    lo, hi = np.zeros(dim), np.ones(dim)
-    if K.get("tr") and history.next_id % K.get("trevery", 1000) != 0:
-        c = np.nan_to_num(leaders[0], nan=0.5)
-        half = K["tr"] * reach / np.exp(np.log(reach).mean()) if K.get("trls") else np.full(dim, K["tr"])
-        half = np.where(features.sizes < 30, 1, half)
-        lo, hi = (c - half).clip(0, 1), (c + half).clip(0, 1)
-    if K.get("edge"):
-        e = np.where(features.sizes < 30, 0, K["edge"]); c = np.nan_to_num(leaders[0], nan=0.5)
-        lo, hi = np.maximum(lo, np.minimum(e, c - e).clip(0, 1)), np.minimum(hi, np.maximum(1 - e, c + e).clip(0, 1))
-    pool = np.vstack([lo + (hi - lo) * rng.random((K.get("nu", 128), dim)), neighbours(surrogate, leaders, K.get("nl", 256), K.get("r0", 0.01), K.get("r1", 0.6), rng, reach).clip(lo, hi)])
-    pool = space.snap(pool)
-    seen = {row.tobytes() for row in obs.units} if space.is_finite and not surrogate.problem.noisy else None
+    leaders = surrogate.observations.units[surrogate.ranking[: K.get("lead", 2)]]
+    if settings.grid:
+        consider(candidates.grid(settings.grid))
+    elif space.rows is not None:
+        consider(candidates.rows(leaders[0]))
+    else:
+        first = [candidates.uniform(settings.uniform), candidates.near(leaders, settings.local, K.get("r1", 0.6))]
+        if acquisition.optimum is not None:
+            first.append(space.snap(features.inverse(acquisition.optimum.numpy())))
+        consider(np.vstack(first))
+        if acquisition.pointwise and len(pool):
+            for turn in range(settings.rounds):
+                consider(candidates.near(pool[:4], K.get("nr", 128), 0.3 / 2**turn))
+            steps = settings.gradient_steps
+            if steps is None:
+                steps = K.get("gs", 8) if np.sum(~features.coarse) >= _MANY else 0
+            if steps and not features.coarse.all():
+                consider(space.snap(_ascend(acquisition, surrogate, pool[:2], candidates.reach, steps)))
+    return pool, scores
 
-    def fresh(p):
-        if seen is None:
-            return p
-        keep = []
-        for i, row in enumerate(p):
-            b = row.tobytes()
-            if b not in seen:
-                seen.add(b); keep.append(i)
-        return p[keep]
 
-    pool = fresh(pool)
-    if not len(pool):
-        return pool
-    values = score(pool)
-    cont = np.flatnonzero(features.sizes[features.ordered] >= 30)
-    for r in range(K.get("rounds", 1) if len(cont) else K.get("drounds", 2)):
-        top = pool[np.argsort(-values)[: K.get("top", 4)]]
-        f = K.get("shrink", 0.5) ** r
-        new = fresh(space.snap(neighbours(surrogate, top, K.get("nr", 128), 0.01 * f, 0.3 * f, rng, reach).clip(lo, hi)))
-        if len(new):
-            pool, values = np.vstack([pool, new]), np.append(values, score(new))
-    if len(cont) and K.get("grad", 5):
-        top = pool[np.argsort(-values)[: K.get("starts", 2)]]
-        x = features(top)
-        cols = features.ordered[cont]
-        unit = reach[cols] * K.get("unit", 0.1)
+def _ascend(
+    acquisition: Acquisition, surrogate: Surrogate, starts: Array, reach: Array, steps: int
+) -> Array:
+    """Move the fine coordinates of all ``starts`` together, in units of the lengthscales."""
+    columns = np.flatnonzero(~surrogate.features.coarse)
+    coordinates = surrogate.features.ordered[columns]
+    inputs = surrogate.inputs(starts).numpy()
+    unit = np.tile(0.1 * reach[coordinates], len(starts))
 
-        def f(z):
-            x[:, cont] = z.reshape(len(x), -1) * unit
-            t = torch.from_numpy(x).requires_grad_()
-            with torch.enable_grad():
-                v = acquisition(t[:, None]).sum()
-                (g,) = torch.autograd.grad(v, t)
-            return -v.item(), -(g.numpy()[:, cont] * unit).ravel()
+    def loss(scaled: Array) -> tuple[float, Array]:
+        inputs[:, columns] = (scaled * unit).reshape(len(starts), -1)
+        points = torch.from_numpy(inputs).requires_grad_()
+        total = acquisition.score(points).sum()
+        if not total.requires_grad:
+            return -total.item(), np.zeros_like(scaled)
+        (gradient,) = torch.autograd.grad(total, points, materialize_grads=True)
+        return -total.item(), -gradient.numpy()[:, columns].ravel() * unit
 
-        b = np.column_stack([np.tile(lo[cols] / unit, len(x)), np.tile(hi[cols] / unit, len(x))])
-        z, _, _ = fmin_l_bfgs_b(f, (x[:, cont] / unit).ravel(), bounds=b, maxfun=K.get("grad", 5) - 1, maxls=4, pgtol=1e-3)
-        top = np.nan_to_num(top, nan=0.5)
-        top[:, cols] = (z.reshape(len(x), -1) * unit).clip(0, 1)
-        new = space.snap(top)
-        pool, values = np.vstack([pool, new]), np.append(values, score(new))
-    return pool[np.argsort(-values, kind="stable")]
+    bounds = [(0.0, 1 / length) for length in unit]
+    with torch.enable_grad():
+        found, _, _ = fmin_l_bfgs_b(
+            loss, inputs[:, columns].ravel() / unit, bounds=bounds, maxfun=steps - 1, maxls=4
+        )
+    moved = np.nan_to_num(starts, nan=0.5)
+    moved[:, coordinates] = np.nan_to_num(found * unit).reshape(len(starts), -1).clip(0, 1)
+    return moved

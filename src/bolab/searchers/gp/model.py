@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
 import torch
 from botorch.models import SingleTaskGP
 from gpytorch.constraints import GreaterThan
@@ -77,28 +78,27 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         self.mean_module.raw_constant.requires_grad_(False)
         self.eval()
         self._built = True
+        self._inputs, self._targets = self.train_inputs[0], self.train_targets
 
-    def _apply(self, fn: Any, recurse: bool = True) -> Self:
+    def _apply(self, fn: Any) -> Self:
         # An analytic acquisition calls ``.to(X)`` on every evaluation, which walks every module.
-        return self if hasattr(self, "_built") else super()._apply(fn, recurse)  # type: ignore[no-any-return]
+        return self if hasattr(self, "_built") else super()._apply(fn)  # type: ignore[no-any-return]
 
     def gram(self, inputs: Tensor) -> Tensor:
         """K, differentiable in the hyperparameters."""
         noise = torch.diag_embed(self.likelihood.noise.expand(len(inputs)))
         return covariance(self.covar_module, inputs, inputs) + noise
 
-    @torch.no_grad()
     def factorize(self, inputs: Tensor) -> Tensor:
         """Take these inputs under the present hyperparameters, and return L."""
         self._inputs, self._factor = inputs, cholesky(self.gram(inputs))
         return self._factor
 
-    @torch.no_grad()
-    def condition(self, targets: Tensor, mean: float) -> None:
-        """Take the targets of the inputs last factorised."""
-        self.mean_module.raw_constant.fill_(mean)
-        self._targets, self._mean = targets, mean
-        self._alpha = torch.cholesky_solve((targets - mean)[:, None], self._factor)[:, 0]
+    def condition(self, targets: Tensor, mean: float | None) -> None:
+        """Take the targets of the inputs last factorised. Without a ``mean``, the likeliest."""
+        self._targets = targets
+        self._mean, self._alpha = _weights(self._factor, targets, mean)
+        self.mean_module.raw_constant.fill_(self._mean)
 
     @property
     def data(self) -> tuple[Tensor, Tensor]:
@@ -138,11 +138,19 @@ def cholesky(gram: Tensor) -> Tensor:
     return psd_safe_cholesky(gram, max_tries=6) if failed else factor  # type: ignore[no-any-return]
 
 
-def log_likelihood(gram: Tensor, residuals: Tensor) -> tuple[float, Tensor]:
+def _weights(factor: Tensor, targets: Tensor, mean: float | None) -> tuple[float, Tensor]:
+    """m and α. The likeliest m is 1ᵀK⁻¹y / 1ᵀK⁻¹1, which counts a cluster of points once."""
+    sides = torch.stack([targets, torch.ones_like(targets)], dim=1)
+    solved = torch.cholesky_solve(sides, factor).numpy()
+    if mean is None:
+        mean = float(np.divide(*solved.sum(axis=0)))
+    return mean, torch.from_numpy(solved[:, 0] - mean * solved[:, 1])
+
+
+def log_likelihood(gram: Tensor, targets: Tensor, mean: float | None) -> tuple[float, Tensor]:
     """log p(y), and its gradient with respect to K."""
     factor = cholesky(gram)
-    inverse = torch.cholesky_inverse(factor)
-    alpha = inverse @ residuals
-    value = -0.5 * float(residuals @ alpha) - float(factor.diagonal().log().sum())
-    slope = torch.addr(inverse, alpha, alpha, beta=-0.5, alpha=0.5)
-    return value - 0.5 * len(residuals) * math.log(2 * math.pi), slope
+    mean, alpha = _weights(factor, targets, mean)
+    value = -0.5 * float((targets - mean) @ alpha) - float(factor.diagonal().log().sum())
+    slope = torch.addr(torch.cholesky_inverse(factor), alpha, alpha, beta=-0.5, alpha=0.5)
+    return value - 0.5 * len(targets) * math.log(2 * math.pi), slope

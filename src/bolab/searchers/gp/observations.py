@@ -3,10 +3,12 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
+from bolab.core.records import Trial
 
 
 class Observations:
@@ -16,27 +18,41 @@ class Observations:
         self.units: Array = np.empty((0, problem.space.dim))
         #: Lower is better; NaN for a failed trial.
         self.losses: Array = np.empty(0)
-        #: Each result's fidelity as a share of the full one.
-        self.shares: Array = np.empty(0)
+        #: How far below the full fidelity each result lies; see ``depth``.
+        self.depths: Array = np.empty(0)
+        #: The coordinates and depths of the trials in flight.
+        self.pending, self.pending_depths = self.units, self.depths
 
     def update(self, history: History) -> None:
-        if not (new := history.results[len(self.losses) :]):
-            return
-        problem = self._problem
+        self.pending, self.pending_depths = self._locate(list(history.pending.values()))
+        new = history.results[len(self.losses) :]
         values = [math.nan if r.outcome.value is None else r.outcome.value for r in new]
-        self.units = np.vstack([self.units, [problem.space.encode(r.trial.params) for r in new]])
-        self.losses = np.append(self.losses, problem.sign * np.array(values))
-        self.shares = np.append(self.shares, [problem.share(r.trial.fidelity) for r in new])
+        units, depths = self._locate([result.trial for result in new])
+        self.units, self.depths = np.vstack([self.units, units]), np.append(self.depths, depths)
+        self.losses = np.append(self.losses, self._problem.sign * np.array(values))
+
+    def _locate(self, trials: list[Trial]) -> tuple[Array, Array]:
+        space = self._problem.space
+        units = np.array([space.encode(trial.params) for trial in trials])
+        depths = np.array([depth(self._problem, trial.fidelity) for trial in trials])
+        return units.reshape(len(trials), space.dim), depths
 
 
-def representatives(targets: Array, count: int) -> Array | slice:
+def depth(problem: Problem, fidelity: float | None) -> float:
+    """0 at the full fidelity and 1 at the lowest, on a log scale."""
+    if not problem.fidelity or problem.share(fidelity) >= 1:
+        return 0.0
+    return math.log(problem.share(fidelity)) / math.log(problem.share(problem.fidelity.low))
+
+
+def representatives(targets: Array, count: int) -> NDArray[np.intp]:
     """At most ``count`` rows: the best, the latest, and an even spread of the rest."""
     total = len(targets)
     if total <= count:
-        return slice(None)
+        return np.arange(total)
     keep = np.zeros(total, dtype=bool)
     keep[np.argsort(-targets, kind="stable")[: count // 3]] = True
-    keep[-(count // 6) :] = True
+    keep[total - count // 6 :] = True
     rest = np.flatnonzero(~keep)
     keep[rest[np.linspace(0, len(rest) - 1, count - keep.sum()).astype(int)]] = True
     return np.flatnonzero(keep)

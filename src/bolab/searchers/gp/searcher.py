@@ -1,21 +1,40 @@
 """The GP searcher: a few spread-out points, then the maximum of an acquisition function."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
-from bolab.core.errors import validated
+from bolab.core.errors import InputError, validated
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.recipe import Recipe, build
+from bolab.core.recipe import Recipe, is_recipe
 from bolab.core.records import Suggestion, Trial
-from bolab.searchers.gp.hyperparameters import K
+from bolab.core.space import Params
+from bolab.searchers.gp.acquisitions import Acquisition, build_acquisition
+from bolab.searchers.gp.candidates import Candidates
+from bolab.searchers.gp.design import Design
+from bolab.searchers.gp.isolation import isolated, model_step
 from bolab.searchers.gp.maximize import maximize
-from bolab.searchers.gp.surrogate import ModelSettings, Surrogate
-from bolab.searchers.random import draw_untried, step_generator
-from bolab.searchers.sobol import SobolSearcher, untried_at
+from bolab.searchers.gp.observations import depth
+from bolab.searchers.gp.settings import ModelSettings, SearchSettings
+from bolab.searchers.gp.surrogate import Fit, Surrogate
+
+
+@dataclass(frozen=True)
+class Belief:
+    """One step's model, and its acquisition at the full fidelity."""
+
+    surrogate: Surrogate
+    fit: Fit
+    acquisition: Acquisition
+
+    def suggestion(self, params: Params, fidelity: float | None, origin: str) -> Suggestion:
+        problem = self.surrogate.problem
+        units = np.array(problem.space.encode(params))
+        prediction = self.surrogate.predict(units, depth(problem, fidelity))
+        return Suggestion(params, fidelity, origin, vars(self.fit), prediction)
 
 
 class GPSearcher:
@@ -27,31 +46,89 @@ class GPSearcher:
         acquisition: Recipe,
         warp: Recipe,
         initial: int = 5,
+        centre: bool = True,
+        spread: float = 0.6,
         model: Mapping[str, Any] | None = None,
+        search: Mapping[str, Any] | None = None,
     ) -> None:
-        self._seed, self._initial, self._acquisition = seed, initial, acquisition
-        self._design = SobolSearcher(problem, seed)
-        settings = validated(ModelSettings, model or {}, "optimizer.model")
-        self.surrogate = Surrogate(problem, kernel, warp, settings) if problem.space.dim else None
+        self.design = Design(problem, seed, initial, centre, spread)
+        self._problem, self._seed = problem, seed
+        self._kernel, self._acquisition, self._warp = kernel, acquisition, warp
+        self._model = validated(ModelSettings, model or {}, "optimizer.model")
+        self._search = validated(SearchSettings, search or {}, "optimizer.search")
+        self._surrogates: dict[bool, Surrogate] = {}
+        for name, recipe in {"kernel": kernel, "acquisition": acquisition, "warp": warp}.items():
+            if not is_recipe(recipe):
+                raise InputError(f"optimizer.{name}: choose one with optimizer/{name}={recipe}")
+        if problem.space.dim:
+            self._check()
 
-    @torch.no_grad()
+    def _check(self) -> None:
+        """Build everything once, so that a bad recipe is refused before any trial."""
+        try:
+            with isolated(self._seed):
+                build_acquisition(self._acquisition, self._surrogate(joint=False))
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"optimizer: cannot build the GP: {error}") from error
+
+    def _surrogate(self, joint: bool) -> Surrogate:
+        if joint not in self._surrogates:
+            with isolated(self._seed):
+                parts = self._problem, self._kernel, self._warp, self._model
+                self._surrogates[joint] = Surrogate(*parts, joint)
+        return self._surrogates[joint]
+
     def propose(self, history: History, fidelity: float | None) -> Suggestion | None:
-        space, rng = history.problem.space, step_generator(history, self._seed)
-        good = sum(r.outcome.value is not None for r in history.results)
-        if len(history.trials) < self._initial or good < 2 or not self.surrogate:
-            point = self._design.point(history.next_id)
-            point = 0.5 + (point - 0.5) * K.get("inner", 1.0)
-            if not history.trials and K.get("centre", 1):
-                point = np.where(self.surrogate.features.sizes > 0, 0.5, point) if self.surrogate else point
-            params = untried_at(history, point, fidelity) or draw_untried(history, fidelity, rng)
-            return params and Suggestion(params, fidelity, "initial")
-        state = next((e.state for e in reversed(history.events) if isinstance(e, Trial) and e.state), None)
-        state = self.surrogate.update(history, state)
-        best = torch.tensor(self.surrogate.best + K.get("xi", 0.0), dtype=torch.float64)
-        acquisition = build(self._acquisition, model=self.surrogate.model, best_f=best)
-        for units in maximize(acquisition, self.surrogate, history, fidelity, rng):
-            params = space.decode(np.nan_to_num(units))
-            if history.problem.noisy or not history.tried(space.key(params), fidelity):
-                return Suggestion(params, fidelity, "model", state, self.surrogate.predict(units))
-        params = draw_untried(history, fidelity, rng)
-        return params and Suggestion(params, fidelity, "random")
+        if not self.design.is_done(history) or not self._problem.space.dim:
+            return self.design.propose(history, fidelity)
+
+        def step(rng: np.random.Generator) -> Suggestion | None:
+            belief = self.believe(history)
+            found = self.best_new(belief, history, fidelity, rng)
+            return belief.suggestion(found[0], fidelity, "model") if found else None
+
+        return model_step(step, history, self._seed, fidelity)
+
+    def fitted(self, history: History, fit: Fit | None = None) -> tuple[Surrogate, Fit]:
+        """The model of a history: fitted on from its last step, or exactly as ``fit`` says."""
+        surrogate = self._surrogate(joint=False)
+        surrogate.observations.update(history)
+        if surrogate.observations.depths.any() or surrogate.observations.pending_depths.any():
+            surrogate = self._surrogate(joint=True)
+        return surrogate, surrogate.update(history, fit or _last_fit(history), refit=fit is None)
+
+    def believe(self, history: History, fit: Fit | None = None) -> Belief:
+        surrogate, fit = self.fitted(history, fit)
+        return Belief(surrogate, fit, build_acquisition(self._acquisition, surrogate)())
+
+    def best_new(
+        self, belief: Belief, history: History, fidelity: float | None, rng: np.random.Generator
+    ) -> tuple[Params, float] | None:
+        """The setting to try at ``fidelity``, and its score. Only noise justifies a repeat."""
+        problem, seen = self._problem, belief.surrogate.observations
+        done = seen.units[(seen.depths <= depth(problem, fidelity)) & (not problem.noisy)]
+        candidates = Candidates(belief.surrogate, np.vstack([done, seen.pending]), rng)
+        pool, scores = maximize(belief.acquisition, belief.surrogate, candidates, self._search)
+        in_flight = {trial.key for trial in history.pending.values()}
+        for units, score in zip(pool, scores, strict=True):
+            params = problem.space.decode(np.nan_to_num(units))
+            if problem.space.rows is not None:
+                distances = np.nansum(np.abs(problem.space.row_units - units), axis=1)
+                params = problem.space.rows[int(distances.argmin())]
+            key = problem.space.key(params)
+            if key not in in_flight and (problem.noisy or not history.tried(key, fidelity)):
+                return params, float(score)
+        return None
+
+    def recommend(self, history: History) -> Trial | None:
+        if not self.design.is_done(history) or not self._problem.space.dim:
+            return None
+        with isolated(self._seed):
+            return history.results[self.fitted(history)[0].ranking[0]].trial
+
+
+def _last_fit(history: History) -> Fit | None:
+    states = (trial.state for trial in reversed(history.trials.values()))
+    return next((Fit(**state) for state in states if state and "theta" in state), None)

@@ -1,7 +1,4 @@
-"""From a history to a conditioned model: warp, standardise, fit, and allow for pending trials.
-
-The model always maximises. Its targets are the losses, warped, standardised and negated.
-"""
+"""From a history to a conditioned model: scale the values, fit, and allow for pending trials."""
 
 import math
 from dataclasses import dataclass
@@ -9,152 +6,154 @@ from typing import Any
 
 import numpy as np
 import torch
-from gpytorch.kernels import ScaleKernel
-from pydantic import BaseModel, ConfigDict, PositiveFloat, PositiveInt
+from gpytorch.kernels import ProductKernel, RBFKernel, MaternKernel, ScaleKernel
+from torch import Tensor
 
 from bolab.core.history import History
+from bolab.core.limits import GP_OBSERVATIONS, check_limit
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Prediction
 from bolab.searchers.gp.features import Features
-from bolab.searchers.gp.hyperparameters import K, Hyperparameters
+from bolab.searchers.gp.hyperparameters import Hyperparameters, LogNormal, K
 from bolab.searchers.gp.kernels import build_kernel, fix
 from bolab.searchers.gp.model import DenseGP
 from bolab.searchers.gp.observations import Observations, representatives
-from bolab.searchers.gp.warps import Map, Warp
+from bolab.searchers.gp.scale import Scale
+from bolab.searchers.gp.settings import ModelSettings
+from bolab.searchers.gp.warps import Warp
 
-State = dict[str, Any]
-
-
-class ModelSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    noise: PositiveFloat | None = None
-    outputscale: PositiveFloat | None = None
-    mean: float | None = None
-    standardize: bool = True
-    fit_steps: int = 4
-    fit_rows: PositiveInt = 128
-    rows: PositiveInt = 1000
+#: The fit runs again once the results have grown by this factor: at first at every step.
+_REFIT_GROWTH = 1.04
 
 
 @dataclass(frozen=True)
-class Scale:
-    """Between losses and the model's targets."""
+class Fit:
+    """What a suggestion journals: with the results before it, this rebuilds its model."""
 
-    warp: Map
-    centre: float
-    spread: float
-
-    def losses(self, targets: Array) -> Array:
-        return self.warp.inverse(self.centre - self.spread * targets)
+    theta: list[float]
+    #: Which of the warp's maps was used.
+    warp: int
+    #: How many results there were at the last fit.
+    results: int
+    joint: bool
 
 
 class Surrogate:
+    """A ``joint`` model spans fidelities: its last input is the depth below the full one."""
+
     def __init__(
-        self, problem: Problem, kernel: Recipe, warp: Recipe, settings: ModelSettings
+        self, problem: Problem, kernel: Recipe, warp: Recipe, settings: ModelSettings, joint: bool
     ) -> None:
-        self.problem, self.settings = problem, settings
-        self.features = Features(problem.space)
-        self.observations = Observations(problem)
+        self.problem, self.settings, self.joint = problem, settings, joint
+        self.features, self.observations = Features(problem.space), Observations(problem)
         self._warp: Warp = build(warp)
         width = self.features.width
-        k = ScaleKernel(build_kernel(kernel, width))
-        if K.get("extra"):
-            k = k + ScaleKernel(K["extra"](width))
-        self.model = DenseGP(k, width)
+        self.kernel = covariance = build_kernel(kernel, width)
+        if joint:
+            if self.kernel.active_dims is None:
+                self.kernel.active_dims = torch.arange(width)
+            covariance = ProductKernel(self.kernel, MaternKernel(K["tnu"], active_dims=[width]) if K.get("tnu") else RBFKernel(active_dims=[width]))
+        self.model = DenseGP(ScaleKernel(covariance), width + joint)
         if settings.noise:
             fix(self.model.likelihood.noise_covar, "noise", settings.noise)
         if settings.outputscale:
             fix(self.model.covar_module, "outputscale", settings.outputscale)
-        ls = np.full(width, K.get("ls", 0.35) * problem.space.dim ** K.get("lsp", 0.5))
-        ls[len(self.features.ordered):] *= K.get("lscat", 1.0)
-        self._hyperparameters = Hyperparameters(
-            self.model,
-            {
-                "lengthscale": (ls if K.get("lscat") else ls[0], K.get("lsw", 1.0), 5e-3, 1e3),
-                "outputscale": (K.get("os", 1.0), K.get("osw", 1.5), 1e-3, 1e4),
-                "noise": (0.05, 2.0, 1e-6, 10.0) if problem.noisy else (K.get("nz", 1e-3), K.get("nzw", 3.0), 1e-8, 10.0),
-            } | K.get("priors", {}),
-        )
+        #: The target to beat.
+        self.best = 0.0
+        self._hyperparameters = Hyperparameters(self.model, self._priors())
 
-    def _targets(self, warp: Map) -> tuple[Array, Scale]:
-        losses = self.observations.losses
-        warped = warp.forward(losses[self._ok])
-        if K.get("cap") and len(warped) > 3:
-            s = np.sort(warped); q = s[(3 * len(s) - 1) // 4]
-            if q > s[0]:
-                warped = warped.clip(max=q + K["cap"] * (q - s[0]))
-        centre, spread = 0.0, 1.0
-        if self.settings.standardize:
-            centre, spread = float(warped.mean()), float(warped.std()) or 1.0
-        targets = np.empty(len(losses))
-        targets[self._ok] = (centre - warped) / spread
-        if len(warped) < len(losses):
-            targets[~self._ok] = min(targets[self._ok].min(), targets[self._ok].max() - 1)
-        return targets, Scale(warp, centre, spread)
+    def _priors(self) -> dict[str, LogNormal]:
+        # Distances in the cube grow as the root of its dimension (Hvarfner et al. 2024).
+        lengths = np.where(self.features.coarse, K.get("coarse", 2.0), 1.0) * self.settings.lengthscale
+        lengths[len(self.features.ordered):] *= K.get("lscat", 1.0)
+        priors: dict[str, LogNormal] = {
+            "lengthscale": (lengths * self.problem.space.dim ** K.get("lsp", 0.5), K.get("lsw", 1.0), 5e-3, 1e3),
+            "outputscale": (K.get("os", 1.0), K.get("osw", 1.5), 1e-3, 1e4),
+            "noise": (0.05, 2.0, 1e-6, 10.0) if self.problem.noisy else (K.get("nz", 1e-5), K.get("nzw", 3.0), 1e-8, 10.0),
+        }
+        if self.joint:
+            priors["covar_module.base_kernel.kernels.1.lengthscale"] = (K.get("tls", 1.5), K.get("tlw", 1.0), 0.02, 1e2)
+        return priors
 
-    def _mean(self, targets: Array) -> float:
-        if self.settings.mean is not None:
-            return self.settings.mean
-        return float(K.get("pess", 0.0) * targets.min())
+    def inputs(self, units: Array, depths: Array | float = 0.0) -> Tensor:
+        columns = self.features(units)
+        if self.joint:
+            columns = np.column_stack([columns, np.broadcast_to(depths, len(units))])
+        return torch.from_numpy(columns)
 
-    def update(self, history: History, state: State | None, fit: bool = True) -> State:
-        """Condition on a history, from the hyperparameters of an earlier step's ``state``."""
-        self.observations.update(history)
-        losses, settings = self.observations.losses, self.settings
-        self._ok = ~np.isnan(losses)
-        inputs = torch.from_numpy(self.features(self.observations.units))
-        maps = self._warp(losses[self._ok])
-        theta = np.array(state["theta"]) if state else self._hyperparameters.start
-        choice = state["warp"] if state else len(maps) // 2
-        fitted = state["fitted"] if state else 0
-        targets, self.scale = self._targets(maps[choice])
-        fit = fit and len(losses) >= fitted * K.get("grow", 1.04)
-        if fit:
+    def at_full(self, columns: Tensor) -> Tensor:
+        """``(m, width)`` features as inputs at the full fidelity."""
+        return torch.nn.functional.pad(columns.double(), (0, int(self.joint)))
+
+    def update(self, history: History, fit: Fit | None, refit: bool = True) -> Fit:
+        """Condition on a history, starting from an earlier step's ``fit``."""
+        seen, settings = self.observations, self.settings
+        advice = "use optimizer=random or sobol, or keep the best results only"
+        check_limit(len(history.results), GP_OBSERVATIONS, "results for one GP", advice)
+        seen.update(history)
+        count, succeeded = len(seen.losses), seen.losses[~np.isnan(seen.losses)]
+        maps = self._warp(succeeded)
+        if fit is None or fit.joint != self.joint:
+            fit = Fit(self._hyperparameters.start.tolist(), len(maps) // 2, 0, self.joint)
+        refit = refit and count >= fit.results * _REFIT_GROWTH
+        scales = [Scale.of(succeeded, m, settings.cap, settings.standardize) for m in maps]
+        theta, choice, targets = np.array(fit.theta), fit.warp, scales[fit.warp].targets(seen.losses)
+        if refit:
             rows = representatives(targets, settings.fit_rows)
-            residuals = torch.from_numpy(targets[rows] - self._mean(targets))
-            steps = settings.fit_steps * (1 if len(losses) < 1.5 * fitted else 4)
-            theta = self._hyperparameters.fit(theta, inputs[rows], residuals, steps)
-            fitted = len(losses)
+            steps = settings.fit_steps * (1 if count < 1.5 * fit.results else 4)
+            inputs = self.inputs(seen.units[rows], seen.depths[rows])
+            theta = self._hyperparameters.fit(theta, inputs, torch.from_numpy(targets[rows]), steps, settings.mean)
         self._hyperparameters.set(theta)
-        rows = representatives(targets, settings.rows)
-        factor = self.model.factorize(inputs[rows])
-        if fit and len(maps) > 1:
-            options = [self._targets(warp) for warp in maps]
-            stacked = np.array([t[rows] - self._mean(t) for t, _ in options]).T
-            white = torch.linalg.solve_triangular(factor, torch.from_numpy(stacked), upper=False)
-            misfit = white.square().mean(0).numpy() + 1e-12
-            seen = losses[rows][self._ok[rows]]
-            seen = np.sort(seen)[K.get("skip", 0):]
-            slopes = [s.warp.log_slope(seen).mean() - math.log(s.spread) for _, s in options]
-            choice = int(np.argmax(slopes - 0.5 * np.log(misfit) + np.array(K.get("wprior", 0.0)) / len(seen)))
-            targets, self.scale = options[choice]
-        self.targets = targets
-        mean = self._mean(targets)
-        if K.get("gls"):
-            w = torch.cholesky_solve(torch.ones(len(factor), 1, dtype=torch.float64), factor)[:, 0].numpy()
-            mean = float(w @ targets[rows] / w.sum())
-        self.model.condition(torch.from_numpy(targets[rows]), mean)
-        self.best = float(targets.max())
-        if self.problem.noisy or K.get("plugin"):
-            self.best = float(self.model.marginals(inputs[rows])[0].max())
-        if history.pending:
-            encode = self.problem.space.encode
-            units = np.array([encode(trial.params) for trial in history.pending.values()])
-            pending = torch.from_numpy(self.features(units))
-            believed = self.model.marginals(pending)[0]
-            self.model.factorize(torch.cat([inputs[rows], pending]))
-            self.model.condition(torch.cat([torch.from_numpy(targets[rows]), believed]), mean)
-            self.best = max(self.best, float(believed.max()))
-        return {"theta": theta.tolist(), "warp": choice, "fitted": fitted}
+        # Chosen by the losses alone, so that the rows do not depend on the warp.
+        rows = representatives(-np.nan_to_num(seen.losses, nan=np.inf), settings.rows)
+        inputs = self.inputs(seen.units[rows], seen.depths[rows])
+        factor = self.model.factorize(inputs)
+        if refit and len(scales) > 1:
+            choice = _likeliest(scales, seen.losses, rows, factor)
+        self.scale = scales[choice]
+        self.targets = self.scale.targets(seen.losses)
+        self.model.condition(torch.from_numpy(self.targets[rows]), settings.mean)
+        self._rank(rows)
+        if len(seen.pending):
+            self._believe(self.inputs(seen.pending, seen.pending_depths))
+        return Fit(theta.tolist(), choice, count if refit else fit.results, self.joint)
 
-    def inputs(self, units: Array) -> torch.Tensor:
-        return torch.from_numpy(self.features(units))
+    def _rank(self, rows: Any) -> None:
+        """Order the results by their worth at the full fidelity, and find the value to beat."""
+        seen, worth = self.observations, self.targets[rows]
+        if self.problem.noisy or self.joint:
+            worth = self.model.marginals(self.inputs(seen.units[rows]))[0].numpy()
+        worth = np.where(np.isnan(seen.losses[rows]), -np.inf, worth)
+        #: Indices of results, the most promising first.
+        self.ranking = rows[np.argsort(-worth, kind="stable")]
+        full = worth[seen.depths[rows] == 0]
+        self.best = float(full.max() if np.isfinite(full).any() and not K.get("bestall") else worth.max())
 
-    def predict(self, units: Array) -> Prediction:
-        mean, variance = map(float, self.model.marginals(self.inputs(units[None])))
-        reach = 1.96 * math.sqrt(max(variance, 0.0) + float(self.model.likelihood.noise))
-        values = self.problem.sign * self.scale.losses(mean + np.array([0.0, -reach, reach]))
-        return Prediction(float(values[0]), float(values[1:].min()), float(values[1:].max()))
+    def _believe(self, pending: Tensor) -> None:
+        """Take the mean as each pending trial's result (Ginsbourger et al. 2010)."""
+        inputs, targets = self.model.data
+        believed = self.model.marginals(pending)[0]
+        self.model.factorize(torch.cat([inputs, pending]))
+        self.model.condition(torch.cat([targets, believed]), float(self.model.mean_module.constant))
+        full = believed.numpy()[self.observations.pending_depths == 0]
+        self.best = float(full.max(initial=self.best))
+
+    def band(self, units: Array, depth: float = 0.0, noise: bool = False) -> Array:
+        """The ``(3, m)`` median, low and high of a 95% band, in the user's units."""
+        mean, variance = (t.numpy() for t in self.model.marginals(self.inputs(units, depth)))
+        reach = 1.96 * np.sqrt(variance.clip(0) + noise * float(self.model.likelihood.noise))
+        sign = self.problem.sign
+        return sign * self.scale.losses(mean + np.outer([0, sign, -sign], reach))
+
+    def predict(self, units: Array, depth: float) -> Prediction:
+        return Prediction(*self.band(units[None], depth, noise=True)[:, 0].tolist())
+
+
+def _likeliest(scales: list[Scale], losses: Array, rows: Any, factor: Tensor) -> int:
+    """The scale under which the results are likeliest, each at its best amplitude."""
+    targets = torch.from_numpy(np.column_stack([scale.targets(losses)[rows] for scale in scales]))
+    misfit = torch.linalg.solve_triangular(factor, targets, upper=False).square().mean(0).numpy()
+    slopes = np.array([scale.log_slope(losses[rows]) for scale in scales])
+    return int(np.argmax(slopes - 0.5 * np.log(misfit + 1e-12)))

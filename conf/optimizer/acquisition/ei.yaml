@@ -1,0 +1,2 @@
+# Plain Expected Improvement.
+_target_: botorch.acquisition.ExpectedImprovement

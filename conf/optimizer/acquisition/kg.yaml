@@ -1,0 +1,3 @@
+# Knowledge gradient.
+_target_: botorch.acquisition.qKnowledgeGradient
+num_fantasies: 16

@@ -1,0 +1,2 @@
+# Max-value entropy search.
+_target_: botorch.acquisition.qMaxValueEntropy

@@ -1,0 +1,2 @@
+# Noisy Expected Improvement, which samples the incumbent too.
+_target_: botorch.acquisition.qLogNoisyExpectedImprovement

@@ -1,0 +1,2 @@
+# Probability of improvement.
+_target_: botorch.acquisition.ProbabilityOfImprovement

@@ -1,0 +1,2 @@
+# The posterior mean: no exploration at all.
+_target_: botorch.acquisition.PosteriorMean

@@ -1,0 +1,2 @@
+# Thompson sampling: the best candidate of one posterior draw.
+_target_: botorch.generation.MaxPosteriorSampling

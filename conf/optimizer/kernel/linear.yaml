@@ -1,0 +1,3 @@
+# Linear: Bayesian linear regression.
+_target_: gpytorch.kernels.LinearKernel
+ard: true

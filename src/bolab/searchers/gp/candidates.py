@@ -1,0 +1,71 @@
+"""The settings at which one step tries its acquisition, as snapped coordinates in the cube."""
+
+import itertools
+
+import numpy as np
+
+from bolab.core.limits import check_limit
+from bolab.core.parameters import Array
+from bolab.searchers.gp.features import FINE
+from bolab.searchers.gp.hyperparameters import K
+from bolab.searchers.gp.surrogate import Surrogate
+
+#: A table with more rows than this is sampled.
+_ROWS = 4096
+_GRID_POINTS = 100_000
+
+
+class Candidates:
+    """``taken`` holds the coordinates of settings that must not be proposed."""
+
+    def __init__(self, surrogate: Surrogate, taken: Array, rng: np.random.Generator) -> None:
+        self._space, self._features, self._rng = surrogate.problem.space, surrogate.features, rng
+        self._known = {row.tobytes() for row in taken} if self._space.is_finite else None
+        #: How far a mutation goes along each coordinate: its lengthscale, where there is one.
+        self.reach = np.ones(self._space.dim)
+        lengths, ordered = surrogate.kernel.lengthscale, self._features.ordered
+        if lengths is not None and lengths.numel() == self._features.width:
+            self.reach[ordered] = lengths.detach().numpy().ravel()[: len(ordered)].clip(max=1)
+
+    def new(self, units: Array) -> Array:
+        """Without repeats, which would crowd out the rest in a finite space."""
+        if self._known is None:
+            return units
+        fresh = {key: i for i, row in enumerate(units) if (key := row.tobytes()) not in self._known}
+        self._known.update(fresh)
+        return units[list(fresh.values())]
+
+    def uniform(self, count: int) -> Array:
+        return self._space.snap(self._rng.random((count, self._space.dim)))
+
+    def grid(self, steps: int) -> Array:
+        check_limit(steps**self._space.dim, _GRID_POINTS, "grid points", "lower search.grid")
+        axes = itertools.product(np.linspace(0, 1, steps), repeat=self._space.dim)
+        return self._space.snap(np.array(list(axes)))
+
+    def rows(self, leader: Array) -> Array:
+        """A table's rows; of a long one, those nearest the leader and a sample of the others."""
+        units = self._space.row_units
+        if len(units) <= _ROWS:
+            return units
+        nearest = np.argpartition(np.nansum((units - leader) ** 2, axis=1), _ROWS // 2)
+        return units[np.append(nearest[: _ROWS // 2], self._rng.choice(len(units), _ROWS // 2))]
+
+    def near(self, centres: Array, count: int, radius: float) -> Array:
+        """Mutations of one to all coordinates, with step sizes spread evenly on a log scale."""
+        rng, sizes, shape = self._rng, self._features.sizes, (count, self._space.dim)
+        origin = centres[np.arange(count) % len(centres)]
+        if (inactive := np.isnan(origin)).any():  # a mutation may switch it on
+            origin[inactive] = rng.random(inactive.sum())
+        moved = rng.random(shape) < shape[1] ** -rng.random((count, 1))
+        moved[np.arange(count), rng.integers(shape[1], size=count)] = True
+        size = radius * K.get("span", 40.0) ** -rng.random((count, 1))
+        steps = size * self.reach * rng.standard_normal(shape)
+        if (coarse := sizes < FINE).any() or len(self._features.unordered):
+            # A small step would round back to the same value, so some leave it for certain.
+            jumps = rng.random(shape) < (1.0 if coarse.all() else 0.3)
+            steps += np.sign(steps) * (jumps & coarse) * 0.5 / sizes
+            unordered = self._features.unordered
+            redrawn = rng.random((count, len(unordered))) - origin[:, unordered]
+            steps[:, unordered] = redrawn * jumps[:, unordered]
+        return self._space.snap((origin + steps * moved).clip(0, 1))
