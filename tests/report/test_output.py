@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import sys
 
@@ -17,8 +16,6 @@ from bolab.report.terminal import print_ranking
 from tests.analysis.scripted import Script, race, write_study
 
 HOSTILE = r"<script>alert(1)</script> $\x$ [/b] 50%_|"
-FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
-FLAGS += " --disable-component-update --disable-sync"
 
 
 @pytest.fixture(scope="module")
@@ -33,23 +30,6 @@ def study(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS.split())
-
-
-def visit(browser, path, width):
-    page, trouble = browser.new_page(viewport={"width": width, "height": 800}), []
-    for event in ("console", "pageerror", "dialog"):
-        page.on(event, lambda found: trouble.append(found))
-    page.on("request", lambda r: r.url.startswith(("data:", path.as_uri())) or trouble.append(r))
-    page.goto(path.as_uri())
-    return page, trouble
-
-
 def test_every_table_and_figure_is_written(study):
     assert all((study / f"{t}.{kind}").exists() for t in TABLES for kind in ("csv", "parquet"))
     pictures = {path.stem for path in (study / "plots").glob("*.png")}
@@ -61,8 +41,8 @@ def test_every_table_and_figure_is_written(study):
 
 
 @pytest.mark.parametrize("width", [1280, 390])
-def test_the_page_is_offline_inert_and_fits(study, browser, width):
-    page, trouble = visit(browser, study / "report.html", width)
+def test_the_page_is_offline_inert_and_fits(study, visit, width):
+    page, trouble = visit(study / "report.html", width)
     assert page.locator("h2").first.inner_text() == "Verdict"
     assert page.locator(".verdict a").nth(1).inner_text() == HOSTILE
     assert page.locator("pre").inner_text() == f"bolab run {HOSTILE}"
@@ -73,11 +53,11 @@ def test_the_page_is_offline_inert_and_fits(study, browser, width):
     assert not trouble
 
 
-def test_a_hundred_objectives_can_be_filtered(tmp_path, browser):
+def test_a_hundred_objectives_can_be_filtered(tmp_path, visit):
     scripts = [Script("a", [1], objective=f"task {n}") for n in range(100)]
     path = tmp_path / "report.html"
     path.write_text(report_page(load(write_study(tmp_path, scripts)), [], None, 0), "utf-8")
-    page, trouble = visit(browser, path, 1280)
+    page, trouble = visit(path, 1280)
     page.fill("#filter", "task 42")
     page.click(".verdict:visible a")
     assert page.locator("details[open] summary").all_inner_texts() == ["task 42"]

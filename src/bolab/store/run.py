@@ -1,8 +1,8 @@
 """The stored format of a run: its events as journal records, and the run they add up to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, field
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -202,3 +202,15 @@ def load(journal: Journal, problem: Problem | None = None) -> Run | None:
 def read_run(path: Path) -> Run | None:
     """The run at ``path`` as it stands, even while another process is writing it."""
     return load(Journal(path))
+
+
+def read_asks(path: Path, header: Header) -> Iterator[tuple[History, Trial]]:
+    """Each trial of a run that opens, with the history that its optimiser had when it chose it.
+
+    The history grows in place, and is a new one after a corrected value.
+    """
+    run = Run(header, History(header.problem))
+    for record in islice(Journal(path).read(), 1, None):
+        if isinstance(event := run._event(record), Trial):
+            yield run.history, event
+        run.apply(event)

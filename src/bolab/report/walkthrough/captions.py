@@ -1,0 +1,104 @@
+"""What a walkthrough says in words."""
+
+from collections.abc import Iterator, Sequence
+
+from bolab.analysis.columns import spell
+from bolab.core.problem import Problem
+from bolab.report.walkthrough.improvement import Improvement
+from bolab.report.walkthrough.replay import Round, Subject
+from bolab.report.wording import counted, digits_to_part, listed, number
+
+
+def shown(value: object) -> str:
+    return number(value) if isinstance(value, float) else str(spell(value))
+
+
+def setting(round_: Round, problem: Problem) -> str:
+    params = round_.trial.params
+    return ", ".join(f"{n} = {shown(params[n])}" for n in params if n in problem.space.free)
+
+
+def result(round_: Round, problem: Problem) -> str:
+    if round_.outcome is None:
+        return "It has no result yet."
+    if (value := round_.outcome.value) is None:
+        return "It timed out." if round_.outcome.status == "timeout" else "It failed."
+    if problem.fidelity and (fidelity := round_.trial.fidelity) != problem.full_fidelity:
+        return f"It scored {number(value)} when stopped at {problem.fidelity.name} = {fidelity:g}."
+    if round_.reasons is None:
+        return f"It scored {number(value)}."
+    digits = min(digits_to_part([value, round_.reasons.to_beat]), 12)
+    to_beat = number(round_.reasons.to_beat, digits)
+    return f"It scored {number(value, digits)}; the value to beat was {to_beat}."
+
+
+def arithmetic(found: Improvement) -> dict[str, str]:
+    """At the chosen point."""
+    numbers = {
+        "mean μ": found.mean[0],
+        "doubt σ": found.sigma[0],
+        "incumbent f⁺": found.incumbent,
+        "exploit (μ − f⁺) Φ(Z)": found.exploit[0],
+        "explore σ φ(Z)": found.explore[0],
+        "EI, their sum": found.ei[0],
+    }
+    return {name: f"{value + 0.0:#.4g}" for name, value in numbers.items()}
+
+
+def remarks(round_: Round) -> Iterator[str]:
+    if round_.reasons is None:
+        cause = (round_.trial.state or {}).get("error", "no cause was recorded")
+        yield f"The model step failed ({cause}), so a random point stood in."
+    elif round_.reasons.pending:
+        running = counted(round_.reasons.pending, "trial")
+        yield f"With {running} still running, the model took its own mean as the result."
+    if round_.trial.origin == "promoted":
+        yield "This setting had run before, and went on to a higher fidelity."
+    if round_.outcome and round_.outcome.error:
+        yield f"Cause: {round_.outcome.error}"
+
+
+def warnings(subject: Subject, rounds: Sequence[Round], pointwise: bool) -> Iterator[str]:
+    """Where the pictures are not the whole reason for a choice."""
+    reasons = {round_.number: round_.reasons for round_ in rounds if round_.reasons}
+    slices = [piece for found in reasons.values() for piece in found.slices.values()]
+    if not pointwise or any(piece.scores is not None for piece in slices):
+        recipe = subject.run.header.optimizer
+        acquisition = recipe.get("acquisition") or recipe["searcher"]["acquisition"]
+        curve = "is the dotted curve" if pointwise else "has no curve that can be drawn again"
+        yield (
+            f"This run chose by {acquisition['_target_'].rpartition('.')[2]}, which {curve}. "
+            "EI is shown for comparison, and did not choose."
+        )
+    if changed := [str(count) for count, found in reasons.items() if not found.faithful]:
+        yield (
+            f"In round {listed(changed)}, the rebuilt model does not predict what the journal "
+            "recorded, so it is not the one that chose. Use the versions in manifest.json."
+        )
+
+
+def notes(subject: Subject, rounds: Sequence[Round]) -> Iterator[str]:
+    """How to read this run's pictures."""
+    problem = subject.run.header.problem
+    if any(round_.reasons and round_.reasons.rescaled for round_ in rounds):
+        yield (
+            "The upper panels are in the objective's units. The bell, EI and rounds.csv are in the "
+            "model's: values after any warp and standardising, signed so that higher is better."
+        )
+    yield (
+        "The search scores a finite set of candidates, such as a grid or a table's rows, so its "
+        "choice can lie beside the peak of the curve."
+    )
+    if problem.space.dim > 1:
+        yield (
+            "Each slice moves one parameter and holds the others at the chosen point. Results "
+            "elsewhere are pale, and the band need not pinch at them. A parameter that the chosen "
+            "setting does not use has no slice."
+        )
+    if any(trial.fidelity != problem.full_fidelity for trial in subject.trials):
+        yield (
+            "The curves are for the full fidelity, and results from a lower one are pale. A "
+            "setting that goes on to a higher fidelity need not be at the peak of EI."
+        )
+    if problem.noisy:
+        yield "Values are noisy, so the incumbent is the model's best mean at a tried setting."

@@ -1,0 +1,80 @@
+"""A walkthrough's files: ``explain.html``, ``frames/`` and ``rounds.csv``."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from bolab.analysis.files import write_bytes, write_csv
+from bolab.report.page import render
+from bolab.report.style import styled
+from bolab.report.walkthrough import captions
+from bolab.report.walkthrough.frame import Frame
+from bolab.report.walkthrough.panels import MARKS
+from bolab.report.walkthrough.replay import Replay, Round, Subject
+from bolab.report.walkthrough.table import rounds_table
+
+PAGE = "explain.html"
+
+#: Drawing is the cost, so by default this many slices are shared out among the frames.
+_SLICES, _MOST_FRAMES = 240, 60
+
+
+def spread(count: int, frames: int) -> set[int]:
+    """Round numbers: the first ones, where the model changes most, then evenly to the last."""
+    if count <= frames:
+        return set(range(1, count + 1))
+    first = (frames + 2) // 3
+    later = np.linspace(first, count, frames - first + 1).round()
+    return {*range(1, first), *map(int, later)}
+
+
+def write(subject: Subject, names: Sequence[str], frames: int | None, folder: Path) -> list[str]:
+    """Slices are along ``names``. Gives what the reader should be warned of."""
+    problem, replay = subject.run.header.problem, Replay(subject, names)
+    widest = max(1, *(len(trial.params.keys() & names) for trial in subject.trials))
+    drawn = spread(len(subject.trials), frames or min(_SLICES // widest, _MOST_FRAMES))
+    rounds = list(replay.rounds(drawn))
+    write_csv(rounds_table(rounds, problem.space), folder / "rounds.csv")
+    slides, key = [round_ for round_ in rounds if round_.number in drawn], _key(rounds)
+    warnings = list(captions.warnings(subject, rounds, replay.pointwise))
+    pictures, files = {}, set()
+    with styled():
+        frame = Frame(problem, widest, key)
+        for round_ in slides:
+            if round_.reasons:
+                pictures[round_.number] = frame.draw(round_, round_.reasons)
+                files.add(name := f"round-{round_.number:0{max(len(str(len(rounds))), 3)}}.png")
+                write_bytes(pictures[round_.number].whole, folder / "frames" / name)
+    for path in (folder / "frames").glob("*.png"):
+        if re.fullmatch(r"round-\d{3,}\.png", path.name) and path.name not in files:
+            path.unlink(missing_ok=True)
+    page = render(
+        PAGE,
+        entry=subject.entry,
+        problem=problem,
+        names=names,
+        count=len(rounds),
+        slides=slides,
+        pictures=pictures,
+        key={name: MARKS[name] for name in key},
+        captions=captions,
+        warnings=warnings,
+        notes=list(captions.notes(subject, rounds)),
+    )
+    write_bytes(page.encode(), folder / PAGE)
+    return warnings
+
+
+def _key(rounds: Sequence[Round]) -> list[str]:
+    """The marks that occur in this run's pictures."""
+    slices = [s for r in rounds if r.reasons for s in r.reasons.slices.values()]
+    occurs = {
+        "hidden truth": any(s.truth is not None for s in slices),
+        "observed": any(s.on_slice.any() for s in slices),
+        "off the slice": any(not s.on_slice.all() for s in slices),
+        "failed": any(np.isnan(s.seen_values).any() for s in slices),
+        "own acquisition, rescaled": any(s.scores is not None for s in slices),
+    }
+    return [name for name in MARKS if occurs.get(name, True)]
