@@ -4,8 +4,8 @@ import argparse
 from pathlib import Path
 
 from bolab.core.errors import InputError, nearest
+from bolab.core.text import one_line
 from bolab.study.folders import options, search_path
-from bolab.study.notices import one_line
 
 
 def _description(file: Path) -> str:

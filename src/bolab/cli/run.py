@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from bolab.study.notices import one_line
+from bolab.core.text import one_line
 
 _HELP = """\
 usage: bolab run [key=value ...] [--config-dir DIR] [--dry-run]

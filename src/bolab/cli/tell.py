@@ -8,11 +8,11 @@ from pathlib import Path
 
 from bolab.core.errors import InputError
 from bolab.core.records import Outcome
+from bolab.core.text import one_line
 from bolab.runtime.session import Session
 from bolab.store.journal import Journal
 from bolab.study.best import setting_line
 from bolab.study.by_hand import ByHand
-from bolab.study.notices import one_line
 from bolab.study.search_folder import JOURNAL, existing_search
 
 

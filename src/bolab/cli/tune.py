@@ -12,7 +12,8 @@ Search for the best setting of your own function or command. The same command ag
   engine=dask       run the trials on a Dask cluster
 """
 
-from bolab.study.notices import notify, one_line
+from bolab.core.text import one_line
+from bolab.study.notices import notify
 
 
 def main(argv: list[str]) -> int:

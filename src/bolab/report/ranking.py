@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from bolab.report.wording import BLANK, digits_to_part, duration, number, printable, with_interval
+from bolab.core.text import one_line
+from bolab.report.wording import BLANK, digits_to_part, duration, number, with_interval
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -33,9 +34,9 @@ def cells(summary: pd.DataFrame) -> list[dict[str, str]]:
 
 def _cells(row: Any, digits: int) -> dict[str, str]:
     return {
-        "objective": printable(row.objective),
+        "objective": one_line(row.objective),
         "rank": number(row.rank) + ("*" if row.significant else ""),
-        "optimiser": printable(row.optimizer),
+        "optimiser": one_line(row.optimizer),
         "quality": with_interval(row.quality, row.quality_low, row.quality_high, digits),
         "regret": with_interval(row.regret, row.regret_low, row.regret_high, 3),
         "test quality": number(row.test_quality, digits),

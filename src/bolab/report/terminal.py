@@ -6,9 +6,10 @@ from rich.table import Table
 from rich.text import Text
 
 from bolab.analysis.results import Results
+from bolab.core.text import one_line
 from bolab.report import sentences
 from bolab.report.ranking import cells
-from bolab.report.wording import counted, number, printable
+from bolab.report.wording import counted, number
 
 #: With more objectives than this, only the ranking across them is printed.
 _OBJECTIVES = 8
@@ -20,7 +21,7 @@ def print_ranking(results: Results) -> None:
     verdicts = results.verdicts()
     brief = len(verdicts) > _OBJECTIVES and not results.overall.empty
     for verdict in [] if brief else verdicts:
-        console.print(Text(printable(verdict.objective), style="bold"))
+        console.print(Text(one_line(verdict.objective), style="bold"))
         rows = cells(results.summary[results.summary["objective"] == verdict.objective])
         for row in rows:
             if "regret" in row:  # one interval is all that fits a narrow terminal
@@ -34,7 +35,7 @@ def print_ranking(results: Results) -> None:
         console.print(Text(f"Across {counted(count, 'objective')}", style="bold"))
         ranks = [
             {
-                "optimiser": printable(row.optimizer),
+                "optimiser": one_line(row.optimizer),
                 "mean rank": number(row.mean_rank, 3),
                 "normalised regret": number(row.normalised_regret, 2),
             }
@@ -63,7 +64,7 @@ def print_warnings(results: Results) -> None:
 
 
 def _say(console: Console, line: str) -> None:
-    console.print(Text(printable(line)), soft_wrap=True)
+    console.print(Text(one_line(line)), soft_wrap=True)
 
 
 def _table(rows: list[dict[str, str]]) -> Table:

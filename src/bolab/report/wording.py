@@ -1,4 +1,4 @@
-"""Numbers and users' text, as people read them."""
+"""Numbers and lists, as people read them."""
 
 import math
 from typing import Any
@@ -8,11 +8,6 @@ import pandas as pd
 from bolab.core.clock import format_duration
 
 BLANK = "–"
-
-
-def printable(text: object) -> str:
-    """One line, without the control characters that would steer a terminal."""
-    return "".join(c if c.isprintable() else " " for c in str(text))
 
 
 def number(value: Any, digits: int = 4) -> str:

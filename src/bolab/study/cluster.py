@@ -104,7 +104,8 @@ class DaskEngine(Engine):
     def slots(self) -> int:
         """One a worker process, whatever its threads, so that no run slows another's clock."""
         if time.monotonic() - self._counted > _RECOUNT:
-            self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
+            with suppress(OSError):  # the futures tell of a scheduler that is gone
+                self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
         return max(self._workers, 1)
 
     def ship(self, parcel: Parcel) -> str:

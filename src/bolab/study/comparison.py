@@ -1,7 +1,6 @@
 """A study from its arguments to its report."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,8 +12,8 @@ from rich.console import Console
 
 from bolab.core.errors import InputError
 from bolab.core.recipe import locate
-from bolab.store.manifest import Manifest
 from bolab.study import compose
+from bolab.study.announcements import announce_changes, announce_endings
 from bolab.study.dispatch import dispatch
 from bolab.study.engines import Engine, open_engine
 from bolab.study.job import Job
@@ -27,7 +26,7 @@ from bolab.study.plan import Plan, make_plan
 from bolab.study.provenance import command_line, new_manifest
 from bolab.study.settings import Settings, usable_cores
 from bolab.study.sources import targets
-from bolab.study.standing import Standing, repair, standing
+from bolab.study.standing import repair, standing
 
 if TYPE_CHECKING:
     from bolab.analysis.results import Results
@@ -67,9 +66,10 @@ def compare(args: Sequence[str]) -> Comparison:
 
 def execute(settings: Settings, plan: Plan, folder: Path, command: str) -> int:
     """Bring every journal to its end, and count the runs that failed."""
-    _announce_changes(earlier_study(folder), plan)
     manifest = new_manifest("run", command)
     manifest.runs, manifest.skipped = plan.entries, plan.skipped
+    if earlier := earlier_study(folder):
+        announce_changes(earlier, manifest)
     manifest.write(folder)
     save_config(folder, settings, plan.files)
     standings = {name: standing(folder, job) for name, job in plan.jobs.items()}
@@ -77,7 +77,7 @@ def execute(settings: Settings, plan: Plan, folder: Path, command: str) -> int:
     if len(waiting) < len(plan.jobs):
         notify(f"{len(plan.jobs) - len(waiting):,} of {len(plan.jobs):,} runs are already done")
     for job in waiting:
-        repair(folder, job)
+        repair(folder, job, standings[job.journal])
     errors = {}
     for job, error in _run(settings, plan, waiting, folder.absolute()) if waiting else ():
         errors[job.journal], standings[job.journal] = error, standing(folder, job)
@@ -85,7 +85,7 @@ def execute(settings: Settings, plan: Plan, folder: Path, command: str) -> int:
         for entry in plan.entries:
             entry.error = errors.get(entry.journal)
         manifest.write(folder)
-    return _announce_endings(plan, standings)
+    return announce_endings(plan, standings)
 
 
 def _run(
@@ -128,27 +128,3 @@ def _progress_bar() -> progress.Progress:
         redirect_stdout=False,
         disable=not console.is_terminal,
     )
-
-
-def _announce_changes(earlier: Manifest | None, plan: Plan) -> None:
-    """A journal's name starts with the digest of its objective."""
-    before = {e.objective: e.journal.partition("-")[0] for e in (earlier.runs if earlier else ())}
-    now = {entry.objective: entry.journal.partition("-")[0] for entry in plan.entries}
-    for name in (name for name in now if before.get(name, now[name]) != now[name]):
-        notify(f"{name} has changed (its settings, code or data), so its last runs are not reused")
-
-
-def _announce_endings(plan: Plan, standings: dict[str, Standing]) -> int:
-    exhausted, failed = Counter[str](), []
-    for entry in plan.entries:
-        found, pair = standings[entry.journal], f"{entry.optimizer} on {entry.objective}"
-        if entry.error or found.error:
-            cause = entry.error or f"every trial failed, the first with: {found.error}"
-            failed.append(f"{pair}, seed {entry.seed}: {cause}")
-        elif found.exhausted_after is not None and not exhausted[pair]:
-            exhausted[pair] += 1
-            trials = f"{found.exhausted_after:,} trials"
-            notify(f"{pair} stopped after {trials}: the space is exhausted, no new setting is left")
-    if failed:
-        notify(f"{len(failed):,} of {len(plan.entries):,} runs failed. First: {failed[0]}")
-    return len(failed)

@@ -60,6 +60,10 @@ class _Dumper(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        # Only double quotes keep Unicode's line breaks, such as U+0085.
+        return super().represent_scalar(tag, value, style if value.isprintable() else '"')
+
 
 for _kind, _pattern in _SCALARS.items():
     for _owner in (_Loader, _Dumper):

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
@@ -10,7 +11,14 @@ from typing import Any
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe
-from bolab.study.sources import FOLDER_KEYS, PACKAGE, code_files, map_paths
+from bolab.study.sources import (
+    FOLDER_KEYS,
+    PACKAGE,
+    code_files,
+    fileless,
+    map_paths,
+    objective_files,
+)
 
 
 def digest(*parts: Any) -> str:
@@ -33,6 +41,8 @@ def _contents(path: Path, size: int, changed: int) -> str:
 
 
 def _recipe_digest(recipe: Recipe, files: Iterable[Path], *more: Any) -> str:
+    if fileless(recipe):  # an edit could not be seen, so no run may match an earlier one
+        more = (*more, uuid.uuid4().hex)
     resolved = dict.fromkeys(file.resolve() for file in files)
     placeless = map_paths(recipe, resolved, file_digest)
     keys = sorted(key for key in placeless if key not in FOLDER_KEYS)
@@ -40,8 +50,7 @@ def _recipe_digest(recipe: Recipe, files: Iterable[Path], *more: Any) -> str:
 
 
 def objective_digest(recipe: Recipe, problem: Problem) -> str:
-    files = [*problem.sources, *code_files(recipe)]
-    return _recipe_digest(recipe, files, problem.to_dict())
+    return _recipe_digest(recipe, objective_files(recipe, problem), problem.to_dict())
 
 
 def optimizer_digest(recipe: Recipe) -> str:

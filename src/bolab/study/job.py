@@ -13,7 +13,7 @@ from typing import Any
 
 from bolab.core.errors import StorageError
 from bolab.core.recipe import build
-from bolab.core.records import HISTORY, Outcome
+from bolab.core.records import HISTORY, Outcome, Result
 from bolab.core.space import Params
 from bolab.runtime.evaluation import score
 from bolab.runtime.isolated import Isolated
@@ -97,7 +97,8 @@ class _Relay:
         self._sent, self._last = path.stat().st_size, time.monotonic()
 
     def __call__(self, event: object) -> None:
-        if time.monotonic() - self._last > _RELAY_EVERY:
+        # Only at a result: a delivery just before one would hold it back for a whole trial.
+        if isinstance(event, Result) and time.monotonic() - self._last > _RELAY_EVERY:
             with self._path.open("rb") as file:
                 file.seek(self._sent)
                 fresh = file.read()

@@ -5,12 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from bolab.core.errors import InputError
-
-
-def one_line(text: str) -> str:
-    """Users' text may hold line breaks and escape codes, which a terminal would obey."""
-    joined = " ".join(line.strip() for line in text.splitlines())
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in joined)
+from bolab.core.text import one_line
 
 
 def notify(text: str) -> None:

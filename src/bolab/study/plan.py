@@ -22,7 +22,7 @@ from bolab.study.job import Cell, Job
 from bolab.study.labels import distinct, label
 from bolab.study.notices import blamed
 from bolab.study.settings import RUN_AXES, Choice, Settings
-from bolab.study.sources import code_files, is_installed
+from bolab.study.sources import code_files, fileless, is_installed, objective_files
 
 
 @dataclass
@@ -87,6 +87,8 @@ def make_plan(settings: Settings) -> Plan:
     if not plan.entries:
         first = plan.skipped[0]
         raise InputError(f"nothing to run: {first.optimizer} on {first.objective}: {first.reason}")
+    for target in fileless([choice.resolved for choice in (*objectives, *arms)]):
+        plan.notes.append(f"{target} is in no file, so its runs are never reused or resumed")
     plan.files = {file for file in map(Path.resolve, plan.files) if not is_installed(file)}
     return plan
 
@@ -106,7 +108,7 @@ def _examine(
     if problem.isolated:  # only its own process may import a user's program
         with tempfile.TemporaryDirectory() as folder, Isolated(recipe, 0, Path(folder)):
             pass
-    plan.files.update(problem.sources, code_files(recipe))
+    plan.files.update(objective_files(recipe, problem))
     plan.notes += [f"{name}: {note}" for note in getattr(objective, "notes", [])]
     histories: dict[str | None, list[Any]] = {None: []}
     for path in filter(None, settings.history):

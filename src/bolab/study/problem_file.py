@@ -21,6 +21,8 @@ BY_HAND = "bolab.objectives.manual.ManualObjective"
 
 class _Typed(BaseModel):
     noisy: bool = False
+    sources: list[str] | str = []
+    space: dict[Any, Any] | list[Any] | str | None = None
 
 
 def make_importable(folder: Path) -> None:
@@ -33,11 +35,13 @@ def read_problem(path: Path) -> dict[str, Any]:
     """The file's keys, its ``_target_``, and the ``base`` folder that its paths start from."""
     base = path.absolute().parent.resolve()
     keys: dict[str, Any] = _anchored(read_yaml(path), base)
-    if "noisy" in keys:  # "no" is text in these files, and any text would count as true
-        keys["noisy"] = validated(_Typed, keys, str(path)).noisy
+    # "no" is text in these files, and any text would count as true.
+    keys |= validated(_Typed, keys, str(path)).model_dump(exclude_unset=True)
     make_importable(base)
     if "_target_" in keys:
         return keys | {"base": str(base)} if takes(keys, "base") else keys
+    if reserved := [key for key in keys if key in ("seed", "folder") or key.startswith("_")]:
+        raise InputError(f"{path}: {reserved[0]} is not a key of a problem file; leave it out")
     kinds = [kind for kind in KINDS if kind in keys]
     if len(kinds) > 1:
         raise InputError(f"{path}: has both {kinds[0]} and {kinds[1]}; keep one")

@@ -4,11 +4,12 @@ import inspect
 import os
 import sys
 import sysconfig
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, is_recipe, locate
 from bolab.objectives.imports import with_local_imports
 
@@ -39,12 +40,33 @@ def code_files(recipe: Recipe) -> list[Path]:
     """The source file of each target and, for a user's own, the local files that it imports."""
     files: list[Path] = []
     for target in targets(recipe):
-        module = inspect.getmodule(locate(target))
-        named = target.rpartition(":")[0] if ".py:" in target else getattr(module, "__file__", None)
-        if named and (file := Path(named).resolve()).is_file():
-            own = not is_installed(file)
-            files += with_local_imports([file], import_root(file)) if own else [file]
+        if file := _source_file(target):
+            files += _with_own_imports(file)
     return list(dict.fromkeys(files))
+
+
+def objective_files(recipe: Recipe, problem: Problem) -> list[Path]:
+    """An objective's code and data. A user's program already lists its imports."""
+    files = list(problem.sources)
+    for source in () if problem.isolated else problem.sources:
+        files += _with_own_imports(source)
+    return list(dict.fromkeys([*files, *code_files(recipe)]))
+
+
+def fileless(recipes: Any) -> list[str]:
+    """The targets that a notebook or a prompt defines."""
+    return [t for t in targets(recipes) if t.startswith("__main__") and not _source_file(t)]
+
+
+def _source_file(target: str) -> Path | None:
+    module = inspect.getmodule(locate(target))
+    named = target.rpartition(":")[0] if ".py:" in target else getattr(module, "__file__", None)
+    return file if named and (file := Path(named).resolve()).is_file() else None
+
+
+def _with_own_imports(file: Path) -> Sequence[Path]:
+    own = file.suffix == ".py" and not is_installed(file.resolve())
+    return with_local_imports([file], import_root(file)) if own else [file]
 
 
 def import_root(file: Path) -> Path:

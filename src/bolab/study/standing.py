@@ -20,11 +20,13 @@ class Standing:
     exhausted_after: int | None = None
     #: The first trial's error, where no trial succeeded.
     error: str | None = None
+    #: It ended with errors alone, whose cause, such as a missing package, may since be gone.
+    starts_again: bool = False
 
 
 def standing(folder: Path, job: Job) -> Standing:
     """From the bare records: rebuilding ten thousand runs would make a resume slow."""
-    asked, told, errors, last = [], set(), [], None
+    asked, told, failures, last = [], set(), [], None
     try:
         for last in Journal(folder / job.journal).read():
             if last["event"] == "ask":
@@ -32,7 +34,7 @@ def standing(folder: Path, job: Job) -> Standing:
             elif last["event"] == "tell" and last["trial"]["origin"] != HISTORY:
                 told.add(last["trial"]["id"])
                 if last["outcome"]["status"] != "ok":
-                    errors.append(last["outcome"]["error"] or last["outcome"]["status"])
+                    failures.append(last["outcome"])
             elif last["event"] == "run" and (last["format"] != FORMAT or asked):
                 return Standing()
     except (DamagedError, KeyError, TypeError):
@@ -41,16 +43,23 @@ def standing(folder: Path, job: Job) -> Standing:
         return Standing()
     whole = len(set(asked)) == len(asked) and told.issuperset(asked)
     far_enough = last["reason"] != "budget" or last["budget"] >= job.cell.reach
+    barren = bool(failures) and len(failures) >= len(told)
+    # Timeouts are too dear to repeat.
+    again = barren and far_enough and all(outcome["status"] == "failed" for outcome in failures)
     return Standing(
-        whole and far_enough,
+        whole and far_enough and not again,
         len(told) if last["reason"] == "exhausted" else None,
-        errors[0] if errors and len(errors) >= len(told) else None,
+        failures[0]["error"] or failures[0]["status"] if barren else None,
+        again,
     )
 
 
-def repair(folder: Path, job: Job) -> None:
+def repair(folder: Path, job: Job, found: Standing) -> None:
     """Set a damaged journal aside, and keep its sound start: the rest will come out the same."""
     path = folder / job.journal
+    if found.starts_again:
+        shutil.rmtree(trial_folder(folder, job.journal), ignore_errors=True)
+        path.unlink()
     try:
         read_run(path)
     except DamagedError as error:

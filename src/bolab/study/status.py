@@ -12,10 +12,11 @@ from rich.text import Text
 
 from bolab.core.clock import Clock, format_duration
 from bolab.core.records import Result, Trial
+from bolab.core.text import one_line
 from bolab.objectives.logs import Log
 from bolab.runtime.session import Session
 from bolab.study.best import setting_line
-from bolab.study.notices import notify, one_line
+from bolab.study.notices import notify
 
 _LAST_LINES = 10
 

@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from bolab.core.text import one_line
 from bolab.report.style import Look, new_figure
-from bolab.report.wording import duration, number, printable
+from bolab.report.wording import duration, number
 
 # In inches.
 _LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 0.85, 0.25, 0.35, 0.55, 0.19, 0.068
@@ -22,7 +23,7 @@ _TIMES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 120, 1200, 10800, 172800, 17
 
 def shorten(text: str, most: int = 44) -> str:
     """The end is kept too, since it is where variants differ."""
-    text = printable(text)
+    text = one_line(text)
     return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
 
 

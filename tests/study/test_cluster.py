@@ -1,0 +1,107 @@
+"""A scheduler that runs before the study and after it, with a worker process of its own."""
+
+import resource
+import subprocess
+import sys
+import threading
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import pytest
+
+import bolab
+from bolab.core.errors import StorageError
+
+dask = pytest.importorskip("dask")
+distributed = pytest.importorskip("distributed")
+pytestmark = pytest.mark.usefixtures("project")
+
+STUDY = ["objective=./line.yaml", "optimizer=random", "seeds=2", "budget=40"]
+LINE = """
+from bolab.core.problem import Problem
+from bolab.core.space import Space
+
+class Line:
+    problem = Problem(Space({{"x": {{"type": "float", "low": 0, "high": 1}}}}))
+
+    def evaluate(self, trial):
+        return {}
+"""
+
+
+def write_line(value):
+    Path("line.yaml").write_text("_target_: user_line.Line")
+    Path("user_line.py").write_text(LINE.format(value))
+
+
+@contextmanager
+def new_cluster(folder):
+    """The scheduler's process, and the arguments that reach it."""
+    file = folder / "scheduler.json"
+    shared = "--host 127.0.0.1 --no-dashboard --dashboard-address 127.0.0.1:0 --scheduler-file"
+    with ExitStack() as stack:
+
+        def start(role):
+            command = [sys.executable, "-m", "dask", *role.split(), *shared.split(), file]
+            process = stack.enter_context(subprocess.Popen(command, cwd=folder))
+            stack.callback(process.kill)
+            return process
+
+        scheduler, _ = start("scheduler --port 0"), start("worker --nthreads 1 --no-nanny")
+        with distributed.Client(scheduler_file=file, set_as_default=False) as client:
+            address = client.scheduler.address
+        yield scheduler, ["engine=dask", f"engine.address={address}"]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with new_cluster(tmp_path_factory.mktemp("cluster")) as (_, args):
+        yield args
+
+
+def test_a_full_disk_then_a_torn_and_a_damaged_line(study, same_tables, cluster):
+    write_line("trial.params['x']")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    study(*STUDY, *cluster, "budget=5", "output=hurt")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(StorageError, match=r"jsonl.*what was recorded is kept"):
+            study(*STUDY, *cluster, "output=hurt")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert len(bolab.load("hurt").trials) == 10
+    torn, damaged = Path("hurt/journal").glob("*-[01].jsonl")
+    torn.write_bytes(torn.read_bytes()[:-150])
+    damaged.write_bytes(damaged.read_bytes().replace(b'"id":3', b'"id":8', 1))
+    assert study(*STUDY, *cluster, "output=hurt") == 0
+    study(*STUDY, "jobs=1", "output=sound")
+    same_tables("hurt", "sound")
+    assert not list(Path("hurt/journal").glob(".*"))
+
+
+def test_a_worker_that_outlives_a_study_runs_the_edited_code(study, cluster):
+    for value in (1, 20):
+        write_line(value)
+        study(*STUDY, "seeds=1", "budget=2", *cluster)
+        assert list(bolab.load("results/default").trials["value"]) == [value, value]
+
+
+def test_a_scheduler_that_is_killed_is_a_clear_error(study, tmp_path):
+    Path("faults/hang-0-2").touch()
+    args = [*STUDY, "objective=./bowl.yaml", "seeds=1", "budget=4", "output=out"]
+    hanging = Path("faults/hanging").absolute()
+
+    def kill_in_mid_run(scheduler):
+        while not hanging.exists() and scheduler.poll() is None:
+            time.sleep(0.02)
+        scheduler.kill()
+
+    with new_cluster(tmp_path) as (scheduler, cluster):
+        threading.Thread(target=kill_in_mid_run, args=[scheduler]).start()
+        impatient = dask.config.set({"distributed.comm.timeouts.connect": "3s"})
+        with impatient, pytest.raises(ConnectionError, match="the same command resumes"):
+            study(*args, *cluster)
+    Path("faults/hang-0-2").unlink()
+    assert study(*args) == 0
+    assert len(bolab.load("out").trials) == 4
