@@ -4,16 +4,13 @@ python benchmarks/report.py --trials 100000 --objectives 4 --seeds 8
 """
 
 import argparse
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
 import numpy as np
+from measure import BOLAB, measure
 
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Prediction, Result, Trial
@@ -68,15 +65,12 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         write_study(Path(folder), args.trials, args.objectives, args.seeds)
-        began = time.perf_counter()
-        command = [Path(sys.executable).with_name("bolab"), "report", folder]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        wall, used = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+        cost = measure([*BOLAB, "report", folder])
         page = (Path(folder) / "report.html").stat().st_size
-    peak = used.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     print(
-        f"{args.trials:,} trials, {args.objectives} objectives, {args.seeds} seeds: {wall:.1f} s "
-        f"({used.ru_utime + used.ru_stime:.1f} s of CPU), {peak:.0f} MB, page {page / 1e6:.1f} MB"
+        f"{args.trials:,} trials, {args.objectives} objectives, {args.seeds} seeds: "
+        f"{cost.seconds:.1f} s ({cost.cpu:.1f} s of CPU), {cost.megabytes:.0f} MB, "
+        f"page {page / 1e6:.1f} MB"
     )
 
 

@@ -15,9 +15,11 @@ from bolab.study.tuning import tune
 SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
 SCRIPT = """
 import os, time
-def f(x):
+def seconds(x, epochs):
+    return {sleep} * (0.5 + x) * epochs / 9
+def f(x, epochs=9):
     began = time.monotonic()
-    time.sleep({sleep} * (0.5 + x))
+    time.sleep(seconds(x, epochs))
     with open("spans", "a") as spans:
         print(began, time.monotonic(), file=spans)
     return x

@@ -4,8 +4,7 @@ import textwrap
 import pandas as pd
 import pytest
 
-from bolab.study.comparison import execute, prepare
-from bolab.study.output import claimed
+from bolab.study.comparison import executed
 
 BOWL = """
 import os
@@ -65,9 +64,8 @@ def study():
     """Runs a study up to its last journal, and gives the number of failed runs."""
 
     def run(*args):
-        settings, plan, folder = prepare(args)
-        with claimed(folder):
-            return execute(settings, plan, folder, "test")
+        with executed(args) as (_, failures):
+            return failures
 
     return run
 

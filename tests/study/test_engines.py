@@ -23,13 +23,11 @@ BOWL = ["objective=./bowl.yaml", "optimizer=random", "seeds=4", "budget=5"]
 # No __main__ guard, and a line that must run once.
 SCRIPT = """
 import sys
-from bolab.study.comparison import execute, prepare
-from bolab.study.output import claimed
+from bolab.study.comparison import executed
 
 print("script ran", flush=True)
-settings, plan, folder = prepare(sys.argv[1:])
-with claimed(folder):
-    sys.exit(execute(settings, plan, folder, ""))
+with executed(sys.argv[1:]) as (_, failures):
+    sys.exit(failures)
 """
 
 

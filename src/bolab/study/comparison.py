@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,8 +16,8 @@ from bolab.study import compose
 from bolab.study.announcements import announce_changes, announce_endings
 from bolab.study.dispatch import dispatch
 from bolab.study.engines import Engine, open_engine
+from bolab.study.head_start import head_start, is_local
 from bolab.study.job import Job
-from bolab.study.local import LocalEngine
 from bolab.study.notices import notify
 from bolab.study.output import claimed, earlier_study, save_config
 from bolab.study.overrides import parse_arguments
@@ -42,29 +42,45 @@ class Comparison:
 
 def prepare(args: Sequence[str]) -> tuple[Settings, Plan, Path]:
     settings = compose.study(parse_arguments(args))
-    folder = Path(settings.output or "results/study").expanduser()
-    earlier_study(folder)
+    return settings, _checked_plan(settings), settings.folder
+
+
+def _checked_plan(settings: Settings) -> Plan:
+    earlier_study(settings.folder)
     locate(settings.engine.resolved["_target_"])
     plan = make_plan(settings)
     for note in dict.fromkeys(plan.notes):
         notify(note)
     for skipped in plan.skipped:
         notify(f"skipping {skipped.optimizer} on {skipped.objective}: {skipped.reason}")
-    return settings, plan, folder
+    return plan
 
 
 def compare(args: Sequence[str]) -> Comparison:
-    if parse_arguments(args).dry_run:
-        raise InputError("--dry-run gives no results; use it on the command line")
-    settings, plan, folder = prepare(args)
-    with claimed(folder):
-        failures = execute(settings, plan, folder, command_line("run", args))
+    with executed(args) as (folder, failures):
         from bolab.report.output import write  # pandas and matplotlib would delay the first run
 
         return Comparison(folder, write(folder), failures)
 
 
-def execute(settings: Settings, plan: Plan, folder: Path, command: str) -> int:
+@contextmanager
+def executed(args: Sequence[str]) -> Iterator[tuple[Path, int]]:
+    """Run a study up to its last journal. Gives its folder, still claimed, and its failures."""
+    arguments = parse_arguments(args)
+    if arguments.dry_run:
+        raise InputError("--dry-run gives no results; use it on the command line")
+    settings = compose.study(arguments)
+    with ExitStack() as claim:
+        with head_start(settings) as engine:
+            plan = _checked_plan(settings)
+            claim.enter_context(claimed(settings.folder))
+            failures = execute(settings, plan, settings.folder, command_line("run", args), engine)
+        yield settings.folder, failures
+
+
+def execute(
+    settings: Settings, plan: Plan, folder: Path, command: str, engine: Engine | None = None
+) -> int:
     """Bring every journal to its end, and count the runs that failed."""
     manifest = new_manifest("run", command)
     manifest.runs, manifest.skipped = plan.entries, plan.skipped
@@ -79,7 +95,7 @@ def execute(settings: Settings, plan: Plan, folder: Path, command: str) -> int:
     for job in waiting:
         repair(folder, job, standings[job.journal])
     errors = {}
-    for job, error in _run(settings, plan, waiting, folder.absolute()) if waiting else ():
+    for job, error in _run(settings, plan, waiting, folder, engine) if waiting else ():
         errors[job.journal], standings[job.journal] = error, standing(folder, job)
     if any(errors.values()):
         for entry in plan.entries:
@@ -89,7 +105,7 @@ def execute(settings: Settings, plan: Plan, folder: Path, command: str) -> int:
 
 
 def _run(
-    settings: Settings, plan: Plan, jobs: list[Job], folder: Path
+    settings: Settings, plan: Plan, jobs: list[Job], folder: Path, started: Engine | None
 ) -> Iterator[tuple[Job, str | None]]:
     config, count = settings.engine.resolved, min(settings.jobs or usable_cores(), len(jobs))
     cells = dict.fromkeys(job.cell for job in jobs)
@@ -98,15 +114,13 @@ def _run(
     # import; but what a notebook or a script defines exists in this process alone.
     own_code = any(file.suffix == ".py" for file in plan.files)
     only_here = any(target.startswith("__main__") for target in targets(recipes))
-    here = locate(config["_target_"]) is LocalEngine and (
-        only_here or (count == 1 and not own_code)
-    )
+    here = is_local(settings) and (only_here or (count == 1 and not own_code))
     with ExitStack() as stack:
-        engine = Engine() if here else stack.enter_context(open_engine(config, count))
+        engine = Engine() if here else started or stack.enter_context(open_engine(config, count))
         parcel = pack(recipes, plan.files) if engine.remote else None
         bar = stack.enter_context(_progress_bar())
         task = bar.add_task("runs", total=len(jobs))
-        for ended in dispatch(engine, jobs, folder, parcel):
+        for ended in dispatch(engine, jobs, folder.absolute(), parcel):
             bar.advance(task)
             yield ended
 

@@ -51,7 +51,7 @@ class _Loader(yaml.SafeLoader):
                 waiting += [part for pair in item.value for part in pair] if pairs else item.value
                 count += len(item.value)
                 check_limit(count, _VALUES, "values", "use fewer aliases")
-        return super().construct_document(node)  # type: ignore[no-untyped-call]
+        return super().construct_document(node)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -67,7 +67,7 @@ class _Dumper(yaml.SafeDumper):
 
 for _kind, _pattern in _SCALARS.items():
     for _owner in (_Loader, _Dumper):
-        _owner.add_implicit_resolver(  # type: ignore[no-untyped-call]
+        _owner.add_implicit_resolver(
             f"tag:yaml.org,2002:{_kind}", re.compile(f"(?:{_pattern})$"), None
         )
 

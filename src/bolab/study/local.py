@@ -6,6 +6,7 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from functools import partial
 from typing import Any
 
 from bolab.study.engines import Engine
@@ -28,6 +29,15 @@ def _new_pool() -> ProcessPoolExecutor:
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _serve_parent)
 
 
+def _send(pool: ProcessPoolExecutor, call: Callable[[], Any]) -> Future[Any]:
+    # A worker inherits the mask, so Ctrl-C cannot reach it while it is still starting.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        return pool.submit(call)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
 class LocalEngine(Engine):
     """A pool for each worker, because a worker that dies takes its whole pool with it."""
 
@@ -39,22 +49,24 @@ class LocalEngine(Engine):
     def slots(self) -> int:
         return self._jobs
 
+    def start(self, count: int, fn: Callable[..., Any], *args: Any) -> None:
+        """Start ``count`` workers now, each with this call; they still count as idle."""
+        for _ in range(count):
+            self._pools.append((_new_pool(), []))
+            _send(self._pools[-1][0], partial(fn, *args))
+
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         for _, futures in self._pools:
             futures[:] = [future for future in futures if not future.done()]
         if len(self._pools) < self._jobs and all(futures for _, futures in self._pools):
             self._pools.append((_new_pool(), []))
         pool, futures = least_busy = min(self._pools, key=lambda entry: len(entry[1]))
-        # A worker inherits the mask, so Ctrl-C cannot reach it while it is still starting.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
         try:
-            futures.append(pool.submit(fn, *args, **kwargs))
+            futures.append(_send(pool, partial(fn, *args, **kwargs)))
             return futures[-1]
         except BrokenExecutor:
             self._pools.remove(least_busy)
             pool.shutdown()
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         return self.submit(fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:

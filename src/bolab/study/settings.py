@@ -69,6 +69,10 @@ class Settings(BaseModel):
     output: str | None = Field(min_length=1)
     imports: Annotated[list[str], Axis]
 
+    @property
+    def folder(self) -> Path:
+        return Path(self.output or "results/study").expanduser()
+
     @field_validator("objective", "optimizer", "engine", mode="before")
     @classmethod
     def _choices(cls, value: Any, info: Any) -> Any:
