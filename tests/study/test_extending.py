@@ -1,0 +1,49 @@
+"""The files and commands of docs/extending.md, as they stand on the page."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import bolab
+
+PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
+FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
+MODELS, SEARCHERS = re.findall(r"^bolab run (.*)", PAGE.replace("\\\n", ""), re.MULTILINE)
+
+
+@pytest.fixture
+def run(project, study):
+    for name, text in FILES.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text, "utf-8")
+
+    def results(line):
+        assert study(*shlex.split(line), "jobs=1") == 0
+        return bolab.load(line.partition("output=")[2])
+
+    yield results
+    for name in FILES:
+        sys.modules.pop(name.removesuffix(".py"), None)
+
+
+def test_the_kernel_the_acquisition_and_the_objective(run):
+    results = run(MODELS)
+    trials = results.trials
+    assert list(trials["value"]) == pytest.approx(list((trials["param_x"] - 0.3) ** 2))
+    assert set(trials["origin"]) == {"initial", "model"}
+    assert results.runs["regret"].max() < 1e-3
+    assert trials.groupby(["kernel", "acquisition"])["param_x"].sum().nunique() == 4
+
+
+def test_the_searcher_the_optimiser_and_the_wrapper(run):
+    results = run(SEARCHERS)
+    trials = results.trials
+    for (_, searcher), origins in trials.groupby(["optimizer", "searcher"])["origin"]:
+        assert set(origins) == {searcher, "promoted"}
+    gate = trials[trials["optimizer"].str.startswith("gate")]
+    assert list(gate["fidelity"][:7]) == [1, 1, 1, 1, 1, 9, 1]
+    assert 0.005 < (trials["value"] - (trials["param_x"] - 0.3) ** 2).std() < 0.02
+    assert results.runs["optimizer"].nunique() == 4 and results.runs["regret"].max() < 0.02
