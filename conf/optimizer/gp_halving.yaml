@@ -5,4 +5,5 @@ defaults:
 
 _target_: bolab.optimizers.gp_halving.GPHalving
 eta: 3
-initial: 10
+levels: 3  # only the highest so many rungs are used
+initial: 8

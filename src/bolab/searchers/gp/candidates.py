@@ -7,12 +7,13 @@ import numpy as np
 from bolab.core.limits import check_limit
 from bolab.core.parameters import Array
 from bolab.searchers.gp.features import FINE
-from bolab.searchers.gp.hyperparameters import K
 from bolab.searchers.gp.surrogate import Surrogate
 
 #: A table with more rows than this is sampled.
 _ROWS = 4096
 _GRID_POINTS = 100_000
+#: The largest mutation is this many times the smallest.
+_STEP_RANGE = 40.0
 
 
 class Candidates:
@@ -59,7 +60,7 @@ class Candidates:
             origin[inactive] = rng.random(inactive.sum())
         moved = rng.random(shape) < shape[1] ** -rng.random((count, 1))
         moved[np.arange(count), rng.integers(shape[1], size=count)] = True
-        size = radius * K.get("span", 40.0) ** -rng.random((count, 1))
+        size = radius * _STEP_RANGE ** -rng.random((count, 1))
         steps = size * self.reach * rng.standard_normal(shape)
         if (coarse := sizes < FINE).any() or len(self._features.unordered):
             # A small step would round back to the same value, so some leave it for certain.

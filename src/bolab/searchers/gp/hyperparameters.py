@@ -19,6 +19,9 @@ from bolab.searchers.gp.model import DenseGP, log_likelihood
 #: The median, the spread of the logarithm, and the bounds of a positive hyperparameter.
 LogNormal = tuple[float | Array, float, float, float]
 
+#: A start, the precision of the prior around it, and the bounds.
+_Row = tuple[float | Array, float, float, float]
+
 _ANY_OTHER: LogNormal = (1.0, 1.5, 1e-4, 1e4)
 
 
@@ -41,8 +44,7 @@ class Hyperparameters:
         for parameter, view in zip(self._free, views, strict=False):
             parameter.data = view.view_as(parameter)
 
-    def _describe(self, priors: dict[str, LogNormal]) -> Iterator[tuple[Tensor, tuple]]:
-        """Each free parameter with its start, its prior's precision and its bounds."""
+    def _describe(self, priors: dict[str, LogNormal]) -> Iterator[tuple[Tensor, _Row]]:
         for path, module in list(self._model.named_modules()):
             for raw, parameter in module.named_parameters(recurse=False):
                 if not parameter.requires_grad:
@@ -67,7 +69,9 @@ class Hyperparameters:
     def set(self, theta: Array) -> None:
         self._vector[:] = theta
 
-    def loss(self, theta: Array, inputs: Tensor, targets: Tensor, mean: float | None) -> tuple[float, Array]:
+    def loss(
+        self, theta: Array, inputs: Tensor, targets: Tensor, mean: float | None
+    ) -> tuple[float, Array]:
         """−log(likelihood × prior) up to a constant, and its gradient."""
         self.set(theta)
         gram = self._model.gram(inputs)
@@ -84,12 +88,14 @@ class Hyperparameters:
         gradient = pull - np.concatenate([part.numpy().ravel() for part in parts])
         return 0.5 * float(pull @ (theta - self.start)) - value, gradient
 
-    def fit(self, theta: Array, inputs: Tensor, targets: Tensor, steps: int, mean: float | None) -> Array:
+    def fit(
+        self, theta: Array, inputs: Tensor, targets: Tensor, steps: int, mean: float | None
+    ) -> Array:
         """``theta`` after about ``steps`` evaluations of L-BFGS-B."""
         if not (len(theta) and steps):
             return theta
         # L-BFGS-B first tries the whole gradient as a step; these units make that about right.
-        unit = (self._precision + K.get("curv", 0.3) * len(inputs) * self._curvature + 0.1) ** -0.5
+        unit = (self._precision + 0.3 * len(inputs) * self._curvature + 0.1) ** -0.5
 
         def scaled(z: Array) -> tuple[float, Array]:
             value, gradient = self.loss(z * unit, inputs, targets, mean)
@@ -98,13 +104,10 @@ class Hyperparameters:
         bounds = np.array(self._bounds) / unit[:, None]
         with torch.enable_grad():
             found, _, _ = fmin_l_bfgs_b(
-                scaled, theta / unit, bounds=bounds, maxfun=steps - 1, maxls=4, pgtol=K.get("pgtol", 0.05)
+                scaled, theta / unit, bounds=bounds, maxfun=steps - 1, maxls=4, pgtol=0.05
             )
         return np.asarray(found * unit)
 
     @property
     def _curvature(self) -> Array:
         return np.concatenate([np.full(p.numel(), p.numel() ** -0.5) for p in self._free])
-
-
-K: dict = {}

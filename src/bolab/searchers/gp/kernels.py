@@ -8,7 +8,7 @@ import inspect
 from typing import Any
 
 import torch
-from gpytorch.kernels import Kernel
+from gpytorch.kernels import AdditiveKernel, Kernel, LinearKernel, ProductKernel, RBFKernel
 
 from bolab.core.errors import InputError, nearest
 from bolab.core.recipe import Recipe, build, is_recipe, locate
@@ -20,6 +20,21 @@ def build_kernel(recipe: Recipe, width: int) -> Kernel:
     if not isinstance(kernel, Kernel):
         raise InputError(f"optimizer.kernel: {recipe!r} is not a GPyTorch kernel")
     return kernel
+
+
+def across_fidelities(kernel: Kernel, width: int) -> Kernel:
+    """k(x, x′) · RBF(d, d′) + v d d′ δ(x, x′), where input ``width`` is the depth d.
+
+    The first term lets the landscape drift with the fidelity. The second is each setting's own
+    error at a low fidelity; without it that error would count as noise at the full one too.
+    """
+    settings = torch.arange(width)
+    if kernel.active_dims is None:
+        kernel.active_dims = settings
+    same = RBFKernel(active_dims=settings).double()
+    fix(same, "lengthscale", 1e-4)
+    drifting = ProductKernel(kernel, RBFKernel(active_dims=[width]))
+    return AdditiveKernel(drifting, ProductKernel(LinearKernel(active_dims=[width]), same))
 
 
 def _part(value: Any, width: int) -> Any:

@@ -9,22 +9,24 @@ import numpy as np
 import torch
 from scipy.optimize import fmin_l_bfgs_b
 
-from bolab.core.errors import InputError
 from bolab.core.parameters import Array
 from bolab.searchers.gp.acquisitions import Acquisition
 from bolab.searchers.gp.candidates import Candidates
-from bolab.searchers.gp.hyperparameters import K
 from bolab.searchers.gp.settings import SearchSettings
 from bolab.searchers.gp.surrogate import Surrogate
 
 #: From this many continuous parameters on, gradients pay for their cost.
 _MANY = 10
+_GRADIENT_STEPS = 8
+#: The largest first mutation, in lengthscales. Each round halves it.
+_RADIUS = 0.6
+_MUTATIONS = 128
 
 
 def maximize(
     acquisition: Acquisition, surrogate: Surrogate, candidates: Candidates, settings: SearchSettings
-) -> tuple[Array, Array]:
-    """``(m, dim)`` coordinates of settings and their scores, the best first."""
+) -> Array:
+    """``(m, dim)`` coordinates of settings, the best first."""
     space, features = surrogate.problem.space, surrogate.features
     pool, scores = np.empty((0, space.dim)), np.empty(0)
 
@@ -38,25 +40,30 @@ def maximize(
             order = np.argsort(-scores, kind="stable")
             pool, scores = np.vstack([pool, units])[order], scores[order]
 
-    leaders = surrogate.observations.units[surrogate.ranking[: K.get("lead", 2)]]
+    leaders = surrogate.observations.units[surrogate.ranking[:2]]
     if settings.grid:
         consider(candidates.grid(settings.grid))
     elif space.rows is not None:
         consider(candidates.rows(leaders[0]))
     else:
-        first = [candidates.uniform(settings.uniform), candidates.near(leaders, settings.local, K.get("r1", 0.6))]
+        first = [
+            candidates.uniform(settings.uniform),
+            candidates.near(leaders, settings.local, _RADIUS),
+        ]
         if acquisition.optimum is not None:
             first.append(space.snap(features.inverse(acquisition.optimum.numpy())))
         consider(np.vstack(first))
         if acquisition.pointwise and len(pool):
             for turn in range(settings.rounds):
-                consider(candidates.near(pool[:4], K.get("nr", 128), 0.3 / 2**turn))
+                consider(candidates.near(pool[:4], _MUTATIONS, _RADIUS / 2 ** (turn + 1)))
             steps = settings.gradient_steps
             if steps is None:
-                steps = K.get("gs", 8) if np.sum(~features.coarse) >= _MANY else 0
+                steps = _GRADIENT_STEPS if np.sum(~features.coarse) >= _MANY else 0
             if steps and not features.coarse.all():
-                consider(space.snap(_ascend(acquisition, surrogate, pool[:2], candidates.reach, steps)))
-    return pool, scores
+                consider(
+                    space.snap(_ascend(acquisition, surrogate, pool[:2], candidates.reach, steps))
+                )
+    return pool
 
 
 def _ascend(

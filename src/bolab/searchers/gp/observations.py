@@ -10,10 +10,15 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Trial
 
+Rows = NDArray[np.intp]
+
 
 class Observations:
-    def __init__(self, problem: Problem) -> None:
-        self._problem = problem
+    """Without ``joint``, trials below the full fidelity are left out."""
+
+    def __init__(self, problem: Problem, joint: bool = True) -> None:
+        self._problem, self._joint, self._read = problem, joint, 0
+        self.trials: list[Trial] = []
         #: ``(n, dim)`` coordinates in the unit cube.
         self.units: Array = np.empty((0, problem.space.dim))
         #: Lower is better; NaN for a failed trial.
@@ -24,12 +29,18 @@ class Observations:
         self.pending, self.pending_depths = self.units, self.depths
 
     def update(self, history: History) -> None:
-        self.pending, self.pending_depths = self._locate(list(history.pending.values()))
-        new = history.results[len(self.losses) :]
+        in_flight = list(filter(self._counts, history.pending.values()))
+        self.pending, self.pending_depths = self._locate(in_flight)
+        new = [result for result in history.results[self._read :] if self._counts(result.trial)]
+        self._read = len(history.results)
+        self.trials += [result.trial for result in new]
         values = [math.nan if r.outcome.value is None else r.outcome.value for r in new]
         units, depths = self._locate([result.trial for result in new])
         self.units, self.depths = np.vstack([self.units, units]), np.append(self.depths, depths)
         self.losses = np.append(self.losses, self._problem.sign * np.array(values))
+
+    def _counts(self, trial: Trial) -> bool:
+        return self._joint or self._problem.share(trial.fidelity) >= 1
 
     def _locate(self, trials: list[Trial]) -> tuple[Array, Array]:
         space = self._problem.space
@@ -45,7 +56,7 @@ def depth(problem: Problem, fidelity: float | None) -> float:
     return math.log(problem.share(fidelity)) / math.log(problem.share(problem.fidelity.low))
 
 
-def representatives(targets: Array, count: int) -> NDArray[np.intp]:
+def representatives(targets: Array, count: int) -> Rows:
     """At most ``count`` rows: the best, the latest, and an even spread of the rest."""
     total = len(targets)
     if total <= count:

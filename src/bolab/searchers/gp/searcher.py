@@ -80,53 +80,59 @@ class GPSearcher:
                 self._surrogates[joint] = Surrogate(*parts, joint)
         return self._surrogates[joint]
 
-    def propose(self, history: History, fidelity: float | None) -> Suggestion | None:
+    def propose(
+        self, history: History, fidelity: float | None, full_only: bool = False
+    ) -> Suggestion | None:
         if not self.design.is_done(history) or not self._problem.space.dim:
             return self.design.propose(history, fidelity)
 
         def step(rng: np.random.Generator) -> Suggestion | None:
-            belief = self.believe(history)
+            belief = self.believe(history, full_only=full_only)
             found = self.best_new(belief, history, fidelity, rng)
-            return belief.suggestion(found[0], fidelity, "model") if found else None
+            return belief.suggestion(found, fidelity, "model") if found else None
 
         return model_step(step, history, self._seed, fidelity)
 
-    def fitted(self, history: History, fit: Fit | None = None) -> tuple[Surrogate, Fit]:
+    def fitted(
+        self, history: History, fit: Fit | None = None, full_only: bool = False
+    ) -> tuple[Surrogate, Fit]:
         """The model of a history: fitted on from its last step, or exactly as ``fit`` says."""
         surrogate = self._surrogate(joint=False)
-        surrogate.observations.update(history)
-        if surrogate.observations.depths.any() or surrogate.observations.pending_depths.any():
+        (full := surrogate.observations).update(history)
+        partial = len(full.trials) + len(full.pending) < len(history.trials)
+        if fit.joint if fit else partial and not full_only:
             surrogate = self._surrogate(joint=True)
         return surrogate, surrogate.update(history, fit or _last_fit(history), refit=fit is None)
 
-    def believe(self, history: History, fit: Fit | None = None) -> Belief:
-        surrogate, fit = self.fitted(history, fit)
+    def believe(self, history: History, fit: Fit | None = None, full_only: bool = False) -> Belief:
+        surrogate, fit = self.fitted(history, fit, full_only)
         return Belief(surrogate, fit, build_acquisition(self._acquisition, surrogate)())
 
     def best_new(
         self, belief: Belief, history: History, fidelity: float | None, rng: np.random.Generator
-    ) -> tuple[Params, float] | None:
-        """The setting to try at ``fidelity``, and its score. Only noise justifies a repeat."""
+    ) -> Params | None:
+        """The setting to try at ``fidelity``. Only noise justifies a repeat."""
         problem, seen = self._problem, belief.surrogate.observations
         done = seen.units[(seen.depths <= depth(problem, fidelity)) & (not problem.noisy)]
         candidates = Candidates(belief.surrogate, np.vstack([done, seen.pending]), rng)
-        pool, scores = maximize(belief.acquisition, belief.surrogate, candidates, self._search)
+        pool = maximize(belief.acquisition, belief.surrogate, candidates, self._search)
         in_flight = {trial.key for trial in history.pending.values()}
-        for units, score in zip(pool, scores, strict=True):
+        for units in pool:
             params = problem.space.decode(np.nan_to_num(units))
             if problem.space.rows is not None:
                 distances = np.nansum(np.abs(problem.space.row_units - units), axis=1)
                 params = problem.space.rows[int(distances.argmin())]
             key = problem.space.key(params)
             if key not in in_flight and (problem.noisy or not history.tried(key, fidelity)):
-                return params, float(score)
+                return params
         return None
 
-    def recommend(self, history: History) -> Trial | None:
+    def recommend(self, history: History, full_only: bool = False) -> Trial | None:
         if not self.design.is_done(history) or not self._problem.space.dim:
             return None
         with isolated(self._seed):
-            return history.results[self.fitted(history)[0].ranking[0]].trial
+            surrogate, _ = self.fitted(history, full_only=full_only)
+        return surrogate.observations.trials[int(surrogate.ranking[0])]
 
 
 def _last_fit(history: History) -> Fit | None:

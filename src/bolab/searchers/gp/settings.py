@@ -14,6 +14,7 @@ class ModelSettings(_Settings):
     standardize: bool = True
     cap: PositiveFloat | None = 1.5
     lengthscale: PositiveFloat = 0.25
+    joint_lengthscale: PositiveFloat = 0.75
     fit_steps: NonNegativeInt = 4
     fit_rows: int = Field(128, ge=8, le=5000)
     rows: int = Field(1000, ge=8, le=5000)

@@ -2,11 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from gpytorch.kernels import ProductKernel, RBFKernel, MaternKernel, ScaleKernel
+from gpytorch.kernels import ScaleKernel
 from torch import Tensor
 
 from bolab.core.history import History
@@ -16,10 +15,10 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Prediction
 from bolab.searchers.gp.features import Features
-from bolab.searchers.gp.hyperparameters import Hyperparameters, LogNormal, K
-from bolab.searchers.gp.kernels import build_kernel, fix
+from bolab.searchers.gp.hyperparameters import Hyperparameters, LogNormal
+from bolab.searchers.gp.kernels import across_fidelities, build_kernel, fix
 from bolab.searchers.gp.model import DenseGP
-from bolab.searchers.gp.observations import Observations, representatives
+from bolab.searchers.gp.observations import Observations, Rows, representatives
 from bolab.searchers.gp.scale import Scale
 from bolab.searchers.gp.settings import ModelSettings
 from bolab.searchers.gp.warps import Warp
@@ -41,20 +40,21 @@ class Fit:
 
 
 class Surrogate:
-    """A ``joint`` model spans fidelities: its last input is the depth below the full one."""
+    """A ``joint`` model spans fidelities: its last input is the depth below the full one.
+
+    Any other knows the trials at the full fidelity alone.
+    """
 
     def __init__(
         self, problem: Problem, kernel: Recipe, warp: Recipe, settings: ModelSettings, joint: bool
     ) -> None:
         self.problem, self.settings, self.joint = problem, settings, joint
-        self.features, self.observations = Features(problem.space), Observations(problem)
+        self.features, self.observations = Features(problem.space), Observations(problem, joint)
         self._warp: Warp = build(warp)
         width = self.features.width
         self.kernel = covariance = build_kernel(kernel, width)
         if joint:
-            if self.kernel.active_dims is None:
-                self.kernel.active_dims = torch.arange(width)
-            covariance = ProductKernel(self.kernel, MaternKernel(K["tnu"], active_dims=[width]) if K.get("tnu") else RBFKernel(active_dims=[width]))
+            covariance = across_fidelities(self.kernel, width)
         self.model = DenseGP(ScaleKernel(covariance), width + joint)
         if settings.noise:
             fix(self.model.likelihood.noise_covar, "noise", settings.noise)
@@ -66,15 +66,21 @@ class Surrogate:
 
     def _priors(self) -> dict[str, LogNormal]:
         # Distances in the cube grow as the root of its dimension (Hvarfner et al. 2024).
-        lengths = np.where(self.features.coarse, K.get("coarse", 2.0), 1.0) * self.settings.lengthscale
-        lengths[len(self.features.ordered):] *= K.get("lscat", 1.0)
+        median = self.settings.joint_lengthscale if self.joint else self.settings.lengthscale
+        lengths = np.where(self.features.coarse, 2.0, 1.0) * median
         priors: dict[str, LogNormal] = {
-            "lengthscale": (lengths * self.problem.space.dim ** K.get("lsp", 0.5), K.get("lsw", 1.0), 5e-3, 1e3),
-            "outputscale": (K.get("os", 1.0), K.get("osw", 1.5), 1e-3, 1e4),
-            "noise": (0.05, 2.0, 1e-6, 10.0) if self.problem.noisy else (K.get("nz", 1e-5), K.get("nzw", 3.0), 1e-8, 10.0),
+            "lengthscale": (lengths * math.sqrt(self.problem.space.dim), 1.0, 5e-3, 1e3),
+            "outputscale": (1.0, 1.5, 1e-3, 1e4),
+            "noise": (0.05, 2.0, 1e-6, 10.0) if self.problem.noisy else (1e-5, 3.0, 1e-8, 10.0),
         }
         if self.joint:
-            priors["covar_module.base_kernel.kernels.1.lengthscale"] = (K.get("tls", 1.5), K.get("tlw", 1.0), 0.02, 1e2)
+            priors["covar_module.base_kernel.kernels.0.kernels.1.lengthscale"] = (
+                2.0,
+                1.0,
+                0.02,
+                1e2,
+            )
+            priors["covar_module.base_kernel.kernels.1.kernels.0.variance"] = (0.01, 2.0, 1e-6, 1e2)
         return priors
 
     def inputs(self, units: Array, depths: Array | float = 0.0) -> Tensor:
@@ -99,12 +105,18 @@ class Surrogate:
             fit = Fit(self._hyperparameters.start.tolist(), len(maps) // 2, 0, self.joint)
         refit = refit and count >= fit.results * _REFIT_GROWTH
         scales = [Scale.of(succeeded, m, settings.cap, settings.standardize) for m in maps]
-        theta, choice, targets = np.array(fit.theta), fit.warp, scales[fit.warp].targets(seen.losses)
+        theta, choice, targets = (
+            np.array(fit.theta),
+            fit.warp,
+            scales[fit.warp].targets(seen.losses),
+        )
         if refit:
             rows = representatives(targets, settings.fit_rows)
             steps = settings.fit_steps * (1 if count < 1.5 * fit.results else 4)
             inputs = self.inputs(seen.units[rows], seen.depths[rows])
-            theta = self._hyperparameters.fit(theta, inputs, torch.from_numpy(targets[rows]), steps, settings.mean)
+            theta = self._hyperparameters.fit(
+                theta, inputs, torch.from_numpy(targets[rows]), steps, settings.mean
+            )
         self._hyperparameters.set(theta)
         # Chosen by the losses alone, so that the rows do not depend on the warp.
         rows = representatives(-np.nan_to_num(seen.losses, nan=np.inf), settings.rows)
@@ -120,7 +132,7 @@ class Surrogate:
             self._believe(self.inputs(seen.pending, seen.pending_depths))
         return Fit(theta.tolist(), choice, count if refit else fit.results, self.joint)
 
-    def _rank(self, rows: Any) -> None:
+    def _rank(self, rows: Rows) -> None:
         """Order the results by their worth at the full fidelity, and find the value to beat."""
         seen, worth = self.observations, self.targets[rows]
         if self.problem.noisy or self.joint:
@@ -129,7 +141,7 @@ class Surrogate:
         #: Indices of results, the most promising first.
         self.ranking = rows[np.argsort(-worth, kind="stable")]
         full = worth[seen.depths[rows] == 0]
-        self.best = float(full.max() if np.isfinite(full).any() and not K.get("bestall") else worth.max())
+        self.best = float(full.max() if np.isfinite(full).any() else worth.max())
 
     def _believe(self, pending: Tensor) -> None:
         """Take the mean as each pending trial's result (Ginsbourger et al. 2010)."""
@@ -151,7 +163,7 @@ class Surrogate:
         return Prediction(*self.band(units[None], depth, noise=True)[:, 0].tolist())
 
 
-def _likeliest(scales: list[Scale], losses: Array, rows: Any, factor: Tensor) -> int:
+def _likeliest(scales: list[Scale], losses: Array, rows: Rows, factor: Tensor) -> int:
     """The scale under which the results are likeliest, each at its best amplitude."""
     targets = torch.from_numpy(np.column_stack([scale.targets(losses)[rows] for scale in scales]))
     misfit = torch.linalg.solve_triangular(factor, targets, upper=False).square().mean(0).numpy()
