@@ -80,7 +80,7 @@ class Surrogate:
                 0.02,
                 1e2,
             )
-            priors["covar_module.base_kernel.kernels.1.kernels.0.variance"] = (0.01, 2.0, 1e-6, 1e2)
+            priors["covar_module.base_kernel.kernels.1.kernels.0.variance"] = (1e-4, 3.0, 1e-8, 1e2)
         return priors
 
     def inputs(self, units: Array, depths: Array | float = 0.0) -> Tensor:
