@@ -9,11 +9,9 @@ import math
 
 import numpy as np
 
-from bolab.core.errors import UnsupportedError
 from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.protocols import Searcher
 from bolab.core.records import Suggestion, Trial
 from bolab.core.space import Params
 from bolab.optimizers.rungs import PROMOTED, rungs, whole_setting
@@ -41,14 +39,12 @@ class GPHalving:
         self,
         problem: Problem,
         seed: int,
-        searcher: Searcher,
+        searcher: GPSearcher,
         budget: float | None = None,
         eta: int = 3,
         levels: int = 3,
     ) -> None:
         self._rungs = rungs(problem, eta)[-whole_setting("levels", levels, 2) :]
-        if not isinstance(searcher, GPSearcher):
-            raise UnsupportedError("gp_halving needs the gp searcher; asha takes any other")
         self._problem, self._seed, self.searcher = problem, seed, searcher
         self._budget = budget if budget and budget >= 1 else math.inf
         self._low, self._full = self._rungs[0], self._rungs[-1]

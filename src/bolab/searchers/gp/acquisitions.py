@@ -47,7 +47,7 @@ def build_acquisition(recipe: Recipe, surrogate: Surrogate) -> Callable[[], Acqu
     def score(points: Tensor) -> Tensor:
         if analytic:
             return function(points[:, None])  # type: ignore[no-any-return]
-        batches = points.split(max(_BATCH_ELEMENTS // len(inputs) ** 2, 1))
+        batches = torch.split(points, max(_BATCH_ELEMENTS // len(inputs) ** 2, 1))
         return torch.cat([function(batch[:, None]) for batch in batches])
 
     def solve() -> Acquisition:

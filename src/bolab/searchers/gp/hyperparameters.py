@@ -36,11 +36,11 @@ class Hyperparameters:
         for parameter, row in self._describe(priors):
             self._free.append(parameter)
             rows.append(np.broadcast_arrays(parameter.detach().numpy().ravel(), *row)[1:])
-        self.start, self._precision, low, high = np.hstack(rows) if rows else np.empty((4, 0))
-        self._bounds = list(zip(low, high, strict=True))
+        table: Array = np.hstack(rows) if rows else np.empty((4, 0))
+        self.start, self._precision, self._bounds = table[0], table[1], table[2:].T
         # Every parameter becomes a view of one array, so that setting θ is one copy.
         self._vector = self.start.copy()
-        views = torch.from_numpy(self._vector).split([p.numel() for p in self._free] or [0])
+        views = torch.split(torch.from_numpy(self._vector), [p.numel() for p in self._free] or [0])
         for parameter, view in zip(self._free, views, strict=False):
             parameter.data = view.view_as(parameter)
 
@@ -61,8 +61,9 @@ class Hyperparameters:
                     precision = 0.0 if f"{name}_prior" in module._priors else spread**-2
                     yield parameter, (np.log(median), precision, math.log(low), math.log(high))
                     continue
-                free = constraint is None or constraint.enforced
-                low, high = (-math.inf, math.inf) if free else map(float, constraint)
+                low, high = -math.inf, math.inf
+                if constraint is not None and not constraint.enforced:
+                    low, high = map(float, constraint)
                 start = parameter.detach().numpy().ravel()
                 yield parameter, (start.clip(low, high), 0.0, low, high)
 
@@ -101,7 +102,7 @@ class Hyperparameters:
             value, gradient = self.loss(z * unit, inputs, targets, mean)
             return value, gradient * unit
 
-        bounds = np.array(self._bounds) / unit[:, None]
+        bounds = self._bounds / unit[:, None]
         with torch.enable_grad():
             found, _, _ = fmin_l_bfgs_b(
                 scaled, theta / unit, bounds=bounds, maxfun=steps - 1, maxls=4, pgtol=0.05

@@ -82,7 +82,7 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
 
     def _apply(self, fn: Any) -> Self:
         # An analytic acquisition calls ``.to(X)`` on every evaluation, which walks every module.
-        return self if hasattr(self, "_built") else super()._apply(fn)  # type: ignore[no-any-return]
+        return self if hasattr(self, "_built") else super()._apply(fn)
 
     def gram(self, inputs: Tensor) -> Tensor:
         """K, differentiable in the hyperparameters."""

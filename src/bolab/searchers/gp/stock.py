@@ -34,7 +34,7 @@ class StockSearcher:
             return self._design.propose(history, fidelity)
         return model_step(lambda _: self._step(history, fidelity), history, self._seed, fidelity)
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    @torch.enable_grad()
     def _step(self, history: History, fidelity: float | None) -> Suggestion | None:
         seen, width = self._observations, self._features.width
         seen.update(history)

@@ -56,7 +56,7 @@ class _Log:
         return np.log1p((losses - self.best) / self.offset)
 
     def inverse(self, warped: Array) -> Array:
-        return self.best + self.offset * np.expm1(warped.clip(max=500))
+        return np.asarray(self.best + self.offset * np.expm1(warped.clip(max=500)))
 
     def log_slope(self, losses: Array) -> Array:
         return -np.log(losses - self.best + self.offset)
