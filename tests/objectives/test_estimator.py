@@ -120,3 +120,44 @@ def test_a_loss_keeps_its_sign(trial_of):
 def test_bad_problems_are_refused(keys, message):
     with pytest.raises(InputError, match=message):
         EstimatorObjective(LogisticRegression(), **{"data": "iris", "space": STRENGTH} | keys)
+
+
+@pytest.fixture
+def measured(tmp_path, trial_of):
+    """The score and notes for 100 rows, of which those with the 30 largest sizes are one class."""
+
+    def score(classes=("no", "yes"), first="0", estimator=None, **keys):
+        rows = [f"r{n},{n / 2 or first},{classes[n > 69]}" for n in range(100)]
+        (tmp_path / "d.csv").write_text("\n".join(["id,size,label", *rows]))
+        space = {"tol": {"type": "float", "low": 1e-5, "high": 1e-3}}
+        objective = EstimatorObjective(
+            estimator or LogisticRegression(C=100), str(tmp_path / "d.csv"), space, "label", **keys
+        )
+        return objective.evaluate(trial_of(objective, {"tol": 1e-4})).value, objective.notes
+
+    return score
+
+
+def test_one_word_does_not_turn_measurements_into_categories(measured):
+    accuracy, notes = measured(first="unknown")
+    assert accuracy >= 0.95
+    assert "'unknown' in row 2" in notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("classes", "positive"),
+    [(("No", "Yes"), "Yes"), (("True", "False"), "True"), (("stays", "leaves"), "leaves")],
+)
+def test_f1_finds_the_positive_class_among_words(measured, classes, positive):
+    f1, notes = measured(classes, scoring="f1")
+    assert f1 > 0.9
+    assert notes[-1] == f"scoring: the positive class is {positive}"
+
+
+def test_an_id_that_ignore_lets_in_is_pointed_out(measured):
+    assert "column id looks like an id" in measured(ignore=[])[1][0]
+
+
+def test_a_regressor_is_refused_classes(measured):
+    with pytest.raises(InputError, match="classes need a classifier"):
+        measured(estimator=Ridge())

@@ -1,6 +1,6 @@
 """Training data for an estimator: bundled or a user's file, split by seed, and made numeric."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +23,8 @@ BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 _CUTS = (0.6, 0.8)
 #: Rarer values of a text column share one feature, which bounds the width of the data.
 _CATEGORIES = 32
+#: A column with more different numbers than this is a measurement, whatever words stray into it.
+_CODES = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,25 +64,47 @@ def _from_file(
     answers = _typed(sheet, column) if classes else sheet.numbers(column)
     complaints.add_non_numbers(sheet, column, answers)
     others = [name for name in sheet.cells.columns if name != column]
-    if ignore is None:  # an id can leak the target, as in a file that is sorted by class
-        unused = [name for name in others if is_label(sheet, name)]
-    else:
-        unused = [sheet.column(name, "ignore") for name in ignore]
+    # An id can leak the target, as in a file that is sorted by class.
+    labels = [name for name in others if is_label(sheet, name)]
+    unused = labels if ignore is None else [sheet.column(name, "ignore") for name in ignore]
     features = {name: _typed(sheet, name) for name in others if name not in unused}
     known = answers.notna()
+    if not known.any():
+        raise InputError(f"target: {column} in {path} holds no numbers; classes need a classifier")
     if not features or answers.nunique() < 2:
         raise InputError(f"{path}: needs a column to learn from, and two values in {column}")
     notes = [f"{path.name}: column {name} is left out of the features" for name in unused]
+    for name, values in features.items():
+        if name in labels:
+            notes.append(f"{path.name}: column {name} looks like an id; add it to ignore if it is")
+        words = sheet.cells[name][values.isna() & ~sheet.cells[name].str.fullmatch(MISSING)]
+        if not words.empty:
+            notes.append(
+                f"{path.name}, column {name}: taken as gaps: {len(words):,} with no number, "
+                f"such as {words.iloc[0]!r} in row {words.index[0]}"
+            )
     rows = pd.DataFrame(features)[known]
     return Dataset(rows, answers[known].to_numpy(), (*notes, *complaints.notes()))
 
 
 def _typed(sheet: Sheet, column: str) -> "pd.Series[Any]":
-    """Numbers if every cell is one or is missing, and else text; NaN where there is no value."""
+    """Numbers or text; NaN where there is no value."""
     cells, numbers = sheet.cells[column], sheet.numbers(column)
-    if numbers.notna().any() and (numbers.notna() | cells.str.fullmatch(MISSING)).all():
+    words = (numbers.isna() & ~cells.str.fullmatch(MISSING)).sum()
+    if words < numbers.count() and (not words or numbers.nunique() > _CODES):
         return numbers
     return cells.mask(cells == "")
+
+
+def with_positive_class(dataset: Dataset) -> Dataset:
+    """Two classes as 0 and 1, since scores such as f1 look for the class 1."""
+    counts = pd.Series(dataset.target).value_counts().sort_index()
+    if len(counts) != 2 or 1 in counts.index.tolist():
+        return dataset
+    affirmed = [name for name in counts.index if str(name).lower() in ("yes", "y", "true")]
+    positive = affirmed[0] if affirmed else counts.idxmin()
+    notes = (*dataset.notes, f"scoring: the positive class is {positive}")
+    return replace(dataset, target=(dataset.target == positive).astype(int), notes=notes)
 
 
 def split_rows(dataset: Dataset, classes: bool, seed: int) -> list[Any]:

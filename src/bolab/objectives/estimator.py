@@ -19,6 +19,8 @@ from bolab.core.space import Key, Params, Space
 from bolab.objectives import datasets
 from bolab.objectives.training import Trainer, check_fidelity
 
+_NEED_A_POSITIVE_CLASS = ("average_precision", "f1", "jaccard", "precision", "recall")
+
 
 def _direction(scoring: str, given: str | None) -> str:
     """scikit-learn negates a loss; here it keeps its own sign, and is minimised."""
@@ -68,6 +70,8 @@ class EstimatorObjective:
                 raise InputError(f"data: {data!r} is neither a file nor bundled; {hint}")
             unused = [ignore] if isinstance(ignore, str) else ignore
             self._dataset = datasets.from_file(sources[-1], target, classes, unused)
+        if scoring in _NEED_A_POSITIVE_CLASS:
+            self._dataset = datasets.with_positive_class(self._dataset)
         self.notes = list(self._dataset.notes)
         self._rows = datasets.split_rows(self._dataset, classes, seed)
         scoring = scoring or ("accuracy" if classes else "neg_root_mean_squared_error")
