@@ -1,0 +1,30 @@
+# GP-EI with one idea at a time switched off, on the objectives of the peers study.
+objective:
+  - {name: bbob, overrides: ["objective.task=4,9,16,23", objective.dim=3]}
+  - {name: bbob, overrides: ["objective.task=2,15,22,24", objective.dim=5]}
+  - {name: bbob, overrides: ["objective.task=7,11,13,18", objective.dim=8]}
+  - {name: hpolib, overrides: ["objective.task=parkinsons_telemonitoring,slice_localization"]}
+  - {name: hpobench, overrides: ["objective.task=australian,blood_transfusion,credit_g,phoneme,segment"]}
+  - {name: nasbench201, overrides: ["objective.task=cifar100,imagenet"]}
+  - {name: lcbench, overrides: ["objective.task=167168,189873,189906"]}
+optimizer:
+  - gp_ei
+  - random
+  - {name: gp_ei, label: no_warp, overrides: [optimizer/warp=none]}
+  - {name: gp_ei, label: yeo_johnson, overrides: [optimizer/warp=yeo_johnson]}
+  - {name: gp_ei, label: no_cap, overrides: [optimizer.model.cap=null]}
+  - {name: gp_ei, label: plain_design, overrides: [optimizer.centre=false, optimizer.spread=1]}
+  - {name: gp_ei, label: ten_initial, overrides: [optimizer.initial=10]}
+  - {name: gp_ei, label: zero_mean, overrides: [optimizer.model.mean=0]}
+  - {name: gp_ei, label: no_local_search, overrides: [optimizer.search.uniform=768, optimizer.search.local=0, optimizer.search.rounds=0]}
+  - {name: gp_ei, label: long_fit, overrides: [optimizer.model.fit_steps=20]}
+  - name: gp_ei
+    label: plain
+    overrides:
+      - optimizer/warp=none
+      - optimizer.model.cap=null
+      - optimizer.model.mean=0
+      - optimizer.centre=false
+      - optimizer.spread=1
+seeds: 8
+budget: 50
