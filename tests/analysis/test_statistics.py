@@ -105,6 +105,12 @@ def test_curves_align_seeds_and_stop_with_the_first(tmp_path):
     assert cost["median"][[1.0, 2.0, 3.0, 4.0]].tolist() == [8, 4, 2, 1]
 
 
+def test_one_slow_seed_does_not_hide_the_curve(tmp_path):
+    scripts = [Script("a", [8, 4, 2, 1], s, seconds=t) for s, t in enumerate([1, 1, 1, 1, 100])]
+    wall = load(write_study(tmp_path, scripts)).curves.query("axis == 'wall_seconds'")
+    assert wall[["x", "median", "high"]].iloc[[0, -1]].to_numpy().tolist() == [[1, 8, 8], [4, 1, 1]]
+
+
 def test_overall_ranks_leave_out_what_not_all_ran(tmp_path):
     scripts = [Script(n, [v], objective=o) for o in "fghi" for v, n in enumerate("abc")]
     scripts += [Script("c", [0], objective="j"), Script("a", [1], objective="j")]

@@ -25,7 +25,14 @@ assert not {"torch", "numpy", "pandas"} & set(sys.modules)
     assert all(name in shown.stdout for name in ("gp_ei", "branin", "matern52", "dask"))
 
 
-@pytest.mark.parametrize("args", [["rnu"], ["run", "optimizer=\x1b[2Jgp\nei"], ["list", "nothing"]])
+def test_help_on_one_command(capsys):
+    assert main(["help", "run"]) == 0
+    assert capsys.readouterr().out.startswith("usage: bolab run")
+
+
+@pytest.mark.parametrize(
+    "args", [["rnu"], ["run", "optimizer=\x1b[2Jgp\nei"], ["list", "nothing"], ["list", "--all"]]
+)
 def test_bad_input_is_one_line_and_status_2(args, capsys):
     assert main(args) == 2
     error = capsys.readouterr().err

@@ -54,6 +54,9 @@ def test_merged_studies_go_to_a_folder_of_their_own(study, tmp_path):
         (["A", "--eval-time", "soon"], "--eval-time: expected a time"),
         (["nowhere"], "not a bolab folder"),
         (["A", "--jsno"], "--jsno"),
+        (["A", "eval_time=1s"], "did you mean --eval-time"),
+        (["A", "output="], "expected a folder"),
+        (["A", "output=A/manifest.json"], "is a file"),
         (["output=B"], "name the folder"),
     ],
 )

@@ -9,9 +9,10 @@ from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.core.space import Space
 from bolab.report import ranking
+from bolab.report.figures.canvas import panels
 from bolab.report.output import write
 from bolab.report.page import report_page
-from bolab.report.style import PALETTE, looks
+from bolab.report.style import PALETTE, looks, styled
 from bolab.report.terminal import print_ranking
 from tests.analysis.scripted import Script, race, write_study
 
@@ -85,6 +86,30 @@ def test_users_text_stays_text_in_the_terminal_and_in_tables(study, capsys):
     assert r"\<script\>alert(1)\</script\> \$\\x\$ [/b] 50%\_\|" in ranking.markdown(
         results.summary
     )
+
+
+def test_long_names_stay_on_one_line_of_the_terminal(tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    name = "gp_ei[kernel=matern52,acquisition=log_ei]"
+    scripts = [Script(name, [1 / (7 + seed)], seed, overhead=0.0123) for seed in range(3)]
+    print_ranking(load(write_study(tmp_path, scripts)))
+    assert capsys.readouterr().out.splitlines()[3].split()[:3] == ["1", name, "0.125"]
+
+
+def test_one_optimiser_on_many_objectives_is_shown(tmp_path, capsys):
+    print_ranking(load(write_study(tmp_path, [Script("a", [1], objective=c) for c in "bcdefghij"])))
+    assert capsys.readouterr().out.count("a reaches 1") == 9
+
+
+def test_an_axis_factor_is_clear_of_the_title():
+    with styled():
+        figure, (panel,) = panels(1, {})
+        panel.plot([1e7, 3e7])
+        title = panel.set_title("wide")
+        figure.draw_without_rendering()
+    factor = panel.yaxis.offsetText
+    assert factor.get_text() == "1e7"
+    assert 0 < factor.get_window_extent().x1 <= title.get_window_extent().x0 + 1e-6
 
 
 def test_large_values_that_differ_are_shown_to_differ(tmp_path):

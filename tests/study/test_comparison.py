@@ -223,6 +223,18 @@ def test_an_exhausted_space_is_no_failure(study, capsys):
     assert "stopped after 4 trials: the space is exhausted" in capsys.readouterr().err
 
 
+def test_a_budget_too_small_for_one_trial_is_a_failure(study, capsys):
+    assert study(*BOWL, "budget=0.5") == 1
+    assert "is the budget too small" in capsys.readouterr().err
+    assert list(bolab.load("results/default").runs["status"]) == ["failed"]
+
+
+def test_a_studys_folder_stands_for_its_config(study):
+    study(*BRANIN, "budget=2", "output=out")
+    settings, plan, _ = prepare(["study=./out"])
+    assert settings.folder == Path("out") and plan.entries == Manifest.read(Path("out")).runs
+
+
 def test_other_peoples_files_are_not_overwritten(study):
     Path("config.yaml").write_text("mine: true\n")
     Manifest(kind="tune").write(Path("search"))

@@ -92,10 +92,16 @@ budget: 3
     assert runs() == [("random", 0, 9), ("random", 1, 9), ("other", 0, 3)]
     assert runs("budget=4", "seeds=[5,6]") == [("random", 5, 4), ("random", 6, 4), ("other", 5, 4)]
     assert runs("optimizer=other", "budgets.other=7") == [("other", 0, 7)]
+    assert runs("budgets.random=7", "seeds=1") == [("random", 0, 7), ("other", 0, 3)]
     assert runs("optimizer=random", "max_seeds.random=1", "workers=1,4") == [
         ("random[workers=1]", 0, 9),
         ("random[workers=4]", 0, 9),
     ]
+
+
+def test_a_gp_that_may_stop_sooner_can_have_any_budget():
+    args = ["objective=./bowl.yaml", "optimizer=gp_ei", "budget=1e6", "max_time=1s", "seeds=1"]
+    assert prepare(args)[1].entries[0].budget == 1e6
 
 
 def test_users_configs_add_and_replace(project):
@@ -144,6 +150,10 @@ def test_composing_works_inside_a_hydra_application(project):
         ("max_time=soon", "expected a time"),
         ("objective=./missing.yaml", "cannot read"),
         ("history=missing.csv", "missing.csv"),
+        ("kernel=rbf", "did you mean optimizer/kernel"),
+        ("engine.address=tcp://127.0.0.1:8786", "add engine=dask"),
+        ("optimizer=gp_ei budget=20001", "20,001 results for one GP is past the limit"),
+        ("output=bowl.yaml/below", "bowl.yaml is a file"),
         ("branin", "key=value"),
         ("--config-dir nowhere", "not a folder"),
         ("--fast", "--fast"),

@@ -51,7 +51,11 @@ def gone(process):
 @contextmanager
 def started(*command):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, *command], start_new_session=True, **pipes) as process:
+    # A shell's background job ignores Ctrl-C, and its children would too.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen([sys.executable, *command], start_new_session=True, **pipes)
+    signal.signal(signal.SIGINT, before)
+    with process:
         try:
             yield process
         finally:
@@ -114,7 +118,7 @@ def test_ctrl_c_is_clean_and_a_second_process_waits_its_turn():
     with started("-m", "bolab", "run", *args) as first, started_later(args) as second:
         assert "waiting for another bolab process" in second.stderr.readline()
         os.killpg(first.pid, signal.SIGINT)
-        assert first.communicate()[1] == "bolab: interrupted; the same command resumes\n"
+        assert first.communicate(timeout=60)[1] == "bolab: interrupted; the same command resumes\n"
         assert first.returncode == 130
         Path("faults/hang-0-2").unlink()
         assert second.wait() == 0

@@ -21,13 +21,15 @@ _POINTS = 80
 
 
 def span(traces: Collection[Trace], axis: str) -> tuple[float, float] | None:
-    """From when every run has a result, to when the first that could have gone on stops."""
+    """From when three runs in four have a result, to when the first that could go on stops."""
     firsts = [trace.along(axis)[np.isfinite(trace.losses[1:])][:1] for trace in traces]
     if not len(starts := np.concatenate(firsts)):
         return None
     open_ends = [trace.end(axis) for trace in traces if not trace.is_final]
     end = min(open_ends, default=max(trace.end(axis) for trace in traces))
-    return starts.max(), max(starts.max(), end)
+    # Not the last to start: one very slow first trial would leave no curve at all.
+    start = envelope(starts, 0.25)[1] if len(starts) == len(traces) else starts.max()
+    return start, max(start, end)
 
 
 def _grid(spans: Collection[tuple[float, float]], axis: str) -> Array:

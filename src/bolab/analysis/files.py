@@ -1,8 +1,5 @@
 """Tables on disk: Parquet to read back exactly, and CSV that is safe in a spreadsheet."""
 
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -11,31 +8,11 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from bolab.analysis.columns import objects, spell, unspell
-from bolab.core.errors import InputError, StorageError
+from bolab.analysis.drafts import replacing
+from bolab.core.errors import InputError
 
 _FORMULA = r"^[=+\-@\t\r\n]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then takes the place of ``path`` in one step."""
-    draft = path.with_name(f".{os.getpid()}.{path.name}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield draft
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
-        raise StorageError(f"cannot write {path}: {cause}; what was recorded is kept") from None
-
-
-def write_bytes(content: bytes, path: Path) -> None:
-    with replacing(path) as draft:
-        draft.write_bytes(content)
 
 
 def _arrow(frame: pd.DataFrame) -> pa.Table:

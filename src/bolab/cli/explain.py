@@ -18,6 +18,7 @@ from pathlib import Path
 
 from bolab.core.errors import InputError, nearest
 from bolab.core.text import one_line
+from bolab.study.arguments import output_folder
 from bolab.study.notices import notify
 
 _TEXTBOOK = "study=textbook"
@@ -36,20 +37,18 @@ def main(argv: list[str]) -> int:
     given = dict(word.split("=", 1) for word in argv if word not in folders)
     wanted = {key: given.pop(key) for key in SELECTORS if key in given}
     frames, names = _frames(given.pop("frames", None)), given.pop("parameters", "")
-    output = given.pop("output", None)
+    output = output_folder(given.pop("output")) if "output" in given else None
     if not folders:
         if wanted:
             key = next(iter(wanted))
             raise InputError(f"{key}= chooses among a folder's runs: bolab explain DIR {key}=...")
-        folder = _run_textbook(Path(output or "results/textbook").expanduser(), given)
+        folder = _run_textbook(output or Path("results/textbook"), given)
     elif given:
         key, known = next(iter(given)), [*SELECTORS, "parameters", "frames", "output"]
         raise InputError(f"unknown key {key!r}; {nearest(key, known)}")
     else:
         folder = Path(folders[0]).expanduser()
-    destination = Path(output).expanduser() if output else folder
-    if destination.exists() and not destination.is_dir():
-        raise InputError(f"output: {destination} is a file; choose another with output=FOLDER")
+    destination = output or folder
     subject = find(folder, wanted)
     parameters = sliced(subject.run.header.problem.space, names.split(",") if names else [])
 

@@ -1,10 +1,10 @@
 """``bolab list``: each config group and its choices, read without importing any of them."""
 
-import argparse
 from pathlib import Path
 
 from bolab.core.errors import InputError, nearest
 from bolab.core.text import one_line
+from bolab.study.arguments import Parser
 from bolab.study.folders import options, search_path
 
 
@@ -16,7 +16,7 @@ def _description(file: Path) -> str:
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser("bolab list", description="Show the configs to choose from.")
+    parser = Parser("bolab list", description="Show the configs to choose from.")
     parser.add_argument("group", nargs="?", help="only this group, such as optimizer/kernel")
     parser.add_argument("--config-dir", action="append", type=Path, default=[], metavar="DIR")
     args = parser.parse_args(argv)

@@ -36,6 +36,8 @@ def _usage() -> str:
 
 
 def _dispatch(args: list[str]) -> int:
+    if len(args) == 2 and args[0] == "help":
+        args = [args[1], "--help"]
     if not args or args[0] in ("-h", "--help", "help"):
         print(_usage())
         return 0

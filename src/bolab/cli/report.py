@@ -1,26 +1,21 @@
 """``bolab report``: rebuild a study's report, merge studies, or re-price one."""
 
-import argparse
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import NoReturn
 
 from bolab.core.clock import parse_duration
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, nearest
+from bolab.core.text import one_line
 from bolab.store.manifest import NAME
+from bolab.study.arguments import Parser, output_folder
 
 _OUTPUT = "output="
 _MERGED = Path("results/merged")
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see bolab report --help")
-
-
-def _parser() -> _Parser:
-    parser = _Parser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="bolab report",
         description="Rebuild the tables, figures and report.html from the journals. "
         "Nothing is evaluated again.",
@@ -35,12 +30,20 @@ def _parser() -> _Parser:
     return parser
 
 
+def _folder(word: str) -> Path:
+    folder, (key, equals, _) = Path(word).expanduser(), word.partition("=")
+    if equals and not folder.exists() and Path(key).name == key:
+        hint = nearest(key, ["output=", "--eval-time", "--deadline"])
+        raise InputError(f"unknown key {key!r}; {hint}")
+    return folder
+
+
 def _destination(words: list[str], folders: list[Path], plain: bool, asks: bool) -> Path | None:
     """A study's own tables are replaced only by the same study at its recorded times."""
-    given = [Path(word.removeprefix(_OUTPUT)) for word in words if word.startswith(_OUTPUT)]
+    given = [word.removeprefix(_OUTPUT) for word in words if word.startswith(_OUTPUT)]
     if not given and asks:
         return None
-    output = given[-1].expanduser() if given else folders[0] if plain else _MERGED
+    output = output_folder(given[-1]) if given else folders[0] if plain else _MERGED
     is_input = output.resolve() in {folder.resolve() for folder in folders}
     if (is_input and not plain) or (not is_input and (output / NAME).exists()):
         raise InputError(
@@ -51,7 +54,7 @@ def _destination(words: list[str], folders: list[Path], plain: bool, asks: bool)
 
 def main(argv: list[str]) -> int:
     args = _parser().parse_intermixed_args(argv)
-    folders = [Path(word) for word in args.folders if not word.startswith(_OUTPUT)]
+    folders = [_folder(word) for word in args.folders if not word.startswith(_OUTPUT)]
     if not folders:
         raise InputError("name the folder of a study, as in: bolab report results/default")
     eval_time, deadline = (
@@ -80,5 +83,5 @@ def main(argv: list[str]) -> int:
     else:
         terminal.print_ranking(results)
     if output:
-        print(f"Report: {output / 'report.html'}")
+        print(one_line(f"Report: {output / 'report.html'}"))
     return 0

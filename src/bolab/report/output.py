@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from bolab.analysis.files import write_bytes, write_table
+from bolab.analysis.drafts import replace_file
+from bolab.analysis.files import write_table
 from bolab.analysis.results import TABLES, Results
 from bolab.report import gallery, ranking
 from bolab.report.page import report_page
@@ -21,7 +22,9 @@ def publish(
     detailed = len(results.contests) if all_figures else gallery.DETAILED
     for name in TABLES:
         write_table(getattr(results, name), folder, name)
-    write_bytes(ranking.markdown(results.summary).encode(), folder / "summary.md")
-    write_bytes(ranking.latex(results.summary).encode(), folder / "summary.tex")
+    replace_file(folder / "summary.md", ranking.markdown(results.summary).encode())
+    replace_file(folder / "summary.tex", ranking.latex(results.summary).encode())
     pictures = gallery.draw(results, folder / "plots", detailed)
-    write_bytes(report_page(results, pictures, deadline, detailed).encode(), folder / "report.html")
+    replace_file(
+        folder / "report.html", report_page(results, pictures, deadline, detailed).encode()
+    )

@@ -11,7 +11,7 @@ from typing import Any
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from bolab.analysis.files import write_bytes
+from bolab.analysis.drafts import replace_file
 
 #: Okabe and Ito's colours without their yellow, then four of Paul Tol's muted ones.
 PALETTE = (
@@ -88,6 +88,6 @@ def save(figure: Figure, stem: Path) -> bytes:
     """Write the figure as PNG and PDF, and give the PNG."""
     picture, document = png(figure), io.BytesIO()
     figure.savefig(document, format="pdf", metadata={"CreationDate": None})
-    write_bytes(picture, stem.with_name(f"{stem.name}.png"))
-    write_bytes(document.getvalue(), stem.with_name(f"{stem.name}.pdf"))
+    replace_file(stem.with_name(f"{stem.name}.png"), picture)
+    replace_file(stem.with_name(f"{stem.name}.pdf"), document.getvalue())
     return picture

@@ -13,20 +13,19 @@ from bolab.report.wording import counted, number
 
 #: With more objectives than this, only the ranking across them is printed.
 _OBJECTIVES = 8
+#: Likewise for the break-evens of one objective.
+_PAIRS = 6
 _COLUMNS = ("rank", "optimiser", "quality", "regret", "overhead", "wall-clock")
 
 
 def print_ranking(results: Results) -> None:
     console = Console()
     verdicts = results.verdicts()
-    brief = len(verdicts) > _OBJECTIVES and not results.overall.empty
+    brief = len(verdicts) > _OBJECTIVES and len(results.overall) > 1
     for verdict in [] if brief else verdicts:
         console.print(Text(one_line(verdict.objective), style="bold"))
         rows = cells(results.summary[results.summary["objective"] == verdict.objective])
-        for row in rows:
-            if "regret" in row:  # one interval is all that fits a narrow terminal
-                row["regret"] = row["regret"].partition(" ")[0]
-        console.print(_table([{n: row[n] for n in _COLUMNS if n in row} for row in rows]))
+        console.print(_fitting(rows, console))
         _say(console, sentences.answer(verdict))
         for line in _break_even_lines(results, verdict.objective):
             _say(console, line)
@@ -45,6 +44,19 @@ def print_ranking(results: Results) -> None:
     print_warnings(results)
 
 
+def _fitting(rows: list[dict[str, str]], console: Console) -> Table:
+    """Where long names leave no room, the intervals go, and then the last columns."""
+    for bare, count in ((["regret"], 6), *((["quality", "regret"], n) for n in (6, 5, 4))):
+        names = [name for name in _COLUMNS[:count] if name in rows[0]]
+        table = _table(
+            [{n: row[n].partition(" ")[0] if n in bare else row[n] for n in names} for row in rows]
+        )
+        unbounded = console.options.update_width(10_000)
+        if console.measure(table, options=unbounded).maximum <= console.width:
+            break
+    return table
+
+
 def print_verdicts(results: Results, deadline: float | None) -> None:
     for verdict in results.verdicts(deadline):
         _say(Console(), f"{verdict.objective}: {sentences.answer(verdict)}")
@@ -53,7 +65,7 @@ def print_verdicts(results: Results, deadline: float | None) -> None:
 
 def _break_even_lines(results: Results, objective: str) -> list[str]:
     rows = results.break_even[results.break_even["objective"] == objective]
-    if len(rows) > len(_COLUMNS):
+    if len(rows) > _PAIRS:
         return ["The break-even of each pair is in the report."]
     return [sentences.break_even(row) for row in rows.itertuples()]
 

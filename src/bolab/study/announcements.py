@@ -36,8 +36,7 @@ def announce_endings(plan: Plan, standings: dict[str, Standing]) -> int:
     exhausted, failed = Counter[str](), []
     for entry in plan.entries:
         found, pair = standings[entry.journal], f"{entry.optimizer} on {entry.objective}"
-        if entry.error or found.error:
-            cause = entry.error or f"every trial failed, the first with: {found.error}"
+        if cause := entry.error or found.error:
             failed.append(f"{pair}, seed {entry.seed}: {cause}")
         elif found.exhausted_after is not None and not exhausted[pair]:
             exhausted[pair] += 1

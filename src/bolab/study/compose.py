@@ -64,7 +64,8 @@ def study(arguments: Arguments) -> Settings:
     typed = {override.key for override in arguments.overrides}
     for key, field in (("budgets", "budget"), ("max_seeds", "seeds")):
         for name, value in getattr(settings, key).items():
-            named = [c for c in settings.optimizer if name in (c.label, c.name)]
+            labelled = [c for c in settings.optimizer if name == (c.label or c.name)]
+            named = labelled or [c for c in settings.optimizer if name == c.name]
             if not named and (f"{key}.{name}" in typed or "optimizer" not in typed):
                 hint = nearest(name, {c.label or c.name: None for c in settings.optimizer})
                 raise InputError(f"{key}.{name}: the study has no such optimiser; {hint}")

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from pathlib import Path
 
+from bolab.analysis.drafts import replace_file
 from bolab.study.engines import Engine
 from bolab.study.job import Done, Job, run_away
-from bolab.study.output import replace_file
 from bolab.study.parcel import Parcel
 
 
@@ -15,7 +15,6 @@ class Courier:
         self._engine, self._folder, self._ticket = engine, folder, engine.ship(parcel)
         #: For each run that is away, the records that it has so far.
         self._away: dict[str, bytes] = {}
-        (folder / "journal").mkdir(exist_ok=True)
 
     def send(self, jobs: Sequence[Job]) -> Future[list[Done]]:
         for job in jobs:

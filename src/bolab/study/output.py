@@ -7,8 +7,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
+from bolab.analysis.drafts import replace_file
 from bolab.core.errors import InputError, StorageError
 from bolab.store.manifest import NAME, Manifest
+from bolab.study.arguments import ELSEWHERE, output_folder
 from bolab.study.documents import dump_yaml
 from bolab.study.notices import notify
 from bolab.study.settings import Settings
@@ -17,25 +19,12 @@ from bolab.study.sources import anchored, import_roots
 _CONFIG = "config.yaml"
 
 
-def replace_file(path: Path, contents: bytes) -> None:
-    """In one step, so that a full disk or a kill leaves the old contents."""
-    draft = path.with_name(f".{path.name}.draft")
-    try:
-        draft.write_bytes(contents)
-        draft.replace(path)
-    except OSError as error:
-        cause = f"{error.strerror}; what was recorded is kept"
-        raise StorageError(f"cannot write {path}: {cause}") from None
-
-
 def earlier_study(folder: Path) -> Manifest | None:
     """What the folder holds, refusing one that is not a study's."""
-    elsewhere = "choose another with output=FOLDER"
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"output: {folder} is a file; {elsewhere}")
+    output_folder(folder)
     if not (folder / NAME).exists():
         if (folder / _CONFIG).exists() and not (folder / "journal").is_dir():
-            raise InputError(f"output: {folder} has a {_CONFIG} that would be lost; {elsewhere}")
+            raise InputError(f"output: {folder} has a {_CONFIG} that would be lost; {ELSEWHERE}")
         return None
     try:
         manifest = Manifest.read(folder)
@@ -44,7 +33,7 @@ def earlier_study(folder: Path) -> Manifest | None:
             return None  # damaged, and about to be written again
         raise
     if manifest.kind != "run" or "bolab" not in manifest.versions:
-        raise InputError(f"output: {folder} holds something other than a study; {elsewhere}")
+        raise InputError(f"output: {folder} holds something other than a study; {ELSEWHERE}")
     return manifest
 
 

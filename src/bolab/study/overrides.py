@@ -1,11 +1,10 @@
 """Command-line arguments in Hydra's grammar, where a comma list is an axis."""
 
-import argparse
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Transformer
@@ -13,6 +12,7 @@ from hydra.errors import HydraException
 
 from bolab.core.errors import InputError
 from bolab.core.limits import RUNS, check_limit
+from bolab.study.arguments import Parser
 
 #: Their values are names or paths, so ``output=007`` is not a number.
 _NAMES = ("output", "study", "history", "objective", "optimizer", "engine")
@@ -43,15 +43,10 @@ class Arguments:
     dry_run: bool
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}; see bolab --help")
-
-
 def parse_arguments(args: Sequence[str]) -> Arguments:
     if isinstance(args, str) or not all(isinstance(arg, str) for arg in args):
         raise InputError(f"expected a list such as ['objective=branin', 'seeds=5'], got {args!r}")
-    parser = _Parser(add_help=False, allow_abbrev=False)
+    parser = Parser("bolab", add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--config-dir", "-cd", action="append", type=Path, default=[])
     parser.add_argument("--dry-run", action="store_true")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError, UnsupportedError
-from bolab.core.limits import RUNS, check_limit
+from bolab.core.limits import GP_OBSERVATIONS, RUNS, check_limit
 from bolab.core.problem import Problem
 from bolab.core.recipe import build, takes
 from bolab.objectives.earlier import read_earlier
@@ -22,7 +22,7 @@ from bolab.study.job import Cell, Job
 from bolab.study.labels import distinct, label
 from bolab.study.notices import blamed
 from bolab.study.settings import RUN_AXES, Choice, Settings
-from bolab.study.sources import code_files, fileless, is_installed, objective_files
+from bolab.study.sources import code_files, fileless, is_installed, objective_files, targets
 
 
 @dataclass
@@ -76,7 +76,8 @@ def make_plan(settings: Settings) -> Plan:
                         Skipped(objective=name, optimizer=arm_name, reason=str(error))
                     )
                     continue
-            rows = histories[run["history"]]
+                rows = histories[run["history"]]
+                _check_gp_limit(arm, problem, len(rows))
             limits = run["budget"], run["workers"], run["max_time"]
             checkpointed = bool(
                 problem.isolated and problem.fidelity and problem.fidelity.resumable
@@ -91,6 +92,14 @@ def make_plan(settings: Settings) -> Plan:
         plan.notes.append(f"{target} is in no file, so its runs are never reused or resumed")
     plan.files = {file for file in map(Path.resolve, plan.files) if not is_installed(file)}
     return plan
+
+
+def _check_gp_limit(arm: Choice, problem: Problem, earlier: int) -> None:
+    """Now, where a run is sure to pass it, and not after days of work."""
+    if any(target.endswith(".GPSearcher") for target in targets(arm.resolved)):
+        may_stop = arm.settings["max_time"] or (problem.space.is_finite and not problem.noisy)
+        count = earlier + (0 if may_stop else int(arm.settings["budget"]))
+        check_limit(count, GP_OBSERVATIONS, "results for one GP", "use a smaller budget or history")
 
 
 def _examine(

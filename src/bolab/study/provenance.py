@@ -1,5 +1,6 @@
 """What produced a folder: the command, the versions, the commit and the machine."""
 
+import json
 import platform
 import shlex
 import subprocess
@@ -32,10 +33,10 @@ def new_manifest(kind: str, command: str) -> Manifest:
 
 
 def _commit() -> str | None:
-    """Of bolab itself, where it runs from a checkout; ``-dirty`` marks edited code or configs."""
+    """Of bolab's checkout or git URL; ``-dirty`` marks edited code or configs."""
     root = Path(__file__).parents[3]
     if not ((root / ".git").exists() and (root / "src" / "bolab").is_dir()):
-        return None
+        return _installed_commit()
 
     def git(*args: str) -> str:
         command = ["git", "--no-optional-locks", "-C", str(root), *args]
@@ -46,3 +47,10 @@ def _commit() -> str | None:
         return git("rev-parse", "HEAD") + ("-dirty" if edited else "")
     except (OSError, subprocess.CalledProcessError):
         return None
+
+
+def _installed_commit() -> str | None:
+    with suppress(metadata.PackageNotFoundError, KeyError):
+        origin = metadata.distribution("bolab").read_text("direct_url.json")
+        return str(json.loads(origin or "{}")["vcs_info"]["commit_id"])
+    return None

@@ -18,6 +18,7 @@ from bolab.study.overrides import Override
 KINDS = ("objective", "optimizer", "engine")
 #: The keys that apply to a whole run, and may be swept.
 RUN_AXES = ("budget", "workers", "max_time", "history")
+_GROUPS = ("kernel", "acquisition", "warp", "searcher")
 
 
 def _as_list(value: Any) -> Any:
@@ -137,6 +138,7 @@ def _listed(choices: list[Choice], name: object) -> list[dict[str, Any]]:
 
 def _study(folders: Sequence[Path], name: str, output: str | None) -> dict[str, Any]:
     file = Path(name).expanduser() if is_path(name) else find(folders, "study", name)
+    file = file / "config.yaml" if file.is_dir() else file
     keys = read_yaml(file)
 
     def beside(item: Any) -> Any:
@@ -170,7 +172,9 @@ def _typed(given: Sequence[Override]) -> dict[str, Any]:
             swept = key == "seeds" and override.text.endswith(")")  # range(3,4) is not a count
             typed[key] = _as_list(value) if swept else value
         elif override.kind not in KINDS:
-            known = [*Settings.model_fields, "optimizer/kernel", "optimizer/acquisition"]
+            if key in _GROUPS:
+                raise InputError(f"unknown key {key!r}; did you mean optimizer/{key}?")
+            known = [*Settings.model_fields, *(f"optimizer/{group}" for group in _GROUPS)]
             known = [f"{k}.NAME" if k in ("budgets", "max_seeds") else k for k in known]
             known.remove("overrides")
             raise InputError(f"unknown key {key!r}; {nearest(key, known)}")

@@ -18,7 +18,7 @@ class Standing:
     finished: bool = False
     #: The number of trials, where the optimiser ran out of settings before its budget.
     exhausted_after: int | None = None
-    #: The first trial's error, where no trial succeeded.
+    #: Why the run has no result, where it has none.
     error: str | None = None
     #: It ended with errors alone, whose cause, such as a missing package, may since be gone.
     starts_again: bool = False
@@ -26,12 +26,14 @@ class Standing:
 
 def standing(folder: Path, job: Job) -> Standing:
     """From the bare records: rebuilding ten thousand runs would make a resume slow."""
-    asked, told, failures, last = [], set(), [], None
+    asked, told, failures, last, has_earlier = [], set(), [], None, False
     try:
         for last in Journal(folder / job.journal).read():
             if last["event"] == "ask":
                 asked.append(last["id"])
-            elif last["event"] == "tell" and last["trial"]["origin"] != HISTORY:
+            elif last["event"] == "tell" and last["trial"]["origin"] == HISTORY:
+                has_earlier |= last["outcome"]["status"] == "ok"
+            elif last["event"] == "tell":
                 told.add(last["trial"]["id"])
                 if last["outcome"]["status"] != "ok":
                     failures.append(last["outcome"])
@@ -46,12 +48,11 @@ def standing(folder: Path, job: Job) -> Standing:
     barren = bool(failures) and len(failures) >= len(told)
     # Timeouts are too dear to repeat.
     again = barren and far_enough and all(outcome["status"] == "failed" for outcome in failures)
-    return Standing(
-        whole and far_enough and not again,
-        len(told) if last["reason"] == "exhausted" else None,
-        failures[0]["error"] or failures[0]["status"] if barren else None,
-        again,
-    )
+    error = None if told or has_earlier else "no trial was run; is the budget too small for one?"
+    if barren:
+        error = f"every trial failed, the first with: {failures[0]['error'] or 'timeout'}"
+    exhausted_after = len(told) if last["reason"] == "exhausted" else None
+    return Standing(whole and far_enough and not again, exhausted_after, error, again)
 
 
 def repair(folder: Path, job: Job, found: Standing) -> None:

@@ -161,7 +161,9 @@ def _check_applied(catalog: Catalog, overrides: list[Override], variants: list[C
         if override.key == "optimizer.budget":
             hint = f"write budgets.{variants[0].name}={override.values[0]}"
         elif override.is_group and options(catalog.folders, override.key):
-            hint = f"name an {override.kind} that does, or leave it out"
+            hint = f"name an {override.kind} that has it, or leave it out"
+        elif not known:
+            hint = "add engine=dask or slurm" if override.kind == "engine" else "it has none"
         raise InputError(f"{override.key} is not a setting of {names}; {hint}")
 
 

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from bolab import Tuner
 from bolab.cli.main import main
+from bolab.report.walkthrough.captions import remarks
 from bolab.report.walkthrough.output import spread
 from tests.report.walkthrough.searches import LINE, MIXED, bowl, replay, search
 
@@ -51,6 +53,19 @@ def test_any_scheduler_is_replayed(tmp_path, optimizer, overrides):
     rounds = replay(tmp_path)
     assert [found.trial.id for found in rounds if found.reasons] == predicted
     assert predicted and all(found.reasons.faithful for found in rounds if found.reasons)
+
+
+def test_a_model_that_drops_the_low_fidelities_is_replayed_and_says_so(tmp_path):
+    tuner = Tuner(LINE, optimizer="gp_halving", fidelity=EPOCHS, directory=tmp_path)
+    for _ in range(20):
+        trial = tuner.ask()
+        tuner.tell(trial, bowl(trial.params) * (1 if trial.fidelity == 9 else -1))
+    first, *_, last = rounds = replay(tmp_path)
+    assert all(found.reasons.faithful for found in rounds)
+    low = (tuner.trials["fidelity"] < 9).sum()
+    assert (first.reasons.left_out, last.reasons.left_out) == (0, low)
+    assert len(last.reasons.slices["x"].seen_x) == 19 - low
+    assert f"leaves out their {low} results" in " ".join(remarks(last))
 
 
 def test_running_trials_were_part_of_the_model(tmp_path):

@@ -53,6 +53,7 @@ def panels(
         panel = figure.add_axes(tuple(np.concatenate([corner / whole, inner / whole])))
         panel.xaxis.set_label_coords(0.5, -0.3 / inner[1])
         panel.yaxis.set_label_coords(-0.66 / inner[0], 0.5)
+        panel.yaxis.offsetText.set(ha="right")  # a factor such as 1e7 would lie under the title
         axes.append(panel)
     if labels:
         handles = [Line2D([], [], **vars(h)) if isinstance(h, Look) else h for h in key.values()]

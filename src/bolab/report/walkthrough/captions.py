@@ -52,6 +52,9 @@ def remarks(round_: Round) -> Iterator[str]:
     elif round_.reasons.pending:
         running = counted(round_.reasons.pending, "trial")
         yield f"With {running} still running, the model took its own mean as the result."
+    if round_.reasons and round_.reasons.left_out:
+        dropped = counted(round_.reasons.left_out, "result")
+        yield f"The lower fidelities proved of no use, so this model leaves out their {dropped}."
     if round_.trial.origin == "promoted":
         yield "This setting had run before, and went on to a higher fidelity."
     if round_.outcome and round_.outcome.error:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bolab.analysis.files import write_bytes, write_csv
+from bolab.analysis.drafts import replace_file
+from bolab.analysis.files import write_csv
 from bolab.report.page import render
 from bolab.report.style import styled
 from bolab.report.walkthrough import captions
@@ -46,7 +47,7 @@ def write(subject: Subject, names: Sequence[str], frames: int | None, folder: Pa
             if round_.reasons:
                 pictures[round_.number] = frame.draw(round_, round_.reasons)
                 files.add(name := f"round-{round_.number:0{max(len(str(len(rounds))), 3)}}.png")
-                write_bytes(pictures[round_.number].whole, folder / "frames" / name)
+                replace_file(folder / "frames" / name, pictures[round_.number].whole)
     for path in (folder / "frames").glob("*.png"):
         if re.fullmatch(r"round-\d{3,}\.png", path.name) and path.name not in files:
             path.unlink(missing_ok=True)
@@ -63,7 +64,7 @@ def write(subject: Subject, names: Sequence[str], frames: int | None, folder: Pa
         warnings=warnings,
         notes=list(captions.notes(subject, rounds)),
     )
-    write_bytes(page.encode(), folder / PAGE)
+    replace_file(folder / PAGE, page.encode())
     return warnings
 
 

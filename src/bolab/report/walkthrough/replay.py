@@ -46,6 +46,8 @@ class Reasons:
     #: Whether the rebuilt model predicts what the journal says it did.
     faithful: bool
     pending: int
+    #: The results at a lower fidelity that the model was not given.
+    left_out: int
     #: Only in a round that is drawn, and only for the parameters that the chosen point uses.
     slices: dict[str, Slice] = field(default_factory=dict)
 
@@ -107,7 +109,8 @@ class Replay:
             problem.sign * float(surrogate.scale.losses(np.array([surrogate.best]))[0]),
             not np.array_equal(problem.sign * surrogate.scale.losses(probe), probe),
             _predicts_the_same(surrogate, trial),
-            len(history.pending),
+            len(surrogate.observations.pending),
+            0 if fit.joint else sum(problem.share(r.trial.fidelity) < 1 for r in history.results),
             {n: cut(surrogate, trial.params, n, acquisition, self._subject.truth) for n in names},
         )
 
