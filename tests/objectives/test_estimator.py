@@ -161,3 +161,9 @@ def test_an_id_that_ignore_lets_in_is_pointed_out(measured):
 def test_a_regressor_is_refused_classes(measured):
     with pytest.raises(InputError, match="classes need a classifier"):
         measured(estimator=Ridge())
+
+
+def test_a_file_with_only_a_header_is_refused(tmp_path):
+    (tmp_path / "d.csv").write_text("size,label\n")
+    with pytest.raises(InputError, match="two values in label"):
+        EstimatorObjective(LogisticRegression(), str(tmp_path / "d.csv"), STRENGTH, "label")

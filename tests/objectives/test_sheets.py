@@ -93,3 +93,9 @@ def test_a_table_past_a_limit_is_refused(saved, monkeypatch, limit):
     monkeypatch.setattr(reader, limit, 1)
     with pytest.raises(InputError, match="past the limit"):
         saved(CLEAN)
+
+
+def test_utf_8_is_not_taken_for_windows_1252(saved):
+    rows = [f"{n},0 days 00:00:00.000{n},adam,COMPLETE,−{n}.286526051243413" for n in range(1, 9)]
+    sheet = saved("\n".join(["number,duration,params_solver,state,value", *rows]))
+    assert sheet.numbers("value").tolist() == pytest.approx([-n - 0.286526 for n in range(1, 9)])

@@ -69,7 +69,7 @@ def _from_file(
     unused = labels if ignore is None else [sheet.column(name, "ignore") for name in ignore]
     features = {name: _typed(sheet, name) for name in others if name not in unused}
     known = answers.notna()
-    if not known.any():
+    if not known.any() and (sheet.cells[column] != "").any():
         raise InputError(f"target: {column} in {path} holds no numbers; classes need a classifier")
     if not features or answers.nunique() < 2:
         raise InputError(f"{path}: needs a column to learn from, and two values in {column}")

@@ -18,7 +18,9 @@ _SERIAL = re.compile(
     r".*([ _.-](?i:id)|[a-z]I[dD])"
     r"|(?i:(no|nr|number|sample|exp|experiment|run|trial)[ _]?(no|nr|number)?[ .#]*)"
 )
-_REMARK = re.compile(r"run|trial|seed|rep(licate|eat)?|fold|notes?|comments?|date|timestamp")
+_REMARK = re.compile(
+    r"run|trial|seed|rep(licate|eat)?|fold|notes?|comments?|remarks?|date|timestamp"
+)
 
 
 def is_label(sheet: Sheet, column: str) -> bool:
@@ -30,8 +32,10 @@ def is_label(sheet: Sheet, column: str) -> bool:
     numbers = sheet.numbers(column)
     if _SERIAL.fullmatch(column):
         return bool((numbers.dropna() % 1 == 0).all())
+    if len(numbers) <= _LEVELS:
+        return False
     counts = numbers.iloc[0] in (0, 1) and (numbers.diff().iloc[1:] == 1).all()
-    return len(numbers) > _LEVELS and bool(counts or numbers.isna().all())
+    return bool(counts or numbers.isna().all())
 
 
 def parameter_columns(sheet: Sheet, results: list[str], fidelity: str | None) -> list[str]:

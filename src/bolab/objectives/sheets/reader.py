@@ -69,9 +69,10 @@ def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _delimited(path: Path, data: bytes) -> Sheet:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    decoded = from_bytes(data, threshold=99, cp_isolation=encodings).best()
-    text = unicodedata.normalize("NFC", str(decoded or "")).lstrip("\ufeff").rstrip("\x1a\0")
+    readings = from_bytes(data, threshold=99, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    # Among numbers, a minus sign or a µ can look less like text than its bytes do in cp1252.
+    decoded = min(readings, key=lambda reading: reading.encoding != "utf_8", default="")
+    text = unicodedata.normalize("NFC", str(decoded)).lstrip("\ufeff").rstrip("\x1a\0")
     if "\0" in text or not text.strip():
         raise InputError(f"{path} is empty or is not text; save it as CSV in UTF-8")
     try:
