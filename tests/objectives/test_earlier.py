@@ -138,3 +138,15 @@ def test_our_own_results_carry_over_to_an_edited_problem(folder, name):
     without_fidelity = read_earlier(folder / name, Problem(Space(LAYERS | PICK)))
     assert len(without_fidelity.rows) == len(CHOICES)
     assert "stopped short of 9" in without_fidelity.notes[0]
+
+
+def test_a_halving_search_s_rows_of_data_are_not_taken_for_epochs(read):
+    text = "param_lr,n_resources,mean_test_score\n0.2,8,1\n0.1,8,2\n0.1,24,7\n"
+    assert flat(read(text, fidelity=EPOCHS)) == [({"lr": 0.1}, 7, None)]
+    rows = Fidelity(name="rows", low=8, high=72)
+    assert [level for *_, level in flat(read(text, fidelity=rows))] == [8, 8, 24]
+
+
+def test_another_column_does_not_stand_in_for_the_target_unsaid(read):
+    earlier = read("lr,value,accuracy\n0.1,5,0.9\n", target="acc")
+    assert earlier.notes == ["h.csv has no column acc, so the result is taken from value"]

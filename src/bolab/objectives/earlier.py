@@ -9,13 +9,13 @@ from pathlib import Path
 import pandas as pd
 
 from bolab.core.errors import InputError, nearest
-from bolab.core.problem import Problem
+from bolab.core.problem import Fidelity, Problem
 from bolab.core.records import Outcome
 from bolab.core.space import Params
 from bolab.objectives.earlier_runs import Row, check_level, check_one_objective, read_folder
 from bolab.objectives.sheets.reader import read_sheet
 from bolab.objectives.sheets.settings import read_settings
-from bolab.objectives.sheets.sheet import Complaints, Sheet
+from bolab.objectives.sheets.sheet import Complaints, Sheet, fold
 
 _PARAMETERS = ("params_", "param_", "config/", "params.", "config.")
 _METRICS = ("metrics.", "summary.", "values_")
@@ -70,6 +70,8 @@ def read_earlier(path: Path, problem: Problem, target: str | None = None) -> Ear
         for column in varied
         if sheet.cells[column].nunique() > 1
     ]
+    if target is not None and not fold(result).endswith(fold(str(target))):
+        ignored.append(f"{path.name} has no column {target}, so the result is taken from {result}")
     return Earlier(rows, complaints.notes(most=100) + ignored)
 
 
@@ -123,10 +125,7 @@ def _levels(
     column = max(found, key=lambda column: found[column].nunique() > 1)
     levels: pd.Series[float] = found[column]
     complaints.add_non_numbers(sheet, column, levels)
-    in_our_units = fidelity and (
-        column not in _LEVELS or levels.between(fidelity.low, fidelity.high).any()
-    )
-    if not in_our_units:
+    if not (fidelity and _in_our_units(column, levels, fidelity)):
         reason = f"it stopped short of {levels.max():g}, so is no full result"
         complaints.add(levels.index[levels < levels.max()], column, reason)
         return {}
@@ -137,6 +136,12 @@ def _levels(
         except InputError as error:
             complaints.add([row], column, str(error))
     return usable
+
+
+def _in_our_units(column: str, levels: "pd.Series[float]", fidelity: Fidelity) -> bool:
+    if column == "n_resources":  # by default rows of data, of which a few can pass for epochs
+        return bool(fidelity.low <= levels.max() <= fidelity.high)
+    return column not in _LEVELS or bool(levels.between(fidelity.low, fidelity.high).any())
 
 
 def _check_listed(
