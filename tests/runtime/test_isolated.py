@@ -67,7 +67,7 @@ def test_a_failure_costs_that_trial_only(tmp_path):
         "raise": "RuntimeError: diverged",
         "exit": "called exit(0)",
         "array": "must be one number",
-        "segfault": "killed by SIGSEGV",
+        "segfault": "killed by SIGSEGV: File ",
         "oom": "killed by SIGKILL",
     }
     with isolated(tmp_path) as objective:

@@ -13,6 +13,8 @@ from bolab.core.limits import OUTPUT_BYTES
 from bolab.core.records import SCORING, Trial
 
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+#: Python's report of a crash: the frames, innermost first, and then every loaded extension.
+_CRASH = re.compile(r"^Current thread 0x.*\n((?:  File .*\n)+)[\s\S]*", re.MULTILINE)
 _TAIL_BYTES = 16_384
 
 
@@ -79,7 +81,8 @@ class Log:
 
     def last_lines(self, count: int) -> list[str]:
         """The end of standard output, then the end of standard error."""
-        lines = f"{tail(self.stdout)}\n{tail(self.stderr)}".splitlines()
+        errors = _CRASH.sub(lambda dump: "\n".join(dump[1].splitlines()[::-1]), tail(self.stderr))
+        lines = f"{tail(self.stdout)}\n{errors}".splitlines()
         lines = [line for line in lines if line.strip()]
         return [line[-300:] for line in lines[-count:]]
 
