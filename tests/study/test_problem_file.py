@@ -57,6 +57,8 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("space:\n\tlr: 1", "line 2"),
         ("function: a.py:f\ncommand: b", "both function and command"),
         ("fucntion: a.py:f", "did you mean function"),
+        ("function: a.py:f\ntimout: 3", "problem.yaml: unknown key 'timout'; did you mean timeout"),
+        ("function: a.py:f\nbudget: 3", "on the command line, as budget=3"),
         ("function: a.py:f\nseed: 3", "seed is not a key"),
         ("function: a.py:f\n_args_: [1]", "_args_ is not a key"),
         ("function: a.py:f\nsources:", "sources: input should be a valid list"),

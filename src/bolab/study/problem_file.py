@@ -1,5 +1,6 @@
 """A user's problem file as the recipe of an objective."""
 
+import inspect
 import sys
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from bolab.core.errors import InputError, nearest, validated
-from bolab.core.recipe import takes
+from bolab.core.recipe import locate, takes
 from bolab.study.documents import read_yaml
 
 KINDS = {
@@ -17,6 +18,9 @@ KINDS = {
     "estimator": "bolab.objectives.estimator.EstimatorObjective",
 }
 BY_HAND = "bolab.objectives.manual.ManualObjective"
+#: What bolab itself hands to an objective.
+_OFFERED = ("seed", "folder", "base")
+_OF_THE_COMMAND = ("budget", "optimizer", "workers", "history", "max_time", "output")
 
 
 class _Typed(BaseModel):
@@ -40,17 +44,20 @@ def read_problem(path: Path) -> dict[str, Any]:
     make_importable(base)
     if "_target_" in keys:
         return keys | {"base": str(base)} if takes(keys, "base") else keys
-    if reserved := [key for key in keys if key in ("seed", "folder") or key.startswith("_")]:
+    if reserved := [key for key in keys if key in _OFFERED or key.startswith("_")]:
         raise InputError(f"{path}: {reserved[0]} is not a key of a problem file; leave it out")
     kinds = [kind for kind in KINDS if kind in keys]
     if len(kinds) > 1:
         raise InputError(f"{path}: has both {kinds[0]} and {kinds[1]}; keep one")
-    if not kinds:
-        for key in keys:
-            if not takes({"_target_": BY_HAND}, key):
-                known = [*KINDS, "space", "direction", "fidelity", "noisy", "target"]
-                raise InputError(f"{path}: unknown key {key!r}; {nearest(key, known)}")
-    return {"_target_": KINDS[kinds[0]] if kinds else BY_HAND, **keys, "base": str(base)}
+    target = KINDS[kinds[0]] if kinds else BY_HAND
+    known = [name for name in inspect.signature(locate(target)).parameters if name not in _OFFERED]
+    for key in keys:
+        if key in _OF_THE_COMMAND:
+            raise InputError(f"{path}: {key} belongs on the command line, as {key}={keys[key]}")
+        if key not in known:
+            hint = nearest(key, known if kinds else [*KINDS, *known])
+            raise InputError(f"{path}: unknown key {key!r}; {hint}")
+    return {"_target_": target, **keys, "base": str(base)}
 
 
 def _anchored(value: Any, base: Path) -> Any:
