@@ -7,6 +7,7 @@ import pytest
 
 import bolab
 from bolab.cli.main import main
+from bolab.study.tuning import tune
 
 SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
 START = ["objective=./p.yaml", "optimizer=random"]
@@ -89,3 +90,53 @@ assert [main(["ask", "lab"]) for _ in range(5)] == [0] * 5
         n: n for n in range(20)
     }
     assert [trial.id for trial in tuner.pending] == list(range(20, 30))
+
+
+@pytest.mark.parametrize("name", ["config.yaml", "runs.csv", "best.yaml"])
+def test_a_new_search_writes_over_no_file_of_the_users(capsys, name):
+    Path(name).write_text("mine: 1")
+    assert main(["ask", ".", *START]) == 2
+    assert f"has a {name} that would be lost" in capsys.readouterr().err
+    assert main(["ask", name, *START]) == 2
+    with pytest.raises(ValueError, match="would be lost"):
+        bolab.Tuner(SPACE, optimizer="random", directory=".")
+    assert sorted(path.name for path in Path().iterdir()) == sorted([name, "p.yaml"])
+    assert Path(name).read_text() == "mine: 1"
+
+
+def test_history_is_refused_where_the_report_would_write_over_it(ask, capsys):
+    ask(*START)
+    Path("lab/runs.csv").write_text("x,value\n0.5,3\n")
+    assert main(["ask", "lab", "history=lab/runs.csv"]) == 2
+    assert "would write over" in capsys.readouterr().err
+
+
+def test_an_edited_row_is_a_correction_after_a_call_without_history(ask):
+    Path("runs.csv").write_text("x,value\n0.5,3\n")
+    ask(*START, "history=runs.csv")
+    ask("budget=9")
+    Path("runs.csv").write_text("x,value\n0.5,4\n")
+    ask("history=runs.csv")
+    assert bolab.Tuner(SPACE, directory="lab").trials.value.tolist() == [4]
+
+
+@pytest.mark.parametrize("start", ["tune", "Tuner"])
+def test_own_code_is_found_again_from_another_folder(tmp_path, monkeypatch, start):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("my/optimizer").mkdir(parents=True)
+    Path("my/optimizer/own.yaml").write_text(
+        "_target_: bolab.optimizers.full_budget.FullBudget\n"
+        f"searcher: {{_target_: own_{start}.Own}}"
+    )
+    Path(f"my/own_{start}.py").write_text(
+        "from bolab.searchers.random import RandomSearcher\nclass Own(RandomSearcher): ..."
+    )
+    if start == "tune":
+        Path("f.py").write_text("def f(x):\n    return x\n")
+        Path("p.yaml").write_text(json.dumps({"function": "f.py:f", "space": SPACE}))
+        tune(["--config-dir=my", "objective=./p.yaml", "optimizer=own", "budget=1", "output=lab"])
+    else:
+        bolab.Tuner(SPACE, optimizer="own", overrides=["--config-dir=my"], directory="lab").ask()
+    later = [sys.executable, "-m", "bolab", "ask", str(tmp_path / "lab"), "budget=2"]
+    done = subprocess.run(later, cwd=tmp_path.parent, stdout=subprocess.PIPE, check=True)
+    assert json.loads(done.stdout)["id"] == 1

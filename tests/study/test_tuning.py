@@ -176,3 +176,21 @@ def test_three_earlier_runs_lead_the_gp_to_the_peak():
     assert (
         json.loads(Path("results/p/manifest.json").read_text())["runs"][0]["optimizer"] == "gp_ei"
     )
+
+
+def test_a_folder_alone_resumes_with_the_latest_problem():
+    write("def f(x):\n    return 1\ndef g(x):\n    return 2\n")
+    search("budget=1")
+    Path("p.yaml").write_text(f"function: train.py:g\n{SPACE}")
+    search("budget=2")
+    assert values(tune(["output=out", "budget=3"])[1]) == [1, 2, 2]
+
+
+def test_the_default_with_a_fidelity_finishes_a_setting_within_each_budget():
+    write(RESUMABLE, "fidelity: {name: n, low: 1, high: 9, resumable: true}")
+    first = tune(["objective=./p.yaml", "output=out", "budget=1.5"])[1].history
+    assert [result.trial.fidelity for result in first.results] == [1, 1, 1, 1, 9]
+    later = tune(["output=out", "budget=3"])[1].history
+    assert later.results[:5] == first.results
+    assert later.results[-1].trial.fidelity == 9
+    assert 2 < later.spent <= 3 + 1e-9

@@ -43,8 +43,9 @@ def main(argv: list[str]) -> int:
 def _open(folder: Path, args: list[str], stored: Stored | None) -> ByHand:
     from bolab.study import search_setup as setup
     from bolab.study.compose import single
+    from bolab.study.search_config import write_config
 
-    config = setup.inherit(single(args), args, stored)
+    config = setup.inherit(single(args), args, folder, stored)
     if config["output"] or config["max_time"]:
         raise InputError("output= and max_time= belong to bolab tune; leave them out")
     # The journal knows all of a problem but a table's rows; a script may have moved since.
@@ -63,7 +64,7 @@ def _open(folder: Path, args: list[str], stored: Stored | None) -> ByHand:
             search.settle(session, folder, command_line("ask", [str(folder), *args]))
             if earlier:
                 setup.add_history(session, earlier, config["history"], folder)
-            setup.write_config(folder, search, config)
+            write_config(folder, search, history=config["history"])
     return by_hand
 
 

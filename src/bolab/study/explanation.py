@@ -13,9 +13,7 @@ from bolab.core.space import Space
 from bolab.runtime.session import build_optimizer
 from bolab.store.manifest import Entry, Manifest
 from bolab.store.run import Header, read_run
-from bolab.study.documents import read_yaml
-from bolab.study.problem_file import make_importable
-from bolab.study.search_setup import CONFIG
+from bolab.study.search_config import find_own_code
 
 if TYPE_CHECKING:
     from bolab.report.walkthrough.replay import Subject
@@ -39,7 +37,7 @@ def find(folder: Path, wanted: Mapping[str, str]) -> "Subject":
         if run and any(map(_has_fit, trials := run.history.trials.values())):
             from bolab.report.walkthrough.replay import Subject  # torch would delay a refusal
 
-            _find_own_code(folder)
+            find_own_code(folder)
             rounds = [trial for trial in trials if _has_fit(trial) or trial.origin == FALLBACK]
             optimizer = partial(build_optimizer, run.header, entry.budget)
             return Subject(
@@ -71,13 +69,6 @@ def _matching(entries: list[Entry], wanted: Mapping[str, str]) -> list[Entry]:
 
 def _has_fit(trial: Trial) -> bool:
     return "theta" in (trial.state or {})
-
-
-def _find_own_code(folder: Path) -> None:
-    """A user's kernel or acquisition is imported from where the study found it."""
-    saved = read_yaml(folder / CONFIG) if (folder / CONFIG).exists() else {}
-    for place in (*saved.get("imports", []), Path.cwd()):
-        make_importable(Path(place))
 
 
 def _truth(header: Header) -> "Truth | None":

@@ -15,8 +15,10 @@ from bolab.runtime.session import Session
 from bolab.store.journal import Journal
 from bolab.store.manifest import NAME, Entry, Manifest
 from bolab.store.run import Header, Run, read_run
+from bolab.study.best import BEST
 from bolab.study.provenance import new_manifest
 
+CONFIG = "config.yaml"
 JOURNAL = "journal/search.jsonl"
 #: Seconds to wait for the journal while other processes ask and tell.
 WAIT = 120.0
@@ -46,6 +48,26 @@ def existing_search(folder: Path) -> Stored:
         return stored
     start = shlex.join(["bolab", "ask", str(folder), "objective=./problem.yaml"])
     raise InputError(f"{folder} holds no search; start one with: {start}")
+
+
+def is_output(name: str) -> bool:
+    """Whether a search, or its report, writes a file of this name in its folder."""
+    if not name.endswith((".csv", ".parquet")):
+        return name in (CONFIG, BEST, "report.html", "summary.md", "summary.tex")
+    from bolab.analysis.results import TABLES  # pandas would slow every bolab tell
+
+    return Path(name).stem in TABLES
+
+
+def refuse_occupied(folder: Path) -> None:
+    """A new search writes over no file of the user's."""
+    advice = "give the search a folder of its own"
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; {advice}")
+    lost = sorted(path.name for path in folder.glob("*") if is_output(path.name))
+    # Looked for last: another process that is starting this search makes it before any other file.
+    if lost and not (folder / JOURNAL).parent.is_dir():
+        raise InputError(f"{folder} has a {lost[0]} that would be lost; {advice}")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from bolab.core.problem import Problem
 from bolab.store.manifest import Entry
 from bolab.store.run import Header
 from bolab.study.compose import optimizer_recipe
-from bolab.study.search_folder import JOURNAL, Search, Stored, refuse_changes
+from bolab.study.search_folder import JOURNAL, Search, Stored, refuse_changes, refuse_occupied
 
 
 @dataclass(frozen=True)
@@ -65,4 +65,6 @@ def plan(request: Request, default: str, folder: Path | None, stored: Stored | N
     header = Header(request.problem, recipe, entry.seed, request.objective, request.workers)
     if folder and stored:
         refuse_changes(folder, stored.run.header, header)
+    elif folder:
+        refuse_occupied(folder)
     return Search(header, entry)

@@ -10,12 +10,11 @@ from bolab.core.recipe import build
 from bolab.core.records import HISTORY, Result
 from bolab.objectives.earlier import Earlier, read_earlier
 from bolab.runtime.session import Session
-from bolab.study.documents import dump_yaml, read_yaml
 from bolab.study.notices import notify
-from bolab.study.search_folder import Search, Stored, add_earlier
+from bolab.study.search_config import find_own_code, saved_config, saved_objective
+from bolab.study.search_folder import Search, Stored, add_earlier, is_output
 from bolab.study.search_plan import Request, plan
 
-CONFIG = "config.yaml"
 _NOTES_SHOWN = 20
 
 
@@ -44,14 +43,17 @@ def plan_from(
     return plan(request, "gp_halving" if problem.fidelity else "gp_ei", folder, stored)
 
 
-def inherit(config: dict[str, Any], args: list[str], stored: Stored | None) -> dict[str, Any]:
+def inherit(
+    config: dict[str, Any], args: list[str], folder: Path, stored: Stored | None
+) -> dict[str, Any]:
     """The folder's own objective and seed, where the command line names none."""
     if stored is None:
         return config
+    find_own_code(folder)
     seeded = any(arg.startswith(("seed=", "seeds=")) for arg in args)
     return config | {
         "seed": config["seed"] if seeded else stored.entry.seed,
-        "objective": config["objective"] or stored.run.header.objective,
+        "objective": config["objective"] or saved_objective(folder) or stored.run.header.objective,
     }
 
 
@@ -61,6 +63,8 @@ def read_history(config: dict[str, Any], objective: Any, folder: Path) -> Earlie
     path = Path(config["history"])
     if path.resolve() == folder.resolve():
         raise InputError(f"history: {path} is this search's own folder; give another output=")
+    if path.resolve().parent == folder.resolve() and is_output(path.name):
+        raise InputError(f"history: the search would write over {path}; rename or move that file")
     earlier = read_earlier(path, objective.problem, getattr(objective, "target", None))
     for note in earlier.notes[:_NOTES_SHOWN]:
         notify(f"history: {note}")
@@ -82,7 +86,7 @@ def add_history(session: Session, earlier: Earlier, source: str, folder: Path) -
         else:
             new.append((place, params, outcome))
     edited: dict[Any, Result] = {}
-    if (folder / CONFIG).exists() and read_yaml(folder / CONFIG).get("history") == source:
+    if saved_config(folder).get("history") == source:
         for result in known:
             if unmatched[result.trial.key, result.trial.fidelity, result.outcome.value] > 0:
                 edited[result.trial.key, result.trial.fidelity] = result
@@ -96,15 +100,3 @@ def add_history(session: Session, earlier: Earlier, source: str, folder: Path) -
             add_earlier(session, params, outcome, place[1])
             added += 1
     notify(f"history: {added:,} added, {len(earlier.rows) - added:,} already in the search")
-
-
-def write_config(folder: Path, search: Search, config: dict[str, Any]) -> None:
-    """In the form of a study, so that ``study=DIR/config.yaml`` stands for the whole command."""
-    header, entry = search.header, search.entry
-    saved = {
-        "objective": [{"name": entry.objective, "recipe": header.objective}],
-        "optimizer": [{"name": entry.optimizer, "recipe": header.optimizer}],
-        "seeds": [entry.seed],
-        "budget": entry.budget,
-    } | {key: config[key] for key in ("max_time", "workers", "history")}
-    (folder / CONFIG).write_text(dump_yaml(saved), encoding="utf-8")

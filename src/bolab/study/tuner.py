@@ -12,6 +12,7 @@ from bolab.core.errors import InputError
 from bolab.core.records import Incumbent, Outcome, Trial
 from bolab.objectives.manual import declared_problem
 from bolab.study.by_hand import ByHand
+from bolab.study.search_config import find_own_code, write_config
 from bolab.study.search_folder import add_earlier, stored_search
 from bolab.study.search_plan import Request, plan
 
@@ -47,6 +48,8 @@ class Tuner:
     ) -> None:
         folder = None if directory is None else Path(directory).expanduser().absolute()
         stored = stored_search(folder) if folder else None
+        if folder and stored:
+            find_own_code(folder)
         noisy = noisy or bool(stored and stored.run.header.problem.noisy)
         problem = declared_problem(space, direction, fidelity, noisy)
         request = Request(problem, optimizer, None, overrides, seed, budget)
@@ -57,6 +60,7 @@ class Tuner:
         if folder:
             with self._by_hand.writing():
                 search.settle(session, folder, "bolab.Tuner")
+                write_config(folder, search)
 
     def add(self, params: Mapping[str, Any], value: Any, fidelity: float | None = None) -> None:
         """Record an earlier result, by default at full fidelity. It costs none of the budget."""

@@ -23,6 +23,7 @@ from bolab.study.compose import single
 from bolab.study.identity import objective_digest
 from bolab.study.notices import notify
 from bolab.study.provenance import command_line
+from bolab.study.search_config import write_config
 from bolab.study.search_folder import JOURNAL, Stored, set_aside, stored_search
 from bolab.study.search_setup import (
     add_history,
@@ -30,7 +31,6 @@ from bolab.study.search_setup import (
     inherit,
     plan_from,
     read_history,
-    write_config,
 )
 from bolab.study.status import Status
 
@@ -63,7 +63,8 @@ def tune(args: list[str]) -> tuple[Path, Session]:
                 session.add(old.trial.params, old.outcome, old.trial.fidelity)
             if earlier:
                 add_history(session, earlier, config["history"], folder)
-            write_config(folder, planned, config)
+            keys = {key: config[key] for key in ("max_time", "workers", "history")}
+            write_config(folder, planned, **keys)
             _search(session, workers, objective, folder, config["max_time"])
     return folder, session
 
@@ -73,7 +74,7 @@ def _locate(args: list[str]) -> tuple[dict[str, Any], Path, Stored | None]:
     if config["output"] or config["objective"]:
         folder = Path(config["output"] or f"results/{config['objective_name']}").expanduser()
         stored = stored_search(folder)
-        config = inherit(config, args, stored)
+        config = inherit(config, args, folder, stored)
         if config["objective"]:
             return config, folder, stored
     raise InputError("name what to tune, as in: bolab tune objective=./problem.yaml budget=15")
