@@ -143,7 +143,8 @@ def test_a_problem_file_gives_the_same_trials_in_a_comparison():
     assert list(compared.value) == [result[3] for result in results("out")]
 
 
-def test_the_example_as_a_function_and_as_a_command(capsys):
+def test_the_example_as_a_function_and_as_a_command(capsys, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     shutil.copytree(EXAMPLES, "examples")
     args = ["objective=examples/function.yaml", "optimizer=random", "budget=3", "output=function"]
     assert main(["tune", *args]) == 0
