@@ -140,3 +140,9 @@ def test_own_code_is_found_again_from_another_folder(tmp_path, monkeypatch, star
     later = [sys.executable, "-m", "bolab", "ask", str(tmp_path / "lab"), "budget=2"]
     done = subprocess.run(later, cwd=tmp_path.parent, stdout=subprocess.PIPE, check=True)
     assert json.loads(done.stdout)["id"] == 1
+
+
+def test_the_journal_stands_in_for_an_edited_config(ask):
+    ask(*START)
+    Path("lab/config.yaml").write_text("objective: mine")
+    assert ask("budget=3")["id"] == 1

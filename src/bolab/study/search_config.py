@@ -16,9 +16,10 @@ def saved_config(folder: Path) -> dict[str, Any]:
 
 def saved_objective(folder: Path) -> dict[str, Any] | None:
     """The journal's header has the first recipe, whose timeout or script may have changed since."""
-    listed = saved_config(folder).get("objective")
-    recipe: dict[str, Any] | None = listed[0].get("recipe") if listed else None
-    return recipe
+    match saved_config(folder):
+        case {"objective": [{"recipe": dict(recipe)}]}:
+            return recipe
+    return None
 
 
 def find_own_code(folder: Path) -> None:
