@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import bolab
-from bolab.core.errors import StorageError
+from bolab.core.errors import InputError, StorageError
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -105,3 +105,22 @@ def test_a_scheduler_that_is_killed_is_a_clear_error(study, tmp_path):
     Path("faults/hang-0-2").unlink()
     assert study(*args) == 0
     assert len(bolab.load("out").trials) == 4
+
+
+@pytest.mark.parametrize(
+    ("sbatch", "message"),
+    [
+        (None, "No such file.*sbatch"),
+        ("echo no such queue >&2; exit 1", "submitted: no such queue"),
+    ],
+)
+def test_jobs_that_a_queue_refuses_are_an_error(study, monkeypatch, caplog, sbatch, message):
+    pytest.importorskip("dask_jobqueue")
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    if sbatch:
+        Path("sbatch").write_text(f"#!/bin/sh\n{sbatch}\n")
+        Path("sbatch").chmod(0o755)
+    loopback = "+engine.cluster.scheduler_options.host=127.0.0.1"
+    with pytest.raises(InputError, match=message):
+        study(*STUDY, "objective=./bowl.yaml", "engine=slurm", "jobs=2", loopback)
+    assert "Traceback" not in caplog.text

@@ -18,7 +18,7 @@ import distributed
 from bolab.core.errors import InputError
 from bolab.core.recipe import Recipe, build
 from bolab.study.engines import Engine
-from bolab.study.notices import notify
+from bolab.study.notices import blamed, notify
 from bolab.study.parcel import Parcel, deliver, withdraw
 
 _LOOPBACK = "127.0.0.1"
@@ -62,6 +62,22 @@ def _local_cluster(jobs: int) -> Any:
     )
 
 
+def _scale(cluster: Any, jobs: int) -> None:
+    """``scale`` alone only logs a job that the queue refuses, and we would wait for ever."""
+    if not isinstance(cluster, distributed.SpecCluster):
+        cluster.scale(jobs)
+        return
+    while len(cluster.worker_spec) < jobs:
+        cluster.worker_spec.update(cluster.new_worker_spec())
+    try:
+        cluster.sync(lambda: cluster)  # awaiting a cluster starts what it lacks
+    except (OSError, RuntimeError) as error:
+        for job in cluster.workers.values():
+            job.status = distributed.Status.failed  # or the cluster would refuse to close
+        cause = str(error).rpartition("stderr:")[2].strip()
+        raise InputError(f"engine.cluster: its jobs cannot be submitted: {cause}") from None
+
+
 class DaskEngine(Engine):
     remote = True
     deaths = (distributed.KilledWorker,)
@@ -90,9 +106,10 @@ class DaskEngine(Engine):
             undo.enter_context(dask.config.set(_OWN_CLUSTER))
             if "PYTHONHASHSEED" not in os.environ:  # which Dask sets here, for its workers
                 undo.callback(os.environ.pop, "PYTHONHASHSEED", None)
-            place = undo.enter_context(build(cluster) if cluster else _local_cluster(jobs))
-            if cluster:
-                place.scale(jobs)
+            with blamed("engine"):
+                place = undo.enter_context(build(cluster) if cluster else _local_cluster(jobs))
+                if cluster:
+                    _scale(place, jobs)
         try:
             return undo.enter_context(distributed.Client(place, set_as_default=False))
         except (OSError, ValueError) as error:
