@@ -51,6 +51,15 @@ def test_a_bracketed_list_is_an_axis_and_not_a_merge():
     assert list(labels("objective=branin", "optimizer=[random,sobol]")[1]) == ["random", "sobol"]
 
 
+def test_a_swept_history_is_named_by_its_file(project):
+    (project / "old.csv").write_text("x,value\n0.5,1\n")
+    args = ["objective=./bowl.yaml", "optimizer=random", "seeds=1", "history=[null,old.csv]"]
+    assert [(entry.optimizer, entry.settings) for entry in prepare(args)[1].entries] == [
+        ("random[history=null]", {"history": None}),
+        ("random[history=old.csv]", {"history": "old.csv"}),
+    ]
+
+
 def test_all_tasks():
     pytest.importorskip("ioh")
     objectives, _ = labels("objective=bbob,branin", "objective.task=all", "optimizer=random")

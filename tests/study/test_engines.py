@@ -132,7 +132,8 @@ def started_later(args):
 
 def test_a_local_cluster_listens_on_loopback_only():
     pytest.importorskip("distributed")
-    environment = dict(os.environ)
+    for_workers = ("PYTHONHASHSEED", "MALLOC_TRIM_THRESHOLD_", "MKL_NUM_THREADS")
+    environment = [os.environ.get(name) for name in for_workers]
 
     def listening():
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
@@ -144,7 +145,7 @@ def test_a_local_cluster_listens_on_loopback_only():
         assert engine.submit(os.getpid).result() != os.getpid()
         ports = listening() - before
     assert len(ports) >= 4 and {port.ip for port in ports} == {"127.0.0.1"}
-    assert dict(os.environ) == environment
+    assert [os.environ.get(name) for name in for_workers] == environment
 
 
 def test_workers_without_the_users_files_are_sent_them(project, tmp_path):

@@ -56,7 +56,7 @@ def _dry_run(argv: list[str]) -> int:
     seeds = Counter((entry.objective, entry.optimizer, entry.budget) for entry in plan.entries)
     for (objective, optimizer, budget), count in seeds.items():
         end = f"budget {budget:g}" if budget else "until max_time"
-        print(one_line(f"# {optimizer} on {objective}: {count} seeds, {end}"))
+        print(one_line(f"# {optimizer} on {objective}: {count} seed{'s' * (count > 1)}, {end}"))
     done = sum(standing(folder, plan.jobs[entry.journal]).finished for entry in plan.entries)
     where = f"on engine {settings.engine.name}, into {folder}"
     print(one_line(f"# {len(plan.entries):,} runs ({done:,} already done), {where}"))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError
@@ -26,6 +27,13 @@ def _varying(variants: Sequence[Choice], absence_counts: bool) -> list[str]:
 
 def _short(key: str) -> str:
     return key.replace("/", ".").split(".", 1)[-1]
+
+
+def _file_names(variants: Sequence[Choice]) -> dict[str, str]:
+    """A history goes by its file's name, unless another has that name too."""
+    paths = {path for variant in variants if (path := variant.settings.get("history"))}
+    names = [Path(path).name for path in paths]
+    return {p: name if names.count(name) == 1 else p for p, name in zip(paths, names, strict=True)}
 
 
 def _spelt(value: Any) -> str:
@@ -56,8 +64,11 @@ def _labelled(
     variants: Sequence[Choice], shown: dict[str, list[str]], names: dict[str, str]
 ) -> list[tuple[str, dict[str, Any]]]:
     found: dict[str, dict[str, Any]] = {}
+    files = _file_names(variants)
     for variant in variants:
         stem, settings = variant.label or variant.name, variant.settings
+        if path := settings.get("history"):
+            settings = settings | {"history": files[path]}
         parts = [f"{names[key]}={_spelt(settings[key])}" for key in shown[stem] if key in settings]
         text = f"{stem}[{','.join(parts)}]" if parts else stem
         if text in found:

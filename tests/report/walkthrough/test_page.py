@@ -17,7 +17,7 @@ def folder(tmp_path_factory):
     folder, values = tmp_path_factory.mktemp("search"), iter([3, 1, 2, None, 4, 0.5])
     space = LINE | {NAME: {"type": "categorical", "choices": CHOICES}}
 
-    def broken(*_):
+    def broken(*_, **__):
         raise ArithmeticError("</p><script>alert(2)</script>")
 
     def go(trials):
