@@ -15,6 +15,7 @@ optimizer:
   - {name: gp_ei, label: no_cap, overrides: [optimizer.model.cap=null]}
   - {name: gp_ei, label: plain_design, overrides: [optimizer.centre=false, optimizer.spread=1]}
   - {name: gp_ei, label: ten_initial, overrides: [optimizer.initial=10]}
+  - {name: gp_ei, label: scale_from_all, overrides: [optimizer.model.scale_rows=null]}
   - {name: gp_ei, label: zero_mean, overrides: [optimizer.model.mean=0]}
   - {name: gp_ei, label: no_local_search, overrides: [optimizer.search.uniform=768, optimizer.search.local=0, optimizer.search.rounds=0]}
   - {name: gp_ei, label: long_fit, overrides: [optimizer.model.fit_steps=20]}

@@ -2,6 +2,10 @@
 objective:
   - {name: bbob, overrides: ["objective.task=7,11,13,18", objective.dim=8]}
   - {name: lcbench, overrides: ["objective.task=167168,189906"]}
-optimizer: [gp_ei, {name: optuna_gp, seeds: 2}, random]
+optimizer:
+  - gp_ei
+  - {name: gp_ei, label: scale_from_all, overrides: [optimizer.model.scale_rows=null]}
+  - {name: optuna_gp, seeds: 2}
+  - random
 seeds: 8
 budget: 300

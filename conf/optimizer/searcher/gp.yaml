@@ -21,6 +21,7 @@ optimizer:
     cap: 1.5  # bad results are cut off at this many gaps (best to upper quartile) above that quartile
     lengthscale: 0.25  # the prior's median, as a share of a range, times the root of the dimension
     joint_lengthscale: 0.75  # the same, for a model that spans fidelities
+    scale_rows: 25  # only the model's first so many picks set the warp and the cap; null for all
     fit_steps: 4  # L-BFGS-B evaluations a fit, from the last fit's result
     fit_rows: 128  # at most this many results fit the hyperparameters
     rows: 1000  # at most this many results condition the model

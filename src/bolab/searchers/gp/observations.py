@@ -39,6 +39,18 @@ class Observations:
         self.units, self.depths = np.vstack([self.units, units]), np.append(self.depths, depths)
         self.losses = np.append(self.losses, self._problem.sign * np.array(values))
 
+    def typical(self, picks: int | None) -> Array:
+        """The losses that set the scale: of the model's own picks, only the first and the extremes.
+
+        Later ones crowd around the best. A scale that followed them would flatten the rest of the
+        space, and the search would never leave a local optimum.
+        """
+        keep = ~np.isnan(self.losses)
+        if picks is not None:
+            keep[np.flatnonzero([trial.origin == "model" for trial in self.trials])[picks:]] = False
+            keep[[np.nanargmin(self.losses), np.nanargmax(self.losses)]] = True
+        return self.losses[keep]
+
     def _counts(self, trial: Trial) -> bool:
         return self._joint or self._problem.share(trial.fidelity) >= 1
 

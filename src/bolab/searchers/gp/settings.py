@@ -15,6 +15,7 @@ class ModelSettings(_Settings):
     cap: PositiveFloat | None = 1.5
     lengthscale: PositiveFloat = 0.25
     joint_lengthscale: PositiveFloat = 0.75
+    scale_rows: NonNegativeInt | None = 25
     fit_steps: NonNegativeInt = 4
     fit_rows: int = Field(128, ge=8, le=5000)
     rows: int = Field(1000, ge=8, le=5000)

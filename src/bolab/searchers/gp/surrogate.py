@@ -99,12 +99,12 @@ class Surrogate:
         advice = "use optimizer=random or sobol, or keep the best results only"
         check_limit(len(history.results), GP_OBSERVATIONS, "results for one GP", advice)
         seen.update(history)
-        count, succeeded = len(seen.losses), seen.losses[~np.isnan(seen.losses)]
-        maps = self._warp(succeeded)
+        count, typical = len(seen.losses), seen.typical(None if self.joint else settings.scale_rows)
+        maps = self._warp(typical)
         if fit is None or fit.joint != self.joint:
             fit = Fit(self._hyperparameters.start.tolist(), len(maps) // 2, 0, self.joint)
         refit = refit and count >= fit.results * _REFIT_GROWTH
-        scales = [Scale.of(succeeded, m, settings.cap, settings.standardize) for m in maps]
+        scales = [Scale.of(typical, m, settings.cap, settings.standardize) for m in maps]
         theta, choice, targets = (
             np.array(fit.theta),
             fit.warp,
