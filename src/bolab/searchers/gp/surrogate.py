@@ -74,13 +74,9 @@ class Surrogate:
             "noise": (0.05, 2.0, 1e-6, 10.0) if self.problem.noisy else (1e-5, 3.0, 1e-8, 10.0),
         }
         if self.joint:
-            priors["covar_module.base_kernel.kernels.0.kernels.1.lengthscale"] = (
-                2.0,
-                1.0,
-                0.02,
-                1e2,
-            )
-            priors["covar_module.base_kernel.kernels.1.kernels.0.variance"] = (1e-4, 3.0, 1e-8, 1e2)
+            terms = "covar_module.base_kernel.kernels"  # the two of ``across_fidelities``
+            priors[f"{terms}.0.kernels.1.lengthscale"] = (2.0, 1.0, 0.02, 1e2)
+            priors[f"{terms}.1.kernels.0.variance"] = (1e-4, 3.0, 1e-8, 1e2)
         return priors
 
     def inputs(self, units: Array, depths: Array | float = 0.0) -> Tensor:
@@ -105,12 +101,9 @@ class Surrogate:
             fit = Fit(self._hyperparameters.start.tolist(), len(maps) // 2, 0, self.joint)
         refit = refit and count >= fit.results * _REFIT_GROWTH
         scales = [Scale.of(typical, m, settings.cap, settings.standardize) for m in maps]
-        theta, choice, targets = (
-            np.array(fit.theta),
-            fit.warp,
-            scales[fit.warp].targets(seen.losses),
-        )
+        theta, choice = np.array(fit.theta), fit.warp
         if refit:
+            targets = scales[choice].targets(seen.losses)
             rows = representatives(targets, settings.fit_rows)
             steps = settings.fit_steps * (1 if count < 1.5 * fit.results else 4)
             inputs = self.inputs(seen.units[rows], seen.depths[rows])
