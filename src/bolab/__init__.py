@@ -25,13 +25,11 @@ def run(overrides: Sequence[str] = ()) -> "Results":
     return compare(overrides).results
 
 
-def load(*directories: str | os.PathLike[str]) -> "Results":
+def load(directory: str | os.PathLike[str], *others: str | os.PathLike[str]) -> "Results":
     """The tables of one output folder, or of several merged, rebuilt from the journals."""
-    from pathlib import Path
-
     from bolab.analysis import results
 
-    return results.load(*map(Path, directories))
+    return results.load(directory, *others)
 
 
 def __getattr__(name: str) -> Any:

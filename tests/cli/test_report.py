@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 
+import bolab
 from bolab.cli.main import main
 from tests.analysis.scripted import Script, race, write_study
 
@@ -35,6 +36,11 @@ def test_json(study, capsys, flags, leader, significant):
     assert main(["report", "A", "--json", *flags]) == 0
     (found,) = json.loads(capsys.readouterr().out)
     assert (found["objective"], found["leader"], found["significant"]) == ("f", leader, significant)
+
+
+def test_load_expands_the_home_folder(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert len(bolab.load(directory="~/A").runs) == 16
 
 
 def test_merged_studies_go_to_a_folder_of_their_own(study, tmp_path):

@@ -12,6 +12,7 @@ from bolab.report import ranking
 from bolab.report.figures.canvas import panels
 from bolab.report.output import write
 from bolab.report.page import report_page
+from bolab.report.sentences import answer
 from bolab.report.style import PALETTE, looks, styled
 from bolab.report.terminal import print_ranking
 from tests.analysis.scripted import Script, race, write_study
@@ -99,6 +100,13 @@ def test_long_names_stay_on_one_line_of_the_terminal(tmp_path, capsys, monkeypat
 def test_one_optimiser_on_many_objectives_is_shown(tmp_path, capsys):
     print_ranking(load(write_study(tmp_path, [Script("a", [1], objective=c) for c in "bcdefghij"])))
     assert capsys.readouterr().out.count("a reaches 1") == 9
+
+
+def test_a_lead_on_equal_medians_is_explained(tmp_path):
+    finals = {"a": [0, 2, 3], "b": [1, 2, 4]}
+    scripts = [Script(n, [v], seed) for n in finals for seed, v in enumerate(finals[n])]
+    (verdict,) = load(write_study(tmp_path, scripts)).verdicts()
+    assert "a and b share a median of 2, and a wins more seeds" in answer(verdict)
 
 
 def test_an_axis_factor_is_clear_of_the_title():

@@ -60,6 +60,12 @@ def test_a_swept_history_is_named_by_its_file(project):
     ]
 
 
+@pytest.mark.parametrize("args", ["seeds=2", {"seeds": 2}, None, [2]])
+def test_python_arguments_are_a_list_of_text(args):
+    with pytest.raises(InputError, match="expected a list"):
+        prepare(args)
+
+
 def test_all_tasks():
     pytest.importorskip("ioh")
     objectives, _ = labels("objective=bbob,branin", "objective.task=all", "optimizer=random")

@@ -142,9 +142,9 @@ def load(
     directory: str | PathLike[str], *others: str | PathLike[str], eval_time: float | None = None
 ) -> Results:
     """Open a study, or several as one. ``eval_time`` re-prices a full evaluation, in seconds."""
-    folder = Path(directory)
+    folder, *rest = (Path(name).expanduser() for name in (directory, *others))
     if others or eval_time is not None or not holds_only_tables(folder):
-        return rebuild([folder, *map(Path, others)], eval_time)
+        return rebuild([folder, *rest], eval_time)
     tables = {name: read_table(path) for name, path in _stored(folder).items()}
     parts = {name: tables.get(name, empty) for name, empty in vars(tabulate([])).items()}
     results = Results(Records(**parts), [_manifest(folder)])

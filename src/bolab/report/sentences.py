@@ -26,6 +26,8 @@ def answer(verdict: Verdict) -> str:
         return f"{_terms(verdict)}, {tie}. Cannot tell which is better."
     against = "no result yet" if next_best is None else number(next_best, digits)
     lead = f"{first} leads with a median of {figure}, against {against} for {second}"
+    if best == next_best:
+        lead = f"{first} and {second} share a median of {figure}, and {first} wins more seeds"
     return f"{_terms(verdict)}, {lead}. {_certainty(verdict)}"
 
 

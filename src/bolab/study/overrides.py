@@ -44,7 +44,8 @@ class Arguments:
 
 
 def parse_arguments(args: Sequence[str]) -> Arguments:
-    if isinstance(args, str) or not all(isinstance(arg, str) for arg in args):
+    listed = isinstance(args, Sequence) and not isinstance(args, str)
+    if not (listed and all(isinstance(arg, str) for arg in args)):
         raise InputError(f"expected a list such as ['objective=branin', 'seeds=5'], got {args!r}")
     parser = Parser("bolab", add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")

@@ -27,6 +27,10 @@ def shorten(text: str, most: int = 44) -> str:
     return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
 
 
+def metric_label(metric: str, sign: int) -> str:
+    return f"{shorten(metric, 23)}, to {'minimise' if sign > 0 else 'maximise'}"
+
+
 def _legend_columns(labels: list[str], width: float) -> int:
     """As many as fit."""
     lengths = 0.45 + _LETTER * np.array([len(label) for label in labels])

@@ -12,14 +12,18 @@ from matplotlib.lines import Line2D
 
 from bolab.analysis.contest import Contest
 from bolab.analysis.statistics import finite, median
-from bolab.report.figures.canvas import drawable, linear_axis, panels, say_empty, scale, shorten
+from bolab.report.figures.canvas import (
+    drawable,
+    linear_axis,
+    metric_label,
+    panels,
+    say_empty,
+    scale,
+    shorten,
+)
 from bolab.report.style import PALETTE, Look
 
 _LABELS = {"cost": "cost, in full evaluations", "wall_seconds": "wall-clock time"}
-
-
-def _metric(contest: Contest) -> str:
-    return f"{shorten(contest.metric, 22)} ({'lower' if contest.sign > 0 else 'higher'} is better)"
 
 
 def _draw(
@@ -61,7 +65,9 @@ def _draw(
         linear_axis(panel, "x")
     else:
         scale(panel, "x", xs[xs > 0], seconds=axis != "cost")
-    panel.set_ylabel("regret" if contest.has_optimum else _metric(contest))
+    panel.set_ylabel(
+        "regret" if contest.has_optimum else metric_label(contest.metric, contest.sign)
+    )
 
 
 def _end(contest: Contest, name: str, axis: str) -> tuple[float, float]:
@@ -98,7 +104,11 @@ def search(contest: Contest, trials: pd.DataFrame) -> Figure:
     shown = {name: kind for name, kind in kinds.items() if kind[0].any()}
     key = {name: Line2D([], [], color=color, **dots) for name, (_, color) in shown.items()}
     figure, (panel,) = panels(1, key | {"best so far": Look("#000000", "solid")})
-    panel.set(title=shorten(contest.objective, 36), xlabel="step", ylabel=_metric(contest))
+    panel.set(
+        title=shorten(contest.objective, 36),
+        xlabel="step",
+        ylabel=metric_label(contest.metric, contest.sign),
+    )
     if trials["value"].isna().all():
         say_empty(panel)
         return figure

@@ -53,9 +53,8 @@ class Frame:
         *self._slices, (self._bell, self._sums) = tiles[:count]
         for panel in (panel for tile in tiles[count:] for panel in tile):
             panel.remove()
-        aim = "minimise" if problem.sign > 0 else "maximise"
         for upper, lower in self._slices:
-            upper.set(ylabel=f"{canvas.shorten(problem.metric, 18)}, to {aim}")
+            upper.set(ylabel=canvas.metric_label(problem.metric, problem.sign))
             lower.set(title="Expected Improvement")
             canvas.linear_axis(upper, "y")
             canvas.linear_axis(lower, "y")
