@@ -53,7 +53,7 @@ def ratios(
     groups: dict[str, str] | None = None,
     floor: float | None = None,
 ) -> pd.DataFrame:
-    """The geometric-mean regret of ``subject`` over each other optimiser's, on the seeds they share.
+    """The geometric-mean regret of ``subject`` over each other optimiser's, on shared seeds.
 
     ``groups`` names patterns of objectives. The 95% interval resamples objectives, then seeds.
     ``overhead`` is the like ratio of the time spent on suggestions in a whole run.
