@@ -13,7 +13,7 @@ optimizer:
   - {name: gp_ei, label: no_warp, overrides: [optimizer/warp=none]}
   - {name: gp_ei, label: yeo_johnson, overrides: [optimizer/warp=yeo_johnson]}
   - {name: gp_ei, label: no_cap, overrides: [optimizer.model.cap=null]}
-  - {name: gp_ei, label: plain_design, overrides: [optimizer.centre=false, optimizer.spread=1]}
+  - {name: gp_ei, label: plain_design, overrides: [optimizer.centre=false, optimizer.spread=1, optimizer.cover=0]}
   - {name: gp_ei, label: ten_initial, overrides: [optimizer.initial=10]}
   - {name: gp_ei, label: scale_from_all, overrides: [optimizer.model.scale_rows=null]}
   - {name: gp_ei, label: zero_mean, overrides: [optimizer.model.mean=0]}
@@ -27,5 +27,7 @@ optimizer:
       - optimizer.model.mean=0
       - optimizer.centre=false
       - optimizer.spread=1
+      - optimizer.cover=0
+      - optimizer.model.scale_rows=null
 seeds: 8
 budget: 50

@@ -7,5 +7,5 @@ optimizer:
   - {name: gp_ei, label: scale_from_all, overrides: [optimizer.model.scale_rows=null]}
   - {name: optuna_gp, seeds: 2}
   - random
-seeds: 8
+seeds: 4
 budget: 300

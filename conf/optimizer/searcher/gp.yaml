@@ -13,6 +13,7 @@ optimizer:
   initial: 5  # trials before the first model; earlier results count
   centre: true  # the first is your defaults, and the middle of every other range
   spread: 0.6  # the others lie in this middle share of each range
+  cover: 12  # up to so many first trials, so that each choice of a categorical gets one; 0 for Sobol
   model:
     noise: null  # a fixed noise variance in the model's units; null to fit it
     outputscale: null  # a fixed prior variance; null to fit it

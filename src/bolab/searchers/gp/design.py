@@ -15,19 +15,33 @@ class Design:
 
     With ``centre`` the first is the user's defaults, and the middle of each other range. The rest
     are Sobol points in the middle ``spread`` of each range, since the edges say little about
-    the inside.
+    the inside. A categorical takes its choices in turn, and the design grows, up to ``cover``
+    trials, until each has had one: the model knows nothing of a choice that it has not seen.
     """
 
     def __init__(
-        self, problem: Problem, seed: int, size: int = 5, centre: bool = True, spread: float = 0.6
+        self,
+        problem: Problem,
+        seed: int,
+        size: int = 5,
+        centre: bool = True,
+        spread: float = 0.6,
+        cover: int = 12,
     ) -> None:
-        if type(size) is not int or size < 1:
-            raise InputError(f"optimizer.initial: expected a whole number from 1, got {size!r}")
+        for name, value, least in (("initial", size, 1), ("cover", cover, 0)):
+            if type(value) is not int or value < least:
+                raise InputError(
+                    f"optimizer.{name}: expected a whole number from {least}, got {value!r}"
+                )
         if not (isinstance(spread, int | float) and 0 < spread <= 1):
             raise InputError(f"optimizer.spread: expected a number in (0, 1], got {spread!r}")
-        self._seed, self._size, self._centre, self._spread = seed, size, centre, spread
+        self._seed, self._centre, self._spread = seed, centre, spread
         self._sobol = SobolSearcher(problem, seed)
-        self._ranged = np.array([p.type != "categorical" for p in problem.space.free.values()])
+        kinds = list(problem.space.free.values())
+        self._ranged = np.array([p.type != "categorical" for p in kinds])
+        #: For each categorical coordinate, how many choices take turns.
+        self._turns = {i: int(p.size) for i, p in enumerate(kinds) if cover and not self._ranged[i]}
+        self._size = max(size, min(cover, max(self._turns.values(), default=0)))
 
     def is_done(self, history: History) -> bool:
         successes = (result for result in history.results if result.outcome.value is not None)
@@ -39,6 +53,9 @@ class Design:
         spread = 0.0 if first and not index else self._spread if index < self._size else 1.0
         point = self._sobol.point(index)
         point = np.where(self._ranged, 0.5 + (point - 0.5) * spread, point)
+        for axis, count in self._turns.items():
+            order = np.random.default_rng([self._seed, axis, index // count]).permutation(count)
+            point[axis] = (order[index % count] + 0.5) / count
         if first and space.defaults:
             defaults = np.array(space.encode(space.defaults))
             point = np.where(np.isnan(defaults), point, defaults)

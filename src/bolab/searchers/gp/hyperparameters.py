@@ -17,10 +17,10 @@ from bolab.core.parameters import Array
 from bolab.searchers.gp.model import DenseGP, log_likelihood
 
 #: The median, the spread of the logarithm, and the bounds of a positive hyperparameter.
-LogNormal = tuple[float | Array, float, float, float]
+LogNormal = tuple[float | Array, float | Array, float, float]
 
 #: A start, the precision of the prior around it, and the bounds.
-_Row = tuple[float | Array, float, float, float]
+_Row = tuple[float | Array, float | Array, float, float]
 
 _ANY_OTHER: LogNormal = (1.0, 1.5, 1e-4, 1e4)
 
@@ -57,7 +57,7 @@ class Hyperparameters:
                     keys = [key for key in priors if f"{path}.{name}".endswith(key)]
                     median, spread, low, high = priors[max(keys, key=len)] if keys else _ANY_OTHER
                     if np.size(median) not in (1, parameter.numel()):  # one for all the inputs
-                        median = np.exp(np.log(median).mean())
+                        median, spread = np.exp(np.log(median).mean()), np.max(spread)
                     precision = 0.0 if f"{name}_prior" in module._priors else spread**-2
                     yield parameter, (np.log(median), precision, math.log(low), math.log(high))
                     continue

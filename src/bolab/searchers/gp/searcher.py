@@ -48,10 +48,11 @@ class GPSearcher:
         initial: int = 5,
         centre: bool = True,
         spread: float = 0.6,
+        cover: int = 12,
         model: Mapping[str, Any] | None = None,
         search: Mapping[str, Any] | None = None,
     ) -> None:
-        self.design = Design(problem, seed, initial, centre, spread)
+        self.design = Design(problem, seed, initial, centre, spread, cover)
         self._problem, self._seed = problem, seed
         self._kernel, self._acquisition, self._warp = kernel, acquisition, warp
         self._model = validated(ModelSettings, model or {}, "optimizer.model")

@@ -1,6 +1,5 @@
 """From a history to a conditioned model: scale the values, fit, and allow for pending trials."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,10 +14,11 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Prediction
 from bolab.searchers.gp.features import Features
-from bolab.searchers.gp.hyperparameters import Hyperparameters, LogNormal
+from bolab.searchers.gp.hyperparameters import Hyperparameters
 from bolab.searchers.gp.kernels import across_fidelities, build_kernel, fix
 from bolab.searchers.gp.model import DenseGP
 from bolab.searchers.gp.observations import Observations, Rows, representatives
+from bolab.searchers.gp.priors import default_priors
 from bolab.searchers.gp.scale import Scale
 from bolab.searchers.gp.settings import ModelSettings
 from bolab.searchers.gp.warps import Warp
@@ -62,22 +62,8 @@ class Surrogate:
             fix(self.model.covar_module, "outputscale", settings.outputscale)
         #: The target to beat.
         self.best = 0.0
-        self._hyperparameters = Hyperparameters(self.model, self._priors())
-
-    def _priors(self) -> dict[str, LogNormal]:
-        # Distances in the cube grow as the root of its dimension (Hvarfner et al. 2024).
-        median = self.settings.joint_lengthscale if self.joint else self.settings.lengthscale
-        lengths = np.where(self.features.coarse, 2.0, 1.0) * median
-        priors: dict[str, LogNormal] = {
-            "lengthscale": (lengths * math.sqrt(self.problem.space.dim), 1.0, 5e-3, 1e3),
-            "outputscale": (1.0, 1.5, 1e-3, 1e4),
-            "noise": (0.05, 2.0, 1e-6, 10.0) if self.problem.noisy else (1e-5, 3.0, 1e-8, 10.0),
-        }
-        if self.joint:
-            terms = "covar_module.base_kernel.kernels"  # the two of ``across_fidelities``
-            priors[f"{terms}.0.kernels.1.lengthscale"] = (2.0, 1.0, 0.02, 1e2)
-            priors[f"{terms}.1.kernels.0.variance"] = (1e-4, 3.0, 1e-8, 1e2)
-        return priors
+        priors = default_priors(problem, self.features, settings, joint)
+        self._hyperparameters = Hyperparameters(self.model, priors)
 
     def inputs(self, units: Array, depths: Array | float = 0.0) -> Tensor:
         columns = self.features(units)
