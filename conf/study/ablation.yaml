@@ -29,5 +29,5 @@ optimizer:
       - optimizer.spread=1
       - optimizer.cover=0
       - optimizer.model.scale_rows=null
-seeds: 8
+seeds: 6
 budget: 50
