@@ -12,6 +12,6 @@ optimizer:
   - optuna_gp
   - optuna_hyperband
   - dehb
-  - smac_mf
+  - {name: smac_mf, seeds: 2}
 seeds: 8
 budget: 30

@@ -12,15 +12,16 @@ from bolab.report.wording import counted
 
 
 def overhead(trials: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
-    """The median time of a suggestion, in bins of observations that widen as they grow."""
+    """The mean time of a suggestion, in bins of observations that widen as they grow."""
     own = trials.loc[trials["cost"] > 0, ["optimizer", "observations", "overhead_seconds"]]
     # Even widths, so that a model that is refitted at every second step does not zigzag.
     edges = np.unique(np.geomspace(1, 1e7, 90).round()) * 2
     bins = own.groupby(["optimizer", np.searchsorted(edges, own["observations"], side="right")])
-    points = bins.median().reset_index(level=0)
+    # A median would hide an optimiser that does all its work at every eighth step, as SMAC does.
+    points = bins.mean().reset_index(level=0)
     key = {name: look for name, look in looks.items() if name in set(points["optimizer"])}
     figure, (panel,) = panels(1, key)
-    panel.set(title="Overhead", xlabel="observations so far", ylabel="time a suggestion")
+    panel.set(title="Overhead", xlabel="observations so far", ylabel="mean time a suggestion")
     if points.empty:
         say_empty(panel)
         return figure
