@@ -48,3 +48,9 @@ def validated(model: type[Model], data: object, where: str) -> Model:
         else:
             problem = f"{key}: {first['msg'][0].lower()}{first['msg'][1:]}, got {first['input']!r}"
         raise InputError(f"{where}: {problem}") from None
+
+
+def whole_setting(name: str, value: object, least: int) -> int:
+    if type(value) is not int or value < least:
+        raise InputError(f"optimizer.{name}: expected a whole number from {least}, got {value!r}")
+    return value

@@ -9,12 +9,13 @@ import math
 
 import numpy as np
 
+from bolab.core.errors import whole_setting
 from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Suggestion, Trial
 from bolab.core.space import Params
-from bolab.optimizers.rungs import PROMOTED, rungs, whole_setting
+from bolab.optimizers.rungs import PROMOTED, rungs
 from bolab.optimizers.trust import Trust, weigh
 from bolab.searchers.gp.acquisitions import build_acquisition
 from bolab.searchers.gp.isolation import model_step

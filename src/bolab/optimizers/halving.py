@@ -2,10 +2,11 @@
 
 import math
 
+from bolab.core.errors import whole_setting
 from bolab.core.problem import Problem
 from bolab.core.protocols import Searcher
 from bolab.optimizers.brackets import Brackets, Rule
-from bolab.optimizers.rungs import require_fidelity, rungs, whole_setting
+from bolab.optimizers.rungs import require_fidelity, rungs
 
 
 def successive_halving(

@@ -1,6 +1,6 @@
 """The ladder of fidelities that early stopping climbs."""
 
-from bolab.core.errors import InputError, UnsupportedError
+from bolab.core.errors import UnsupportedError, whole_setting
 from bolab.core.problem import Fidelity, Problem
 
 #: The ``origin`` of a setting that is taken on to a higher fidelity.
@@ -14,12 +14,6 @@ def require_fidelity(problem: Problem) -> Fidelity:
             "fidelity: {name: epochs, low: 1, high: 27}, or choose an optimiser such as gp_ei"
         )
     return problem.fidelity
-
-
-def whole_setting(name: str, value: object, least: int) -> int:
-    if type(value) is not int or value < least:
-        raise InputError(f"optimizer.{name}: expected a whole number from {least}, got {value!r}")
-    return value
 
 
 def rungs(problem: Problem, eta: int) -> list[float]:

@@ -12,11 +12,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from bolab.core.errors import whole_setting
 from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.records import FALLBACK, HISTORY, Result, Suggestion, Trial
 from bolab.core.space import Key, Params
-from bolab.optimizers.rungs import whole_setting
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import untried_at
 

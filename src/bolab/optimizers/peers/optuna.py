@@ -15,12 +15,13 @@ from optuna.pruners import HyperbandPruner
 from optuna.samplers import BaseSampler, GPSampler
 from optuna.trial import TrialState
 
+from bolab.core.errors import whole_setting
 from bolab.core.parameters import Choice, Parameter
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.space import Params, Space
 from bolab.optimizers.peers.adapter import Adapter, Job, quiet
 from bolab.optimizers.peers.coding import Coding
-from bolab.optimizers.rungs import require_fidelity, whole_setting
+from bolab.optimizers.rungs import require_fidelity
 
 
 def full_budget(problem: Problem, seed: int, sampler: BaseSampler, retries: int) -> Adapter:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, whole_setting
 from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.records import Suggestion
@@ -28,11 +28,8 @@ class Design:
         spread: float = 0.6,
         cover: int = 12,
     ) -> None:
-        for name, value, least in (("initial", size, 1), ("cover", cover, 0)):
-            if type(value) is not int or value < least:
-                raise InputError(
-                    f"optimizer.{name}: expected a whole number from {least}, got {value!r}"
-                )
+        whole_setting("initial", size, 1)
+        whole_setting("cover", cover, 0)
         if not (isinstance(spread, int | float) and 0 < spread <= 1):
             raise InputError(f"optimizer.spread: expected a number in (0, 1], got {spread!r}")
         self._seed, self._centre, self._spread = seed, centre, spread
