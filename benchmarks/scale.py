@@ -38,7 +38,7 @@ class Declared:
 def client(args: list[str]) -> dict[str, float]:
     """What ``bolab run`` does before its report, and what that cost this process."""
     began = time.process_time()
-    from bolab.study.comparison import executed
+    from bolab.compare.comparison import executed
 
     with executed(args) as (_, failures):
         if failures:

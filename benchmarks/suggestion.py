@@ -20,6 +20,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import bolab
+from bolab.config.compose import optimizer_recipe, single
 from bolab.core.parameters import Choice
 from bolab.core.recipe import build
 from bolab.runtime.loop import search
@@ -27,7 +28,6 @@ from bolab.runtime.session import Session
 from bolab.runtime.simulated import SimulatedWorkers
 from bolab.store.journal import Journal
 from bolab.store.run import Header
-from bolab.study.compose import optimizer_recipe, single
 
 PROBLEMS = {
     "branin": ["objective=branin"],

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import bolab
-from bolab.study.tuning import tune
+from bolab.tune.tuning import tune
 
 SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
 SCRIPT = """

@@ -1,2 +1,2 @@
 # Processes on this machine, one a job.
-_target_: bolab.study.local.LocalEngine
+_target_: bolab.engines.local.LocalEngine

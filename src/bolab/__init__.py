@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from bolab.analysis.results import Results
-    from bolab.study.tuner import Tuner
+    from bolab.tune.tuner import Tuner
 
 __all__ = ["Tuner", "load", "run"]
 
@@ -20,7 +20,7 @@ def run(overrides: Sequence[str] = ()) -> "Results":
     Bad input raises a ``ValueError``. A run that fails is reported on standard error and in
     ``Results.runs``.
     """
-    from bolab.study.comparison import compare
+    from bolab.compare.comparison import compare
 
     return compare(overrides).results
 
@@ -35,6 +35,6 @@ def load(directory: str | os.PathLike[str], *others: str | os.PathLike[str]) -> 
 def __getattr__(name: str) -> Any:
     if name != "Tuner":
         raise AttributeError(f"module 'bolab' has no attribute {name!r}")
-    from bolab.study.tuner import Tuner
+    from bolab.tune.tuner import Tuner
 
     return Tuner

@@ -7,7 +7,7 @@ import pytest
 
 import bolab
 from bolab.cli.main import main
-from bolab.study.tuning import tune
+from bolab.tune.tuning import tune
 
 SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
 START = ["objective=./p.yaml", "optimizer=random"]

@@ -5,11 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bolab.cli.explain import find
 from bolab.cli.main import main
+from bolab.compare.comparison import execute, prepare
 from bolab.report.walkthrough.replay import Replay
 from bolab.searchers.gp.surrogate import Surrogate
-from bolab.study.comparison import execute, prepare
-from bolab.study.explanation import find
 from tests.analysis.scripted import race, write_study
 from tests.report.walkthrough.searches import search
 

@@ -17,7 +17,7 @@ import yaml
 import bolab
 from bolab.cli.main import main
 from bolab.store.run import read_run
-from bolab.study.tuning import tune
+from bolab.tune.tuning import tune
 
 KILLS = int(os.environ.get("BOLAB_TEST_KILLS", "3"))
 SPACE = "space:\n  x: {type: float, low: 0, high: 1}\n"

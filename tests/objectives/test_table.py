@@ -109,7 +109,5 @@ def test_bad_keys_are_named(table, keys, message):
 
 
 def test_tables_are_read_without_torch():
-    code = (
-        "import sys, bolab.objectives.table, bolab.objectives.earlier; exit('torch' in sys.modules)"
-    )
+    code = "import sys, bolab.objectives.table, bolab.data.history; exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

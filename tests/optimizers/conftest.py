@@ -2,6 +2,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from bolab.config.compose import optimizer_recipe
 from bolab.core.problem import Problem, parse_fidelity
 from bolab.core.records import Outcome, Trial
 from bolab.core.space import Space
@@ -9,7 +10,6 @@ from bolab.runtime.loop import search
 from bolab.runtime.session import Session
 from bolab.runtime.simulated import SimulatedWorkers
 from bolab.store.run import Header
-from bolab.study.compose import optimizer_recipe
 
 SQUARE = {name: {"type": "float", "low": 0, "high": 1} for name in "xy"}
 

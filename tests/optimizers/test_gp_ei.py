@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import torch
 
+from bolab.config.folders import BUILT_IN
 from bolab.core.errors import InputError
 from bolab.searchers.gp.observations import representatives
 from bolab.searchers.gp.surrogate import Surrogate
 from bolab.searchers.gp.warps import LogGap, YeoJohnson
-from bolab.study.folders import BUILT_IN
 
 PARTS = [
     f"optimizer/{group}={path.stem}"

@@ -49,7 +49,7 @@ def f(do):
 def isolated(folder, script=SCRIPT, **keys):
     (folder / "train.py").write_text(script)
     recipe = {
-        "_target_": "bolab.objectives.function.FunctionObjective",
+        "_target_": "bolab.objectives.program.function.FunctionObjective",
         "function": "train.py:f",
         "space": {"do": {"type": "categorical", "choices": ["fine"]}},
         "env": {"GPU": [7, 8]},
@@ -89,7 +89,7 @@ def test_a_timeout_ends_every_descendant(tmp_path):
 
 
 def test_endless_output_ends_the_trial(tmp_path, monkeypatch):
-    monkeypatch.setattr("bolab.objectives.logs.OUTPUT_BYTES", 10_000)
+    monkeypatch.setattr("bolab.objectives.program.logs.OUTPUT_BYTES", 10_000)
     with isolated(tmp_path) as objective:
         assert "past the limit of 10,000" in objective.evaluate(trial("flood")).error
 

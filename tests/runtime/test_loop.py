@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
+from bolab.config.compose import optimizer_recipe
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.records import Outcome
 from bolab.core.space import Space
@@ -14,7 +15,6 @@ from bolab.runtime.session import Session
 from bolab.runtime.simulated import SimulatedWorkers
 from bolab.store.journal import Journal
 from bolab.store.run import Header, read_run
-from bolab.study.compose import optimizer_recipe
 
 SPACE = Space({"x": {"type": "float", "low": 0, "high": 1}})
 

@@ -1,5 +1,6 @@
 import pytest
 
+from bolab.config.compose import optimizer_recipe
 from bolab.core.errors import InputError, StorageError
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome
@@ -7,7 +8,6 @@ from bolab.core.space import Space
 from bolab.runtime.session import Session, build_optimizer
 from bolab.store.journal import Journal
 from bolab.store.run import Header, read_run
-from bolab.study.compose import optimizer_recipe
 
 PROBLEM = Problem(Space({"x": {"type": "float", "low": 0, "high": 1}}), optimum=0.0)
 HEADER = Header(PROBLEM, optimizer_recipe("random"), seed=0)

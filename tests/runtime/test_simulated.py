@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from bolab.config.compose import optimizer_recipe
 from bolab.core.clock import Clock
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.records import Outcome
@@ -13,7 +14,6 @@ from bolab.runtime.loop import search
 from bolab.runtime.session import Session
 from bolab.runtime.simulated import SimulatedWorkers
 from bolab.store.run import Header
-from bolab.study.compose import optimizer_recipe
 
 
 @dataclass

@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
 from bolab.analysis.columns import objects, spell, unspell
-from bolab.analysis.drafts import replacing
 from bolab.core.errors import InputError
+from bolab.store.atomic import replacing
 
 _FORMULA = r"^[=+\-@\t\r\n]"
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"

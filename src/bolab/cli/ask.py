@@ -11,14 +11,13 @@ import json
 from pathlib import Path
 from types import SimpleNamespace
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, notify
 from bolab.core.records import Trial
 from bolab.runtime.session import Session
-from bolab.study.by_hand import ByHand
-from bolab.study.conclusion import WHY_STOPPED
-from bolab.study.notices import notify
-from bolab.study.provenance import command_line
-from bolab.study.search_folder import Stored, existing_search, stored_search
+from bolab.store.provenance import command_line
+from bolab.tune.by_hand import ByHand
+from bolab.tune.folder import Stored, existing_search, stored_search
+from bolab.tune.status import WHY_STOPPED
 
 
 def main(argv: list[str]) -> int:
@@ -41,9 +40,9 @@ def main(argv: list[str]) -> int:
 
 
 def _open(folder: Path, args: list[str], stored: Stored | None) -> ByHand:
-    from bolab.study import search_setup as setup
-    from bolab.study.compose import single
-    from bolab.study.search_config import write_config
+    from bolab.config.compose import single
+    from bolab.tune import setup
+    from bolab.tune.folder import write_config
 
     config = setup.inherit(single(args), args, folder, stored)
     if config["output"] or config["max_time"]:

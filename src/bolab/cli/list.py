@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from bolab.core.errors import InputError, nearest
-from bolab.core.text import one_line
-from bolab.study.arguments import Parser
-from bolab.study.folders import options, search_path
+from bolab.config.arguments import Parser
+from bolab.config.folders import options, search_path
+from bolab.core.errors import InputError, nearest, one_line
 
 
 def _description(file: Path) -> str:

@@ -6,8 +6,7 @@ import sys
 from collections.abc import Sequence
 from importlib import metadata
 
-from bolab.core.errors import InputError, nearest
-from bolab.study.notices import notify
+from bolab.core.errors import InputError, nearest, notify
 
 COMMANDS = {
     "run": "compare optimisers on objectives; the same command again resumes",

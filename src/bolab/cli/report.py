@@ -4,11 +4,10 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
+from bolab.config.arguments import Parser, output_folder
 from bolab.core.clock import parse_duration
-from bolab.core.errors import InputError, nearest
-from bolab.core.text import one_line
+from bolab.core.errors import InputError, nearest, one_line
 from bolab.store.manifest import NAME
-from bolab.study.arguments import Parser, output_folder
 
 _OUTPUT = "output="
 _MERGED = Path("results/merged")

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from bolab.core.text import one_line
+from bolab.core.errors import one_line
 
 _HELP = """\
 usage: bolab run [key=value ...] [--config-dir DIR] [--dry-run]
@@ -36,7 +36,7 @@ def main(argv: list[str]) -> int:
         return 0
     if "--dry-run" in argv:
         return _dry_run(argv)
-    from bolab.study.comparison import compare
+    from bolab.compare.comparison import compare
 
     comparison = compare(argv)
     from bolab.report.terminal import print_ranking
@@ -47,9 +47,8 @@ def main(argv: list[str]) -> int:
 
 
 def _dry_run(argv: list[str]) -> int:
-    from bolab.study.comparison import prepare
-    from bolab.study.output import describe
-    from bolab.study.standing import standing
+    from bolab.compare.comparison import prepare
+    from bolab.compare.folder import describe, standing
 
     settings, plan, folder = prepare(argv)
     print(describe(settings, plan.files))

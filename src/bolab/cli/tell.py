@@ -6,14 +6,12 @@ gave none. Telling a trial again corrects it, and the journal keeps both values.
 
 from pathlib import Path
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, one_line
 from bolab.core.records import Outcome
-from bolab.core.text import one_line
 from bolab.runtime.session import Session
 from bolab.store.journal import Journal
-from bolab.study.best import setting_line
-from bolab.study.by_hand import ByHand
-from bolab.study.search_folder import JOURNAL, existing_search
+from bolab.tune.by_hand import ByHand
+from bolab.tune.folder import JOURNAL, existing_search, setting_line
 
 
 def main(argv: list[str]) -> int:

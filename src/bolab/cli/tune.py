@@ -12,8 +12,7 @@ Search for the best setting of your own function or command. The same command ag
   engine=dask       run the trials on a Dask cluster
 """
 
-from bolab.core.text import one_line
-from bolab.study.notices import notify
+from bolab.core.errors import notify, one_line
 
 
 def main(argv: list[str]) -> int:
@@ -21,9 +20,8 @@ def main(argv: list[str]) -> int:
         print(__doc__, end="")
         return 0
     from bolab.runtime.parallel import Interrupted
-    from bolab.study.conclusion import conclusion
-    from bolab.study.status import show_last_lines
-    from bolab.study.tuning import tune
+    from bolab.tune.status import conclusion, show_last_lines
+    from bolab.tune.tuning import tune
 
     try:
         folder, session = tune(argv)

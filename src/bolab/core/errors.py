@@ -1,6 +1,8 @@
-"""The errors that reach users, and the wording they share."""
+"""The errors and notices that reach users, and the wording they share."""
 
-from collections.abc import Iterable, Mapping
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import Any, TypeVar
 
@@ -54,3 +56,26 @@ def whole_setting(name: str, value: object, least: int) -> int:
     if type(value) is not int or value < least:
         raise InputError(f"optimizer.{name}: expected a whole number from {least}, got {value!r}")
     return value
+
+
+def one_line(text: object) -> str:
+    """Without the line breaks and escape codes that a terminal would obey."""
+    joined = " ".join(line.strip() for line in str(text).splitlines())
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in joined)
+
+
+def notify(text: str) -> None:
+    print(one_line(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def blamed(where: str) -> Iterator[None]:
+    """Whatever goes wrong while a config is made into objects is a fault of that config."""
+    try:
+        yield
+    except InputError as error:
+        if where in str(error):
+            raise
+        raise InputError(f"{where}: {error}") from error.__cause__
+    except Exception as error:
+        raise InputError(f"{where}: {type(error).__name__}: {error}") from error

@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from bolab.core.errors import InputError
-from bolab.objectives.sheets.columns import is_label
-from bolab.objectives.sheets.reader import read_sheet, version
-from bolab.objectives.sheets.sheet import MISSING, Complaints, Sheet
+from bolab.data.columns import is_label
+from bolab.data.reader import read_sheet, version
+from bolab.data.sheet import MISSING, Complaints, Sheet
 
 BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 #: Where the training and the validation rows end; the rest is for testing.

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from bolab.analysis.drafts import replace_file
 from bolab.analysis.files import write_table
 from bolab.analysis.results import TABLES, Results
 from bolab.report import gallery, ranking
 from bolab.report.page import report_page
+from bolab.store.atomic import replace_file
 
 
 def write(folder: Path) -> Results:

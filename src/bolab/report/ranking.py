@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from bolab.core.text import one_line
+from bolab.core.errors import one_line
 from bolab.report.wording import BLANK, digits_to_part, duration, number, with_interval
 
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {

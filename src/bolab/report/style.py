@@ -11,7 +11,7 @@ from typing import Any
 import matplotlib.style
 from matplotlib.figure import Figure
 
-from bolab.analysis.drafts import replace_file
+from bolab.store.atomic import replace_file
 
 #: Okabe and Ito's colours without their yellow, then four of Paul Tol's muted ones.
 PALETTE = (

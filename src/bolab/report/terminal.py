@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bolab.analysis.results import Results
-from bolab.core.text import one_line
+from bolab.core.errors import one_line
 from bolab.report import sentences
 from bolab.report.ranking import cells
 from bolab.report.wording import counted, number

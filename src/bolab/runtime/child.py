@@ -12,7 +12,7 @@ from typing import Any
 
 from bolab.core.errors import InputError
 from bolab.core.recipe import build
-from bolab.objectives.function import FunctionObjective
+from bolab.objectives.program.function import FunctionObjective
 from bolab.runtime.evaluation import evaluate, seed_global_generators
 
 

@@ -17,9 +17,9 @@ from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Trial
-from bolab.objectives.imports import import_failure
-from bolab.objectives.logs import Log, describe_exit, tail
-from bolab.objectives.program import slot_environment
+from bolab.objectives.program.common import slot_environment
+from bolab.objectives.program.imports import import_failure
+from bolab.objectives.program.logs import Log, describe_exit, tail
 
 #: Seconds between looks at the clock and at the size of the log.
 _POLL = 0.05

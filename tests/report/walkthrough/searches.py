@@ -1,8 +1,8 @@
 """Small real searches to explain."""
 
 from bolab import Tuner
+from bolab.cli.explain import find, sliced
 from bolab.report.walkthrough.replay import Replay
-from bolab.study.explanation import find, sliced
 
 LINE = {"x": {"type": "float", "low": -1, "high": 2}}
 MIXED = {

@@ -9,6 +9,8 @@ from botorch.acquisition import LogExpectedImprovement
 from botorch.models import SingleTaskGP
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
+from bolab.config.compose import optimizer_recipe
+from bolab.config.folders import BUILT_IN
 from bolab.core.problem import Problem, parse_fidelity
 from bolab.core.recipe import build
 from bolab.core.records import Outcome
@@ -18,8 +20,6 @@ from bolab.searchers.gp.hyperparameters import Hyperparameters
 from bolab.searchers.gp.kernels import build_kernel
 from bolab.searchers.gp.model import DenseGP, log_likelihood
 from bolab.store.run import Header
-from bolab.study.compose import optimizer_recipe
-from bolab.study.folders import BUILT_IN
 
 SPACE = {name: {"type": "float", "low": 0, "high": 1} for name in "xyz"}
 SHIPPED = sorted(path.stem for path in (BUILT_IN / "optimizer/kernel").glob("*.yaml"))

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from bolab.core.text import one_line
+from bolab.core.errors import one_line
 from bolab.report.style import Look, new_figure
 from bolab.report.wording import duration, number
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from bolab.analysis.drafts import replace_file
 from bolab.analysis.files import write_csv
 from bolab.report.page import render
 from bolab.report.style import styled
@@ -15,6 +14,7 @@ from bolab.report.walkthrough.frame import Frame
 from bolab.report.walkthrough.panels import MARKS
 from bolab.report.walkthrough.replay import Replay, Round, Subject
 from bolab.report.walkthrough.table import rounds_table
+from bolab.store.atomic import replace_file
 
 PAGE = "explain.html"
 

@@ -1,0 +1,1 @@
+"""A study: many runs, from their plan to their report."""

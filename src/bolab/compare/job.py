@@ -1,0 +1,192 @@
+"""One run from its recipes to its last record, wherever the worker is, and how it is timed."""
+
+import math
+import os
+import random
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from bolab.core.errors import StorageError
+from bolab.core.recipe import build
+from bolab.core.records import HISTORY, Outcome, Result
+from bolab.core.space import Params
+from bolab.engines.parcel import unpack
+from bolab.runtime.evaluation import score
+from bolab.runtime.isolated import Isolated
+from bolab.runtime.loop import search
+from bolab.runtime.session import Session
+from bolab.runtime.simulated import SimulatedWorkers
+from bolab.store.journal import Journal
+from bolab.store.run import Header
+
+#: Seconds to wait for a journal, which the worker of a killed study may hold a moment longer.
+_PATIENCE = 10.0
+#: Seconds between deliveries of a remote run's new records.
+_RELAY_EVERY = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """What the seeds of one optimiser on one objective have in common."""
+
+    objective: dict[str, Any]
+    optimizer: dict[str, Any]
+    budget: float | None
+    workers: int
+    max_time: float | None
+    history: Sequence[tuple[Params, Outcome, float | None]]
+    #: Its trials leave checkpoints on disk for later ones to continue from.
+    checkpointed: bool
+
+    @property
+    def reach(self) -> float:
+        return self.budget or math.inf
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    #: Relative to the study's folder.
+    journal: str
+    seed: int
+    cell: Cell
+
+
+@dataclass(frozen=True, slots=True)
+class Done:
+    seconds: float
+    error: str | None
+    #: The whole journal, from a worker that has no access to the study's folder.
+    records: bytes | None = None
+
+
+def trial_folder(folder: Path, journal: str) -> Path:
+    """Where a run keeps its logs and checkpoints."""
+    return folder / "work" / Path(journal).stem
+
+
+def run_here(jobs: Sequence[Job], folder: Path) -> list[Done]:
+    with one_thread():
+        return [_attempt(job, folder, None, lambda event: None) for job in jobs]
+
+
+def run_away(
+    jobs: Sequence[Job], stored: Sequence[bytes], ticket: str, relay: Callable[[Any], None]
+) -> list[Done]:
+    """Continue the ``stored`` journals in a scratch folder, relaying records as they come."""
+    finished = []
+    with one_thread():
+        for job, records in zip(jobs, stored, strict=True):
+            with tempfile.TemporaryDirectory(prefix="bolab-") as scratch:
+                path = Path(scratch, job.journal)
+                path.parent.mkdir()
+                path.write_bytes(records)
+                done = _attempt(job, Path(scratch), ticket, _Relay(job.journal, path, relay))
+                finished.append(replace(done, records=path.read_bytes()))
+    return finished
+
+
+class _Relay:
+    def __init__(self, name: str, path: Path, send: Callable[[Any], None]) -> None:
+        self._name, self._path, self._send = name, path, send
+        self._sent, self._last = path.stat().st_size, time.monotonic()
+
+    def __call__(self, event: object) -> None:
+        # Only at a result: a delivery just before one would hold it back for a whole trial.
+        if isinstance(event, Result) and time.monotonic() - self._last > _RELAY_EVERY:
+            with self._path.open("rb") as file:
+                file.seek(self._sent)
+                fresh = file.read()
+            self._send((self._name, self._sent, fresh.decode()))
+            self._sent, self._last = self._sent + len(fresh), time.monotonic()
+
+
+def _attempt(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]) -> Done:
+    began, error = time.perf_counter(), None
+    try:
+        _run(job, folder, ticket, on_event)
+    except StorageError:  # no other run could be recorded either
+        raise
+    except (Exception, SystemExit) as failure:
+        error = "".join(traceback.format_exception_only(failure)).strip()
+    return Done(time.perf_counter() - began, error)
+
+
+def _run(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]) -> None:
+    cell, seed, work = job.cell, job.seed, trial_folder(folder, job.journal)
+    recipe = unpack(ticket, cell.objective)
+    objective = build(recipe, seed=seed, folder=work)
+    problem = objective.problem
+    header = Header(problem, unpack(ticket, cell.optimizer), seed, cell.objective, cell.workers)
+    with suppress(Exception):  # the run itself will meet the same fault, and report it
+        warm_up(header, cell.budget)
+    session = Session(header, cell.budget, Journal(folder / job.journal, durable=problem.isolated))
+    with ExitStack() as stack:
+        stack.enter_context(session.exclusive(_PATIENCE))
+        if problem.isolated:
+            objective = stack.enter_context(Isolated(recipe, seed, work))
+        added = sum(trial.origin == HISTORY for trial in session.history.trials.values())
+        for row in cell.history[added:]:
+            session.add(*row)
+        workers = SimulatedWorkers(objective, session.history, seed, cell.workers)
+        search(session, workers, partial(score, objective, seed), cell.max_time, on_event)
+
+
+#: Read by libraries that load later, and by a user's program.
+_VARIABLES = (
+    *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+    *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS"),
+)
+#: Runs share a process's generators and its clock, so threads of one worker take turns.
+_turn = threading.RLock()
+_warm: set[str] = set()
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Afterwards the caller has its thread counts and its global generators back."""
+    with _turn, ExitStack() as undo:
+        for name in _VARIABLES:
+            if name in os.environ:
+                undo.callback(os.environ.__setitem__, name, os.environ[name])
+            else:
+                undo.callback(os.environ.pop, name, None)
+            os.environ[name] = "1"
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_rng_state, torch.get_rng_state())
+            undo.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        undo.enter_context(threadpool_limits(1))
+        yield
+
+
+def warm_up(header: Header, budget: float | None) -> None:
+    """Throwaway suggestions on a made-up bowl, once a process, until a model has made two.
+
+    Peers do not say which suggestions are their model's; a dozen passes their initial designs.
+    """
+    if (key := repr(header.optimizer)) in _warm:
+        return
+    _warm.add(key)
+    session, modelled = Session(header, budget), 0
+    for count in range(1, 100):
+        if (trial := session.ask()) is None:
+            return
+        units = np.array(header.problem.space.encode(trial.params))
+        session.tell(trial.id, Outcome(float(np.nansum((units - 0.3) ** 2))))
+        modelled += trial.origin == "model"
+        if modelled == 2 or (count >= 12 and trial.origin not in ("initial", "promoted")):
+            return

@@ -1,0 +1,111 @@
+"""From a command line to resolved configs: a whole study, one search, or one optimiser."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bolab.config.catalog import Catalog
+from bolab.config.folders import BUILT_IN, search_path
+from bolab.config.overrides import Arguments, parse_arguments, parse_override
+from bolab.config.problem_file import make_importable
+from bolab.config.settings import KINDS, RUN_AXES, Choice, Settings, load_settings, usable_cores
+from bolab.config.variants import expand
+from bolab.core.errors import InputError, nearest
+
+
+@cache
+def _built_in() -> Catalog:
+    return Catalog((BUILT_IN,))
+
+
+def _catalog(arguments: Arguments) -> Catalog:
+    """Users' own files are read afresh each time, since they may have been edited."""
+    folders = search_path(arguments.config_dirs)
+    for folder in (*folders[:-1], Path.cwd()):
+        make_importable(folder)
+    return Catalog(folders) if arguments.config_dirs else _built_in()
+
+
+def _only(variants: Sequence[Any], key: str) -> Any:
+    if len(variants) > 1:
+        raise InputError(f"{key}: expected one value here; to compare several, use bolab run")
+    return variants[0]
+
+
+def _resolved(arguments: Arguments, study: bool) -> Settings:
+    catalog, given = _catalog(arguments), arguments.overrides
+    settings = load_settings(catalog.folders, given, study)
+    for folder in settings.imports:
+        make_importable(Path(folder).resolve())
+    shared = [parse_override(text) for text in settings.overrides]
+    for override in shared:
+        if override.kind not in KINDS or override.key in KINDS:
+            raise InputError(
+                f"overrides: {override.key} is no nested key; give it a line of its own"
+            )
+    for kind in ("objective", "optimizer"):
+        if choices := getattr(settings, kind):
+            as_listed = all(override.key != kind for override in given)
+            setattr(settings, kind, expand(catalog, kind, choices, given, shared, as_listed))
+    settings.engine = _only(expand(catalog, "engine", [settings.engine], given, shared), "engine")
+    settings.overrides = []
+    return settings
+
+
+def study(arguments: Arguments) -> Settings:
+    """A study with each variant resolved. Saved as it is, it runs the same study again."""
+    settings = _resolved(arguments, study=True)
+    for kind in ("objective", "optimizer"):
+        if not getattr(settings, kind):
+            raise InputError(f"the study has no {kind}; add {kind}=NAME (see bolab list)")
+    if any(choice.budget or choice.seeds for choice in settings.objective):
+        raise InputError("objective: only an optimiser can have a budget or seeds of its own")
+    typed = {override.key for override in arguments.overrides}
+    for key, field in (("budgets", "budget"), ("max_seeds", "seeds")):
+        for name, value in getattr(settings, key).items():
+            labelled = [c for c in settings.optimizer if name == (c.label or c.name)]
+            named = labelled or [c for c in settings.optimizer if name == c.name]
+            if not named and (f"{key}.{name}" in typed or "optimizer" not in typed):
+                hint = nearest(name, {c.label or c.name: None for c in settings.optimizer})
+                raise InputError(f"{key}.{name}: the study has no such optimiser; {hint}")
+            for choice in named:
+                setattr(choice, field, value)
+        setattr(settings, key, {})
+    return settings
+
+
+def single(args: Sequence[str]) -> dict[str, Any]:
+    """The config of one search, as plain data; ``objective`` and ``optimizer`` may be None."""
+    arguments = parse_arguments(args)
+    if arguments.dry_run:
+        raise InputError("--dry-run belongs to bolab run")
+    settings = _resolved(arguments, study=False)
+    config = {key: _only(getattr(settings, key), key) for key in RUN_AXES}
+    for kind in ("objective", "optimizer"):
+        choice = _only(getattr(settings, kind) or [None], kind)
+        config[kind] = choice and choice.recipe
+        config[f"{kind}_name"] = choice and (choice.label or choice.name)
+    nested = [override for override in arguments.overrides if override.key != override.kind]
+    if not settings.objective and any(override.kind == "objective" for override in nested):
+        raise InputError("objective.KEY=... needs objective=... beside it")
+    return config | {
+        "optimizer_overrides": [f"--config-dir={folder}" for folder in arguments.config_dirs]
+        + [override.text for override in nested if override.kind == "optimizer"],
+        "engine": settings.engine.recipe,
+        "engine_name": settings.engine.name,
+        "seed": _only(settings.seeds, "seeds"),
+        "jobs": settings.jobs or usable_cores(),
+        "output": settings.output,
+    }
+
+
+def optimizer_recipe(name: str, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    arguments = parse_arguments(overrides)
+    for override in arguments.overrides:
+        if override.kind != "optimizer" or override.key == "optimizer":
+            example = "optimizer/kernel=rbf or optimizer.initial=3"
+            raise InputError(f"overrides: expected keys such as {example}, got {override.text!r}")
+    choices = [Choice(name=str(name))]
+    variants = expand(_catalog(arguments), "optimizer", choices, arguments.overrides)
+    return dict(_only(variants, "overrides").recipe)

@@ -1,0 +1,155 @@
+"""The files behind a recipe, and the digest of their contents that makes two runs the same."""
+
+import hashlib
+import inspect
+import json
+import os
+import sys
+import sysconfig
+import uuid
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from bolab.core.errors import InputError
+from bolab.core.problem import Problem
+from bolab.core.recipe import Recipe, is_recipe, locate
+from bolab.objectives.program.imports import with_local_imports
+
+PACKAGE = Path(__file__).resolve().parents[1]
+#: Keys whose value is a folder.
+FOLDER_KEYS = ("base", "data_dir")
+
+
+@cache
+def is_installed(file: Path) -> bool:
+    """Whether a file comes with bolab, Python or a library, so that every worker has it."""
+    roots = (PACKAGE, Path(sysconfig.get_path("stdlib")).resolve())
+    return any(map(file.is_relative_to, roots)) or not {
+        "site-packages",
+        "dist-packages",
+    }.isdisjoint(file.parts)
+
+
+def targets(value: Any) -> Iterator[str]:
+    if is_recipe(value):
+        yield value["_target_"]
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from targets(item)
+
+
+def code_files(recipe: Recipe) -> list[Path]:
+    """The source file of each target and, for a user's own, the local files that it imports."""
+    files: list[Path] = []
+    for target in targets(recipe):
+        if file := _source_file(target):
+            files += _with_own_imports(file)
+    return list(dict.fromkeys(files))
+
+
+def objective_files(recipe: Recipe, problem: Problem) -> list[Path]:
+    """An objective's code and data. A user's program already lists its imports."""
+    files = list(problem.sources)
+    for source in () if problem.isolated else problem.sources:
+        files += _with_own_imports(source)
+    return list(dict.fromkeys([*files, *code_files(recipe)]))
+
+
+def fileless(recipes: Any) -> list[str]:
+    """The targets that a notebook or a prompt defines."""
+    return [t for t in targets(recipes) if t.startswith("__main__") and not _source_file(t)]
+
+
+def _source_file(target: str) -> Path | None:
+    module = inspect.getmodule(locate(target))
+    named = target.rpartition(":")[0] if ".py:" in target else getattr(module, "__file__", None)
+    return file if named and (file := Path(named).resolve()).is_file() else None
+
+
+def _with_own_imports(file: Path) -> Sequence[Path]:
+    own = file.suffix == ".py" and not is_installed(file.resolve())
+    return with_local_imports([file], import_root(file)) if own else [file]
+
+
+def import_root(file: Path) -> Path:
+    """The nearest folder above a file that is on the import path."""
+    roots = {Path(entry).resolve() for entry in sys.path}
+    return next((folder for folder in file.parents if folder in roots), file.parent)
+
+
+def map_names(value: Any, change: Callable[[str], str]) -> Any:
+    """Apply ``change`` to each text that may name a file, as ``train.py:objective`` does."""
+    if isinstance(value, Mapping):  # a space's choices are text, whatever they look like
+        return {k: item if k == "space" else map_names(item, change) for k, item in value.items()}
+    if isinstance(value, list):
+        return [map_names(item, change) for item in value]
+    if not isinstance(value, str) or "\0" in value:
+        return value
+    name, colon, attribute = value.rpartition(":") if ".py:" in value else (value, "", "")
+    return change(name) + colon + attribute
+
+
+def map_paths(recipe: Recipe, files: Collection[Path], change: Callable[[Path], str]) -> Any:
+    """A recipe with ``change`` applied to the absolute path of each of ``files`` that it names."""
+    base = Path(recipe.get("base") or ".").absolute()
+
+    def named(name: str) -> str:
+        path = Path(os.path.normpath(base / os.path.expanduser(name)))  # noqa: PTH111
+        return change(path) if Path(os.path.realpath(path)) in files else name
+
+    return map_names(recipe, named)
+
+
+def folder_keys(recipe: Recipe) -> list[str]:
+    return [key for key in FOLDER_KEYS if recipe.get(key)]
+
+
+def anchored(
+    recipe: Recipe, files: Collection[Path], change: Callable[[Path], str] = str
+) -> dict[str, Any]:
+    """A recipe that means the same from any working folder."""
+    folders = {key: str(Path(recipe[key]).expanduser().resolve()) for key in folder_keys(recipe)}
+    return dict(map_paths(recipe, files, change)) | folders
+
+
+def import_roots(files: Collection[Path]) -> list[Path]:
+    return sorted({import_root(file) for file in files if file.suffix == ".py"})
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.blake2s(json.dumps(parts, default=repr).encode(), digest_size=8).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    try:
+        status = path.stat()
+        return _contents(path, status.st_size, status.st_ctime_ns)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+@lru_cache(maxsize=1024)
+def _contents(path: Path, size: int, changed: int) -> str:
+    """The tasks of a suite share their files, which may be large."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _recipe_digest(recipe: Recipe, files: Iterable[Path], *more: Any) -> str:
+    if fileless(recipe):  # an edit could not be seen, so no run may match an earlier one
+        more = (*more, uuid.uuid4().hex)
+    resolved = dict.fromkeys(file.resolve() for file in files)
+    placeless = map_paths(recipe, resolved, file_digest)
+    keys = sorted(key for key in placeless if key not in FOLDER_KEYS)
+    return digest({key: placeless[key] for key in keys}, sorted(map(file_digest, resolved)), *more)
+
+
+def objective_digest(recipe: Recipe, problem: Problem) -> str:
+    return _recipe_digest(recipe, objective_files(recipe, problem), problem.to_dict())
+
+
+def optimizer_digest(recipe: Recipe) -> str:
+    """Code counts where it is not bolab's own, whose version the manifest records."""
+    return _recipe_digest(recipe, [f for f in code_files(recipe) if not f.is_relative_to(PACKAGE)])

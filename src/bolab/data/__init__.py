@@ -1,0 +1,1 @@
+"""Users' tables and earlier results, read with their meaning."""

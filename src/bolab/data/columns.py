@@ -1,0 +1,135 @@
+"""What a table's columns are, where nobody says: labels of rows, or parameters of which kind."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bolab.data.settings import literal
+from bolab.data.sheet import MISSING, Sheet, fold
+
+#: Numbers with at most this many levels were set by design, and are taken as ordinal.
+_LEVELS = 12
+_LABEL = re.compile(r"#|id|entry|index|idx|row|unnamed:\d+")
+_SERIAL = re.compile(
+    r".*([ _.-](?i:id)|[a-z]I[dD])"
+    r"|(?i:(no|nr|number|sample|exp|experiment|run|trial)[ _]?(no|nr|number)?[ .#]*)"
+)
+_REMARK = re.compile(
+    r"run|trial|seed|rep(licate|eat)?|fold|notes?|comments?|remarks?|date|timestamp"
+)
+
+
+def is_label(sheet: Sheet, column: str) -> bool:
+    """Whether a column only tells the rows apart: an id, a serial number or a name."""
+    if _LABEL.fullmatch(fold(column)):
+        return True
+    if not sheet.cells[column].is_unique:
+        return False
+    numbers = sheet.numbers(column)
+    if _SERIAL.fullmatch(column):
+        return bool((numbers.dropna() % 1 == 0).all())
+    if len(numbers) <= _LEVELS:
+        return False
+    counts = numbers.iloc[0] in (0, 1) and (numbers.diff().iloc[1:] == 1).all()
+    return bool(counts or numbers.isna().all())
+
+
+def parameter_columns(sheet: Sheet, results: list[str], fidelity: str | None) -> list[str]:
+    """Every column but the results, the fidelity, labels, remarks and other measurements."""
+    cells = sheet.cells.drop(columns=results)
+    levels = cells.nunique().to_dict()
+    kept = [
+        column
+        for column in cells.columns
+        if column != fidelity
+        and not _REMARK.fullmatch(fold(column))
+        and (cells[column] != "").any()
+    ]
+    # A list of candidates may have nothing but their names.
+    kept = [column for column in kept if not is_label(sheet, column)] or kept[-1:]
+    for serial in filter(_SERIAL.fullmatch, list(kept)):  # a setting's id, repeated at each epoch
+        rest = [column for column in kept if column != serial]
+        if rest and levels[serial] == _distinct(cells[rest]) == _distinct(cells[kept]):
+            kept = rest
+    # Where a few factors span the rows as a grid, any other column was measured, not set.
+    factors = [c for c in cells.columns if levels[c] <= _LEVELS or c == fidelity]
+    grid = math.prod(levels[column] for column in factors)
+    if grid <= 1.5 * len(cells) and factors and _distinct(cells[factors]) == len(cells):
+        return [column for column in kept if column in factors] or kept
+    return kept
+
+
+def _distinct(cells: pd.DataFrame) -> int:
+    return len(cells.drop_duplicates())
+
+
+def infer_condition(sheet: Sheet, column: str, parents: Mapping[str, str]) -> dict[str, Any]:
+    """``when``, if a column is blank for some values of one parent and filled for the others."""
+    filled = sheet.cells[column] != ""
+    if filled.all():
+        return {}
+    for name, parent in parents.items():
+        cells = sheet.cells[parent]
+        if cells.nunique() > min(_LEVELS, len(cells) / 2) or (cells == "").any():
+            continue
+        if not cells[filled].isin(cells[~filled]).any():
+            return {"when": {name: list(_tally(sheet, parent, filled).values())}}
+    return {}
+
+
+def _tally(sheet: Sheet, column: str, rows: "pd.Series[bool]") -> dict[str, Any]:
+    """Each spelling in some rows of a column, with its value."""
+    cells = sheet.cells[column][rows].drop_duplicates()
+    numbers = sheet.numbers(column)[cells.index]
+    return {text: literal(text, n) for text, n in zip(cells, numbers.tolist(), strict=True)}
+
+
+def infer_parameter(sheet: Sheet, column: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """A parameter's entry in a space: what is ``given``, and the rest from the data."""
+    cells = sheet.cells[column]
+    values = _tally(sheet, column, (cells != "") | ("when" not in given))
+    numbers = sorted({value for value in values.values() if type(value) in (int, float)})
+    counts, numeric = cells.value_counts(), sheet.numbers(column).notna().sum()
+    mostly_numbers = numeric > (cells != "").sum() / 2
+
+    def is_choice(text: str) -> bool:
+        """Among numbers, a rare word or blank is a slip; a common one, such as sqrt, is meant."""
+        common = counts[text] >= len(cells) / len(values) / 2
+        if re.fullmatch(MISSING, text) and (mostly_numbers or not text):
+            common &= counts[text] > 1
+        elif not mostly_numbers:
+            return True
+        elif not text.isalpha():
+            common &= counts[text] > 1
+        return bool(common) and len(numbers) <= _LEVELS
+
+    words = [v for text, v in values.items() if type(v) not in (int, float) and is_choice(text)]
+    words = sorted({repr(word): word for word in words}.values(), key=repr)
+    whole = all(isinstance(number, int) for number in numbers)
+    if "type" in given:
+        kind = given["type"]
+    elif given.keys() & {"low", "high", "log"} or (
+        not words and len(numbers) > _LEVELS and "choices" not in given
+    ):
+        kind = "int" if whole else "float"
+    else:
+        listed = given.get("choices", numbers + words)
+        ordered = isinstance(listed, list) and all(type(v) in (int, float) for v in listed)
+        kind = "ordinal" if ordered else "categorical"
+    if kind not in ("int", "float"):
+        choices = [n if whole else float(n) for n in numbers] + words
+        return {"type": kind, "choices": choices, **given}
+    found = {"low": numbers[0], "high": numbers[-1]} if numbers else {}
+    if numbers and not given.keys() & {"type", "low"} and _is_logarithmic(numbers):
+        found["log"] = True
+    return {"type": kind, **found, **given}
+
+
+def _is_logarithmic(numbers: list[float]) -> bool:
+    """Two decades or more, with the median nearer the geometric centre than the arithmetic one."""
+    low, high, median = numbers[0], numbers[-1], float(np.median(numbers))
+    return 0 < 100 * low <= high and median < ((low * high) ** 0.5 + (low + high) / 2) / 2

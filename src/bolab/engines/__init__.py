@@ -1,0 +1,1 @@
+"""Where runs and trials go: this process, local workers, or a cluster."""

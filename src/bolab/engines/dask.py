@@ -1,0 +1,150 @@
+"""Workers of a Dask cluster: one on this machine, a running one, or one from a job queue."""
+
+import logging
+import os
+import time
+import uuid
+import warnings
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, suppress
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+import dask
+import distributed
+
+from bolab.core.errors import InputError, blamed, notify
+from bolab.core.recipe import Recipe, build
+from bolab.engines.base import Engine
+from bolab.engines.parcel import Parcel, deliver, withdraw
+
+_LOOPBACK = "127.0.0.1"
+#: Seconds between counts of the workers.
+_RECOUNT = 1.0
+_OWN_CLUSTER = {
+    "distributed.scheduler.allowed-failures": 0,  # bolab retries, and finds the run at fault
+    "distributed.worker.profile.enabled": False,  # sampling would add to the measured overhead
+    "distributed.worker.daemon": False,  # objectives may start processes
+    "distributed.nanny.pre-spawn-environ": {},  # it would be set in the caller's process too
+}
+
+
+class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
+    """Also reaches workers that join, or restart, later."""
+
+    def __init__(self, parcel: Parcel) -> None:
+        self.parcel = parcel
+
+    def setup(self, worker: object) -> None:
+        deliver(self.parcel)
+
+    def teardown(self, worker: object) -> None:
+        withdraw(self.parcel.ticket)
+
+
+def _publish(topic: str, message: Any) -> None:
+    distributed.get_worker().log_event(topic, message)
+
+
+def _local_cluster(jobs: int) -> Any:
+    return distributed.LocalCluster(
+        n_workers=jobs,
+        threads_per_worker=1,
+        memory_limit=0,
+        host=_LOOPBACK,
+        # Without a dashboard the scheduler still serves HTTP, by default on port 8787.
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
+        silence_logs=logging.CRITICAL,
+    )
+
+
+def _scale(cluster: Any, jobs: int) -> None:
+    """``scale`` alone only logs a job that the queue refuses, and we would wait for ever."""
+    if not isinstance(cluster, distributed.SpecCluster):
+        cluster.scale(jobs)
+        return
+    while len(cluster.worker_spec) < jobs:
+        cluster.worker_spec.update(cluster.new_worker_spec())
+    try:
+        cluster.sync(lambda: cluster)  # awaiting a cluster starts what it lacks
+    except (OSError, RuntimeError) as error:
+        for job in cluster.workers.values():
+            job.status = distributed.Status.failed  # or the cluster would refuse to close
+        cause = str(error).rpartition("stderr:")[2].strip()
+        raise InputError(f"engine.cluster: its jobs cannot be submitted: {cause}") from None
+
+
+class DaskEngine(Engine):
+    remote = True
+    deaths = (distributed.KilledWorker,)
+
+    def __init__(
+        self, jobs: int, address: str | None = None, cluster: Recipe | None = None
+    ) -> None:
+        if address and cluster:
+            raise InputError("engine: has both an address and a cluster; keep one")
+        with ExitStack() as undo:
+            self._client = self._connect(jobs, address, cluster, undo)
+            self._executor = self._client.get_executor(pure=False)
+            undo.callback(self._executor.shutdown, wait=False)
+            topic = f"bolab-{uuid.uuid4().hex}"
+            self.relay, self.inbox = partial(_publish, topic), SimpleQueue()
+            self._client.subscribe_topic(topic, lambda event: self.inbox.put(event[1]))
+            self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
+            if not self._workers:
+                notify(f"waiting for the first worker to join {self._client.scheduler.address}")
+            self._undo = undo.pop_all()
+
+    @staticmethod
+    def _connect(jobs: int, address: str | None, cluster: Any, undo: ExitStack) -> Any:
+        place = address
+        if not address:
+            undo.enter_context(dask.config.set(_OWN_CLUSTER))
+            if "PYTHONHASHSEED" not in os.environ:  # which Dask sets here, for its workers
+                undo.callback(os.environ.pop, "PYTHONHASHSEED", None)
+            with blamed("engine"):
+                place = undo.enter_context(build(cluster) if cluster else _local_cluster(jobs))
+                if cluster:
+                    _scale(place, jobs)
+        try:
+            return undo.enter_context(distributed.Client(place, set_as_default=False))
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"engine.address: no scheduler answers at {address}: {error}"
+            ) from None
+
+    @property
+    def slots(self) -> int:
+        """One a worker process, whatever its threads, so that no run slows another's clock."""
+        if time.monotonic() - self._counted > _RECOUNT:
+            with suppress(OSError):  # the futures tell of a scheduler that is gone
+                self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
+        return max(self._workers, 1)
+
+    def ship(self, parcel: Parcel) -> str:
+        self._client.register_plugin(_Delivery(parcel), name=parcel.ticket)
+        self._undo.callback(self._recall, parcel.ticket)
+        return parcel.ticket
+
+    def _recall(self, ticket: str) -> None:
+        with suppress(Exception):  # the scheduler may be gone, or a worker may be starting
+            self._client.unregister_worker_plugin(ticket)
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            # As one opaque call: Dask would search the arguments for keys and futures.
+            future: Future[Any] = self._executor.submit(_call, partial(fn, *args, **kwargs))
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        if wait:
+            self._executor.shutdown()
+        self._undo.close()
+
+
+def _call(call: Callable[[], Any]) -> Any:
+    return call()

@@ -1,0 +1,114 @@
+"""A user's code and data, carried to workers that may share no disk with the client."""
+
+import os
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib import invalidate_caches
+from pathlib import Path
+from typing import Any
+
+from bolab.config.sources import (
+    anchored,
+    code_files,
+    folder_keys,
+    import_roots,
+    is_installed,
+    map_names,
+)
+from bolab.core.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Parcel:
+    ticket: str
+    #: Contents and permissions, by the absolute path on the client.
+    files: dict[Path, tuple[bytes, int]]
+    #: The folders that the user's modules are imported from.
+    roots: list[Path]
+    #: Each recipe with its paths made absolute, by how it reads on the client.
+    recipes: dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class _Opened:
+    parcel: Parcel
+    #: The copies lie below this folder, at their client's paths; None where the originals serve.
+    mirror: Path | None
+    roots: list[str]
+
+
+_opened: dict[str, _Opened] = {}
+
+
+def pack(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Parcel:
+    unique = {repr(recipe): recipe for recipe in recipes}
+    code = [file for recipe in unique.values() for file in code_files(recipe)]
+    paths = {file for file in map(Path.resolve, [*sources, *code]) if not is_installed(file)}
+    roots = import_roots(paths)
+
+    def as_named(path: Path) -> str:
+        paths.add(path)  # which may be a link to the source
+        return str(path)
+
+    absolute = {key: anchored(recipe, paths, as_named) for key, recipe in unique.items()}
+    files = {path: (path.read_bytes(), path.stat().st_mode) for path in paths}
+    return Parcel(uuid.uuid4().hex, files, roots, absolute)
+
+
+def _below(mirror: Path | None, path: Path) -> Path:
+    return mirror / path.relative_to(path.anchor) if mirror else path
+
+
+def deliver(parcel: Parcel) -> None:
+    """On a worker. Where it sees the very same files it uses those, and their neighbours too."""
+    same = all(
+        os.access(path, os.R_OK) and path.read_bytes() == contents
+        for path, (contents, _) in parcel.files.items()
+    )
+    mirror = None if same else Path(tempfile.mkdtemp(prefix="bolab-")).resolve()
+    for path, (contents, mode) in parcel.files.items() if mirror else ():
+        copy = _below(mirror, path)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(contents)
+        copy.chmod(mode)
+    roots = [str(_below(mirror, root)) for root in parcel.roots]
+    sys.path[:] = [*roots, *sys.path]
+    _opened[parcel.ticket] = _Opened(parcel, mirror, roots)
+    _forget_modules(_opened[parcel.ticket])
+
+
+def withdraw(ticket: str) -> None:
+    opened = _opened.pop(ticket)
+    _forget_modules(opened)
+    for root in opened.roots:
+        sys.path.remove(root)
+    if opened.mirror:
+        shutil.rmtree(opened.mirror, ignore_errors=True)
+
+
+def _forget_modules(opened: _Opened) -> None:
+    """A cluster's workers outlive a study, and must not run the code of an earlier one."""
+    files = {str(_below(opened.mirror, path)) for path in opened.parcel.files}
+    for name, module in list(sys.modules.items()):
+        if getattr(module, "__dict__", {}).get("__file__") in files and name != "__main__":
+            del sys.modules[name]
+    invalidate_caches()
+
+
+def unpack(ticket: str | None, recipe: Recipe) -> dict[str, Any]:
+    """A recipe whose paths hold on this worker. There is no ticket on the client's own machine."""
+    if ticket is None:
+        return dict(recipe)
+    opened = _opened[ticket]
+    absolute = opened.parcel.recipes[repr(recipe)]
+    if not opened.mirror:
+        return dict(absolute)
+    moves = {str(path): str(_below(opened.mirror, path)) for path in opened.parcel.files}
+    for key in folder_keys(absolute):
+        (copy := _below(opened.mirror, Path(absolute[key]))).mkdir(parents=True, exist_ok=True)
+        moves[absolute[key]] = str(copy)
+    return dict(map_names(absolute, lambda name: moves.get(name, name)))

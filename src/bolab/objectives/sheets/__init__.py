@@ -1,1 +1,0 @@
-"""The one table reader, for table objectives, training data and earlier results."""

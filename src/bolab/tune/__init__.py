@@ -1,0 +1,1 @@
+"""One search of a user's own, run by bolab or by hand."""

@@ -1,0 +1,165 @@
+"""What ``bolab tune`` shows: each result as it comes, and the closing lines."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from bolab.core.clock import Clock, format_duration
+from bolab.core.errors import notify, one_line
+from bolab.core.history import History
+from bolab.core.parameters import Range
+from bolab.core.records import FALLBACK, Incumbent, Result, Trial
+from bolab.core.space import Space
+from bolab.objectives.program.logs import Log
+from bolab.runtime.session import Session
+from bolab.store.run import Run
+from bolab.tune.folder import setting_line
+
+_LAST_LINES = 10
+
+
+def show_last_lines(folder: Path, trial: Trial) -> None:
+    log = Log.of(folder, trial)
+    if lines := log.last_lines(_LAST_LINES):
+        for line in lines:
+            notify(f"| {line}")
+        notify(f"| (all of it is in {log.stdout} and {log.stderr.name})")
+
+
+class Status:
+    def __init__(self, session: Session, folder: Path, slots: int, max_time: float | None) -> None:
+        self._history, self._budget = session.history, session.budget
+        self._folder, self._slots = folder, slots
+        self._flying: dict[int, tuple[Trial, float]] = {}
+        self._shown_errors: set[str | None] = set()
+        #: Of the finished trials: their cost, and the seconds that they took.
+        self._cost = self._seconds = 0.0
+        for result in self._history.results:
+            self._count(result)
+        clock = Clock()
+        clock.replay(self._history.events)
+        self._deadline = None if max_time is None else time.monotonic() + max_time - clock.now
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        """On a terminal, keep a few live lines below the results."""
+        if not sys.stderr.isatty():
+            yield
+            return
+        with Live(console=Console(stderr=True), get_renderable=self._panel, transient=True):
+            yield
+
+    def update(self, event: Trial | Result) -> None:
+        if isinstance(event, Trial):
+            self._flying[event.id] = event, time.monotonic()
+            notify(f"trial {event.id} started: {setting_line(self._history.problem, event)}")
+            return
+        trial, outcome = event.trial, event.outcome
+        del self._flying[trial.id]
+        self._count(event)
+        took = format_duration(outcome.seconds or 0.0)
+        if outcome.value is not None:
+            notify(f"trial {trial.id} gave {outcome.value:.6g} in {took} ({self._summary()})")
+            return
+        notify(f"trial {trial.id} failed after {took}: {outcome.error} ({self._summary()})")
+        if outcome.error not in self._shown_errors:
+            self._shown_errors.add(outcome.error)
+            show_last_lines(self._folder, trial)
+
+    def _count(self, result: Result) -> None:
+        if result.trial.cost:
+            self._cost += result.trial.cost
+            self._seconds += (result.outcome.seconds or 0.0) + result.trial.overhead
+
+    def _summary(self) -> str:
+        best, left = self._history.best, self._seconds_left()
+        parts = [
+            f"best {best.value:.6g}" if best else "no best yet",
+            f"{round(self._cost, 1):g} of {self._budget:g} spent" if self._budget else "",
+            f"{len(self._flying)} in flight" if self._slots > 1 else "",
+            f"about {format_duration(left)} left" if left else "",
+        ]
+        return ", ".join(filter(None, parts))
+
+    def _seconds_left(self) -> float:
+        now, bounds = time.monotonic(), []
+        if self._budget and self._cost:
+            work = (self._budget - self._cost) * self._seconds / self._cost
+            work -= sum(now - began for _, began in list(self._flying.values()))
+            bounds.append(work / self._slots)
+        if self._deadline is not None:
+            bounds.append(self._deadline - now)
+        return max(round(min(bounds, default=0.0)), 0)
+
+    def _panel(self) -> Text:
+        problem, now = self._history.problem, time.monotonic()
+        lines = [self._summary()]
+        if best := self._history.best:
+            lines.append(f"best: {setting_line(problem, best)}")
+        for trial, began in list(self._flying.values()):
+            elapsed = format_duration(round(now - began))
+            lines.append(f"trial {trial.id}, for {elapsed}: {setting_line(problem, trial)}")
+        return Text("\n".join(map(one_line, lines)), style="bold", no_wrap=True)
+
+
+#: A float within this share of its range from a bound lies on it.
+_MARGIN = 0.01
+
+WHY_STOPPED = {
+    "budget": "the budget is used up; a larger budget= goes on",
+    "exhausted": "every setting that the optimiser can offer has been tried",
+    "max_time": "max_time has passed; a longer max_time= goes on",
+}
+
+
+def conclusion(run: Run) -> Iterator[str]:
+    history, problem = run.history, run.history.problem
+    own = [result for result in history.results if result.trial.cost]
+    counts = {
+        "trials": len(own),
+        "failed": sum(result.outcome.status != "ok" for result in own),
+        "drawn at random after a failed model step": sum(r.trial.origin == FALLBACK for r in own),
+        "earlier results": len(history.results) - len(own),
+    }
+    tally = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    if run.ending:
+        yield f"Stopped ({tally or 'no trial'}): {WHY_STOPPED[run.ending.reason]}."
+    if best := history.best:
+        yield f"Best {problem.metric}: {best.value:.6g}, in trial {best.trial}, with"
+        yield setting_line(problem, best)
+        if problem.fidelity and best.fidelity != problem.full_fidelity:
+            yield f"No setting has a value at {problem.fidelity.name}={problem.full_fidelity}."
+        yield from _bound_notes(problem.space, best)
+    if run.ending and run.ending.recommended is not None:
+        pick = history.trials[run.ending.recommended]
+        yield f"Allowing for noise, the model recommends trial {pick.id}, with"
+        yield setting_line(problem, pick)
+    yield from _time_note(history)
+
+
+def _bound_notes(space: Space, best: Incumbent) -> Iterator[str]:
+    for name, parameter in space.free.items():
+        if name not in best.params or (parameter.type == "categorical" or parameter.size <= 2):
+            continue
+        value, low, high = best.params[name], parameter.decode(0.0), parameter.decode(1.0)
+        unit, near = parameter.encode(value), isinstance(parameter, Range)
+        for side, bound, gap in (("lower", low, unit), ("upper", high, 1 - unit)):
+            if value == bound or (near and gap <= _MARGIN):
+                advice = "a wider range may do better"
+                yield f"The best {name} lies on its {side} bound, {bound}; {advice}."
+
+
+def _time_note(history: History) -> Iterator[str]:
+    evaluating = sum(r.outcome.seconds or 0.0 for r in history.results if r.trial.cost)
+    if overhead := sum(trial.overhead for trial in history.trials.values()):
+        ratio = evaluating / overhead
+        yield (
+            f"Evaluation took {format_duration(evaluating)} and the optimiser's overhead "
+            f"{format_duration(overhead)}: a ratio of {float(f'{ratio:.3g}'):,.12g} to 1."
+        )

@@ -1,0 +1,101 @@
+import pandas as pd
+import pytest
+
+from bolab.core.errors import InputError
+from bolab.data import reader
+from bolab.data.reader import read_sheet
+
+CLEAN = "rate,kind,yield\n0.125,é µ,1250.5\n2,NA,-3\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        path = tmp_path / "t.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_sheet(path)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace("é", "e\u0301"),
+        "\ufeffRate;KIND;Yield\r\n\r\n0,125;é µ;1.250,5\r\n;;\r\n2;NA;−3\r\n",
+        'rate,kind,yield\n"0,125",é µ,"1 250,5"\n2,NA,-3\n',
+        "rate,kind,yield,\n0.125,é µ,1250.5,cloudy\n2,NA,-3,clear\n",
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Results,,\nExported,today,\n\n" + CLEAN + "Total,,1247.5\n",
+        "# from the lab\n" + CLEAN + "rate,kind,yield\n",
+        ',rate,kind,yield,\n0,0.125,é µ,"1,250.5",\n1,2,NA,-3,\n',
+    ],
+)
+def test_every_way_of_saving_gives_the_same_table(saved, content):
+    sheet = saved(content)
+    rate, kind, result = (sheet.column(name, "here") for name in ("rate", "kind", "yield"))
+    assert list(sheet.cells.columns) == [rate, kind, result]
+    assert sheet.numbers(rate).tolist() == [0.125, 2]
+    assert sheet.cells[kind].tolist() == ["é µ", "NA"]
+    assert sheet.numbers(result).tolist() == [1250.5, -3]
+
+
+def test_rows_keep_the_numbers_that_a_spreadsheet_shows(saved):
+    assert saved("a,b\n\n1,2\n,\n3,4\n").cells.index.tolist() == [3, 5]
+
+
+def test_a_last_row_that_says_mean_may_be_data(saved):
+    assert len(saved("fill,y\nzero,1\nmedian,2\nmean,3\n").cells) == 3
+
+
+def test_a_doubtful_separator_is_settled_by_the_file_or_refused(saved):
+    assert saved("a;b\n1.250;0,5\n").numbers("a").tolist() == [1250]
+    assert saved('a,b\n"1,250",0.5\n').numbers("a").tolist() == [1250]
+    assert saved("a;b\n1,250;5\n").numbers("a").tolist() == [1.25]
+    with pytest.raises(InputError, match="column a: 1,250 may hold"):
+        saved("a\tb\n1,250\t5\n").numbers("a")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_floats_come_back_to_the_last_digit(tmp_path, suffix):
+    values = [0.1 + 0.2, 1e-300, 0.0031638891011015764, 1.234]
+    getattr(pd.DataFrame({"x": [*values, None], "y": 1}), f"to_{suffix}")(tmp_path / "t")
+    numbers = read_sheet(tmp_path / "t").numbers("x")
+    assert numbers.tolist()[:4] == values
+    assert numbers.isna().tolist()[4]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        (",\n,\n", "no rows"),
+        (b"PK\x03\x04...", "workbook"),
+        (b"PAR1...", "damaged"),
+        ("a,a\n1,2\n", "two columns are named 'a'"),
+        ("a,b\n1,2\n3,4\n0,5,6\n", "row 4: more cells"),
+        ("a,b\n0,5,6\n0,7,8\n", "row 2: more cells"),
+        ('a,b\n1,"2\n', "quotes"),
+    ],
+)
+def test_a_file_that_cannot_be_read_says_why(saved, content, message):
+    with pytest.raises(InputError, match=message):
+        saved(content)
+
+
+@pytest.mark.parametrize("limit", ["TABLE_ROWS", "TABLE_BYTES"])
+def test_a_table_past_a_limit_is_refused(saved, monkeypatch, limit):
+    monkeypatch.setattr(reader, limit, 1)
+    with pytest.raises(InputError, match="past the limit"):
+        saved(CLEAN)
+
+
+def test_utf_8_is_not_taken_for_windows_1252(saved):
+    rows = [f"{n},0 days 00:00:00.000{n},adam,COMPLETE,−{n}.286526051243413" for n in range(1, 9)]
+    sheet = saved("\n".join(["number,duration,params_solver,state,value", *rows]))
+    assert sheet.numbers("value").tolist() == pytest.approx([-n - 0.286526 for n in range(1, 9)])
