@@ -45,7 +45,7 @@ class Script:
             timing = {"overhead": self.overhead, "prediction": prediction}
             trial = Trial(number, params, None, (), self.origin, **timing)
             yield trial
-            yield Result(trial, Outcome.of(value, self.seconds))
+            yield Result(trial, Outcome(value, seconds=self.seconds))
         if self.reason:
             yield Ending(self.reason, self.budget or len(self.values))
 

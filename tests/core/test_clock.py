@@ -6,7 +6,7 @@ from bolab.core.records import Outcome, Result, Trial
 
 
 def test_overhead_delays_a_start_but_overlaps_with_other_workers():
-    earlier = Trial(0, {}, None, (), "history", cost=0.0)
+    earlier = Trial(0, {}, None, (), "history", cost=0.0, imported=True)
     a, b, c = (Trial(i, {}, None, (), "random", overhead=1.0) for i in (1, 2, 3))
     took = {
         trial.id: Result(trial, Outcome(0.0, seconds=s))

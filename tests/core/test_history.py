@@ -13,14 +13,16 @@ SPACE = Space({"x": {"type": "int", "low": 0, "high": 3}})
 KEY = SPACE.key({"x": 0})
 
 
-def history_of(rows, direction="minimize", resumable=False, cost=1.0):
+def history_of(rows, direction="minimize", resumable=False, imported=False):
     history = History(
         Problem(SPACE, direction, Fidelity(name="epochs", low=1, high=9, resumable=resumable))
     )
     for x, fidelity, value in rows:
-        trial = Trial(history.next_id, {"x": x}, fidelity, SPACE.key({"x": x}), "random", cost)
+        trial = Trial(
+            history.next_id, {"x": x}, fidelity, SPACE.key({"x": x}), "random", imported=imported
+        )
         history.add(trial)
-        history.add(Result(trial, Outcome.of(value)))
+        history.add(Result(trial, Outcome(value)))
     return history
 
 
@@ -57,7 +59,7 @@ def test_a_setting_is_tried_up_to_its_fidelity_or_everywhere_once_it_fails():
         (history_of([(0, 3, 1.0)], resumable=True), 6),
         (history_of([(0, 3, 1.0)]), 9),
         (history_of([(0, 3, None)], resumable=True), 9),
-        (history_of([(0, 3, 1.0)], resumable=True, cost=0.0), 9),
+        (history_of([(0, 3, 1.0)], resumable=True, imported=True), 9),
         (history_of([(0, 9, 1.0)], resumable=True), 9),
     ],
     ids=["resumed", "not resumable", "failed", "earlier result", "repeat"],

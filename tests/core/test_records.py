@@ -17,18 +17,18 @@ def test_a_number_of_any_library_is_a_value():
 
     tensor = torch.tensor(2.0, requires_grad=True)
     for value in [2, np.float32(2), np.int64(2), np.array(2.0), tensor, Fraction(2)]:
-        assert repr(Outcome.of(value).value) == "2.0"
+        assert repr(Outcome(value).value) == "2.0"
 
 
 @pytest.mark.parametrize("value", [None, math.nan, math.inf, np.float32("-inf")])
 def test_what_is_not_finite_is_a_failure(value):
-    assert Outcome.of(value) == Outcome(None, "failed", f"the value was {value}")
+    assert Outcome(value) == Outcome(None, "failed", f"the value was {value}")
 
 
 @pytest.mark.parametrize("value", ["0.5", [0.5], np.ones(3), {"loss": 1}, 1j])
 def test_what_is_not_one_number_is_refused(value):
     with pytest.raises(InputError, match="must be one number"):
-        Outcome.of(value)
+        Outcome(value)
 
 
 def test_a_fidelity_snaps_to_what_can_be_run():

@@ -119,7 +119,7 @@ def folder(tmp_path_factory):
         for number, pick in enumerate(CHOICES):
             session.add({"layers": 1, "pick": pick}, Outcome(number / 3))
         session.add({"layers": 4, "pick": 3}, Outcome(-1.0), 3)
-        session.add({"layers": 2, "pick": 3}, Outcome.of(None))
+        session.add({"layers": 2, "pick": 3}, Outcome(None))
     entry = Entry(journal="journal/a.jsonl", objective="f", optimizer="o", seed=0, budget=None)
     Manifest(runs=[entry]).write(folder)
     write(folder)

@@ -54,7 +54,7 @@ class Search:
         """The finished session, which starts from ``events`` as a resumed one does."""
         session = Session(self.header, budget or self.budget)
         for params, value, fidelity in self.earlier if events is None else ():
-            session.add(params, Outcome.of(value), fidelity)
+            session.add(params, Outcome(value), fidelity)
         for event in events or ():
             session.record(event)
         search(session, SimulatedWorkers(self, session.history, self.seed, self.workers))

@@ -169,7 +169,7 @@ def test_with_no_budget_a_scheduler_keeps_going(name, search_with):
     search = search_with(name, None, fidelity=(1, 9))
     session = Session(search.header)
     for trial in islice(iter(session.ask, None), 100):
-        session.tell(trial.id, Outcome.of(search.evaluate(trial)))
+        session.tell(trial.id, Outcome(search.evaluate(trial)))
     assert len(session.history.results) == 100
     assert sum(trial.fidelity == 9 for trial in session.history.trials.values()) >= 6
 

@@ -29,7 +29,7 @@ class Training:
     def evaluate(self, trial):
         self.calls.append(trial)
         value = trial.params["x"] + 1 / trial.fidelity + (random.random() + np.random.rand()) / 9
-        return Outcome.of(value, seconds=100 * trial.cost * (1 + trial.params["x"]), declared=True)
+        return Outcome(value, seconds=100 * trial.cost * (1 + trial.params["x"]), declared=True)
 
 
 def run(path, name, budget, workers=1, **more):

@@ -15,7 +15,7 @@ HEADER = Header(PROBLEM, optimizer_recipe("random"), seed=0)
 
 def test_pending_trials_count_against_the_budget_and_earlier_results_do_not():
     session = Session(HEADER, budget=2.5)
-    session.add({"x": "0.5"}, Outcome.of(1.0))
+    session.add({"x": "0.5"}, Outcome(1.0))
     assert [trial.id for trial in iter(session.ask, None)] == [1, 2]
     assert session.out_of_budget
     assert session.history.best.params == {"x": 0.5}
@@ -29,7 +29,7 @@ def test_two_sessions_on_one_journal_make_one_run(tmp_path):
         with asker.exclusive():
             trial = asker.ask()
         with teller.exclusive():
-            teller.tell(trial.id, Outcome.of(step))
+            teller.tell(trial.id, Outcome(step))
         assert trial.params == alone.ask().params
     assert [result.outcome.value for result in read_run(path).history.results] == list(range(6))
 
@@ -38,8 +38,8 @@ def test_a_correction_changes_the_best_and_the_journal_keeps_both(tmp_path):
     session = Session(HEADER, journal=Journal(tmp_path / "run.jsonl"))
     with session.exclusive():
         for value in (0.125, 2.0):
-            session.tell(session.ask().id, Outcome.of(value))
-        session.tell(0, Outcome.of(12.5))
+            session.tell(session.ask().id, Outcome(value))
+        session.tell(0, Outcome(12.5))
     assert session.history.best.value == read_run(session.journal.path).history.best.value == 2.0
     assert '"value":0.125' in session.journal.path.read_text()
 
@@ -48,7 +48,7 @@ def test_an_unknown_trial_is_refused_with_those_that_wait():
     session = Session(HEADER)
     session.ask()
     with pytest.raises(InputError, match="no trial 5; waiting for a value: 0"):
-        session.tell(5, Outcome.of(1))
+        session.tell(5, Outcome(1))
 
 
 def test_a_value_that_cannot_be_stored_is_in_the_message(tmp_path, monkeypatch):
@@ -63,8 +63,8 @@ def test_a_value_that_cannot_be_stored_is_in_the_message(tmp_path, monkeypatch):
             pytest.raises(StorageError, match=r"No space.*trial 0 gave 0\.75"),
         ):
             patch.setattr("os.fsync", full)
-            session.tell(trial.id, Outcome.of(0.75))
-        session.tell(trial.id, Outcome.of(0.75))
+            session.tell(trial.id, Outcome(0.75))
+        session.tell(trial.id, Outcome(0.75))
     assert session.journal.path.read_text().count('"tell"') == 1
 
 

@@ -27,7 +27,7 @@ class Timed:
     )
 
     def evaluate(self, trial):
-        return Outcome.of(trial.params["x"], self.seconds(trial), self.declared)
+        return Outcome(trial.params["x"], seconds=self.seconds(trial), declared=self.declared)
 
 
 def simulate(objective, name, budget, workers):

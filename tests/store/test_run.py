@@ -36,7 +36,7 @@ def trial(number):
 
 
 def result(number, value):
-    return Result(trial(number), Outcome.of(value, seconds=2.0), "v1")
+    return Result(trial(number), Outcome(value, seconds=2.0), "v1")
 
 
 #: Two workers; trial 0 is slow.
@@ -116,10 +116,10 @@ def test_a_doubled_ask_is_damage(stored):
 
 
 def test_a_newer_format_is_refused_by_name(stored, tmp_path):
-    message = "is in format 2, and this bolab reads format 1; upgrade bolab"
+    message = "is in format 3, and this bolab reads up to format 2; upgrade bolab"
     with pytest.raises(InputError, match=message):
-        stored([], {"event": "run", "format": 2})
-    (tmp_path / "manifest.json").write_text('{"format": 2, "runs": "a new shape"}')
+        stored([], {"event": "run", "format": 3})
+    (tmp_path / "manifest.json").write_text('{"format": 3, "runs": "a new shape"}')
     with pytest.raises(InputError, match=message):
         Manifest.read(tmp_path)
 

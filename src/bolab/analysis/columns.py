@@ -10,6 +10,7 @@ import pandas as pd
 from bolab.core.parameters import Parameter, Range
 
 PARAM = "param_"
+METRIC = "metric_"
 
 _DTYPES: dict[type, str] = {float: "float64", int: "Int64", bool: "boolean", str: "str"}
 

@@ -94,8 +94,8 @@ def _has_ended(run: Run, budget: float | None) -> bool:
 def run_row(run: Run, entry: Entry) -> dict[str, Any]:
     history, problem = run.history, run.header.problem
     best, score = history.best, _score(run, history.best)
-    own = [result for result in history.results if result.trial.origin != HISTORY]
-    errors = [result.outcome.error for result in own if result.outcome.status != "ok"]
+    own = [result for result in history.results if not result.trial.imported]
+    errors = [result.outcome.error for result in own if result.outcome.value is None]
     ending = run.ending if _has_ended(run, entry.budget) else None
     error = entry.error
     if ending and not error and len(errors) == len(own) and (own or not best):

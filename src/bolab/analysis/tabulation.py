@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bolab.analysis.columns import PARAM, kinds_of, objects, parameter_kinds, typed
+from bolab.analysis.columns import METRIC, PARAM, kinds_of, objects, parameter_kinds, typed
 from bolab.analysis.rows import run_row, trial_columns
 from bolab.analysis.schema import RUN, RUNS, SOURCES, TRIALS, table
 from bolab.core.errors import InputError
@@ -56,6 +56,7 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
     rows, sources, lengths = [], [], []
     pieces: dict[str, list[np.ndarray]] = defaultdict(list)
     params: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
+    metrics: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
     kinds: dict[str, set[type]] = defaultdict(set)
     swept: dict[str, None] = {}
     total = 0
@@ -76,6 +77,9 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
             row |= run_row(run, entry) | total_seconds(columns)
             for name, values in columns.items():
                 pieces[name].append(values)
+            for name in dict.fromkeys(n for result in results for n in result.outcome.metrics):
+                values = np.array([r.outcome.metrics.get(name, np.nan) for r in results])
+                metrics[METRIC + name].append((total, values))
             space = run.header.problem.space
             for name in space.names:
                 kinds[PARAM + name] |= parameter_kinds(space.parameters[name])
@@ -94,11 +98,17 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
     for name, dtype in TRIALS.items():
         trials[name] = pd.Series(np.concatenate(pieces.pop(name, [[]])), dtype=dtype)
     for name in list(params):
-        values = np.full(total, pd.NA, dtype=object)
-        for start, piece in params.pop(name):
-            values[start : start + len(piece)] = piece
-        trials[name] = typed(values, kinds[name])
+        trials[name] = typed(_joined(params.pop(name), np.full(total, pd.NA, object)), kinds[name])
+    for name in list(metrics):
+        trials[name] = _joined(metrics.pop(name), np.full(total, np.nan))
     return Records(pd.DataFrame(trials, copy=False), runs, table(sources, SOURCES))
+
+
+def _joined(pieces: list[tuple[int, np.ndarray]], blank: np.ndarray) -> np.ndarray:
+    """One column, from the pieces of the runs that have it and the rows where those start."""
+    for start, piece in pieces:
+        blank[start : start + len(piece)] = piece
+    return blank
 
 
 def total_seconds(columns: dict[str, np.ndarray]) -> dict[str, float]:

@@ -38,7 +38,7 @@ def _outcome(text: str) -> Outcome:
     if text.lower() in ("failed", "none", "null"):
         return Outcome(None, "failed", "it was reported as failed")
     try:
-        return Outcome.of(float(text))
+        return Outcome(float(text))
     except ValueError:
         raise InputError(
             f"expected a number such as 0.9 or -1e-3, or failed; got {text!r}"

@@ -35,8 +35,8 @@ def main(argv: list[str]) -> int:
 
     write(folder)
     print(one_line(f"The tables, plots and report.html are in {folder}"))
-    own = [result for result in session.history.results if result.trial.cost]
-    if own and all(result.outcome.status != "ok" for result in own):
+    own = [result for result in session.history.results if not result.trial.imported]
+    if own and all(result.outcome.value is None for result in own):
         notify(f"bolab: every trial failed; the first with: {own[0].outcome.error}")
         show_last_lines(folder, own[0].trial)
         notify("bolab: once that is fixed, the same command starts again with the whole budget")

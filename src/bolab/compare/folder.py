@@ -21,7 +21,8 @@ from bolab.core.records import HISTORY
 from bolab.store.atomic import replace_file
 from bolab.store.journal import DamagedError, Journal
 from bolab.store.manifest import NAME, Manifest
-from bolab.store.run import FORMAT, read_run
+from bolab.store.migrations import FORMAT
+from bolab.store.run import read_run
 
 _CONFIG = "config.yaml"
 
@@ -100,7 +101,7 @@ def standing(folder: Path, job: Job) -> Standing:
                 told.add(last["trial"]["id"])
                 if last["outcome"]["status"] != "ok":
                     failures.append(last["outcome"])
-            elif last["event"] == "run" and (last["format"] != FORMAT or asked):
+            elif last["event"] == "run" and (last["format"] > FORMAT or asked):
                 return Standing()
     except (DamagedError, KeyError, TypeError):
         return Standing()

@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from bolab.core.errors import StorageError
 from bolab.core.recipe import build
-from bolab.core.records import HISTORY, Outcome, Result
+from bolab.core.records import Outcome, Result
 from bolab.core.space import Params
 from bolab.engines.parcel import unpack
 from bolab.runtime.evaluation import score
@@ -136,7 +136,7 @@ def _run(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], N
         stack.enter_context(session.exclusive(_PATIENCE))
         if problem.isolated:
             objective = stack.enter_context(Isolated(recipe, seed, work))
-        added = sum(trial.origin == HISTORY for trial in session.history.trials.values())
+        added = sum(trial.imported for trial in session.history.trials.values())
         for row in cell.history[added:]:
             session.add(*row)
         workers = SimulatedWorkers(objective, session.history, seed, cell.workers)

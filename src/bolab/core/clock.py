@@ -33,7 +33,7 @@ class Clock:
             self.started[event.id] = self.now
         else:
             start = self.started.pop(event.trial.id)
-            if event.trial.cost:  # an earlier result is off the clock
+            if not event.trial.imported:
                 self.now = max(self.now, start + self._duration(event))
         return self.now
 

@@ -3,6 +3,7 @@
 from bolab.core.errors import InputError
 
 PARAMETERS = 1_000
+GOALS = 4
 RUNS = 200_000
 WORKERS = 1_024
 GP_OBSERVATIONS = 20_000

@@ -18,6 +18,9 @@ from bolab.core.errors import InputError, nearest, validated
 
 Array = NDArray[np.float64]
 
+#: Two floats this close, relatively, are one number: it covers a trip through float32.
+_ROUNDING = 2e-7
+
 
 def plain(value: object) -> Any:
     """Tuples, ranges and NumPy values as the JSON data that a journal gives back."""
@@ -113,7 +116,7 @@ class Range(Declared):
         whole = np.rint(np.exp(scaled) if self.log else scaled).clip(self.low, self.high)
         return np.asarray(((np.log(whole) if self.log else whole) - start) / width)
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: Any, bounded: bool = True) -> Any:
         """The declared type for a value from outside, such as ``3`` for ``"3.0"``."""
         try:
             number = float(value)
@@ -122,8 +125,10 @@ class Range(Declared):
         if self.type == "int" and not number.is_integer():
             raise InputError(f"expected a whole number, got {value}")
         inside = min(max(number, self.low), self.high)
-        if not math.isclose(number, inside, rel_tol=1e-12):
-            raise InputError(f"{value} is outside {self.low:g} to {self.high:g}")
+        if not math.isclose(number, inside, rel_tol=0 if self.type == "int" else _ROUNDING):
+            if bounded or not math.isfinite(number) or (self.log and number <= 0):
+                raise InputError(f"{value} is outside {self.low:g} to {self.high:g}")
+            inside = number
         return int(inside) if self.type == "int" else inside
 
 
@@ -168,12 +173,17 @@ class Choice(Declared):
     def snap(self, units: Array) -> Array:
         return np.asarray((np.floor(units * self.size).clip(0, self.size - 1) + 0.5) / self.size)
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: Any, bounded: bool = True) -> Any:
         """The listed choice that a value from outside equals, such as ``16`` for ``16.0``."""
         if repr(value) in self._index or repr(value := plain(value)) in self._index:
             return self.choices[self._index[repr(value)]]
         with suppress(ValueError):
             return self.choices[self.choices.index(value)]
+        if isinstance(value, float):
+            numbers: list[Any] = [choice for choice in self.choices if type(choice) in (int, float)]
+            close = [n for n in numbers if math.isclose(value, n, rel_tol=_ROUNDING)]
+            if len(close) == 1:
+                return close[0]
         hint = nearest(str(value), map(repr, self.choices))
         raise InputError(f"{value!r} is not one of the choices; {hint}")
 

@@ -1,7 +1,8 @@
 """What is known of an objective before any trial."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -9,6 +10,8 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from bolab.core.errors import InputError, nearest, validated
+from bolab.core.limits import GOALS, check_limit
+from bolab.core.records import Incumbent, Outcome, as_number
 from bolab.core.space import Space
 
 DIRECTIONS = ("minimize", "maximize")
@@ -23,6 +26,8 @@ class Fidelity(BaseModel):
     low: int | float
     high: int | float
     resumable: bool = False
+    #: A trial reports its value as it goes, and may be stopped.
+    reports: bool = False
     #: The only values there are, as in a table.
     levels: tuple[int | float, ...] | None = None
 
@@ -48,7 +53,48 @@ def parse_fidelity(spec: object) -> Fidelity | None:
 
 
 @dataclass(frozen=True)
+class Goal:
+    metric: str
+    direction: str
+
+    def __post_init__(self) -> None:
+        if self.direction not in DIRECTIONS:
+            hint = nearest(str(self.direction), DIRECTIONS)
+            raise InputError(f"direction: unknown direction {self.direction!r}; {hint}")
+
+    @property
+    def sign(self) -> int:
+        """``sign * value`` is a loss: lower is better."""
+        return 1 if self.direction == "minimize" else -1
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A bound that a metric must keep, as in ``size_mb <= 50``."""
+
+    metric: str
+    #: One of ``<=``, ``<``, ``>=`` and ``>``.
+    relation: str
+    bound: float
+
+    def __str__(self) -> str:
+        return f"{self.metric} {self.relation} {self.bound:.12g}"
+
+    @property
+    def sign(self) -> int:
+        """``sign * (value - bound)`` is the excess, which is positive past the bound."""
+        return 1 if self.relation.startswith("<") else -1
+
+    def holds(self, value: float) -> bool:
+        return self.sign * (value - self.bound) < 0 or (
+            value == self.bound and "=" in self.relation
+        )
+
+
+@dataclass(frozen=True)
 class Problem:
+    """A space, and what is wanted of it. ``metric`` and ``direction`` are the first goal."""
+
     space: Space
     direction: str = "minimize"
     fidelity: Fidelity | None = None
@@ -66,18 +112,71 @@ class Problem:
     timeout: float | None = None
     #: The code and data files whose contents define the objective.
     sources: tuple[Path, ...] = ()
+    other_goals: tuple[Goal, ...] = ()
+    limits: tuple[Limit, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.direction not in DIRECTIONS:
-            hint = nearest(str(self.direction), DIRECTIONS)
-            raise InputError(f"direction: unknown direction {self.direction!r}; {hint}")
+        check_limit(len(self.goals), GOALS, "goals", "turn some into constraints")
         if self.fidelity and self.fidelity.name in self.space.names:
             raise InputError(f"fidelity: {self.fidelity.name} is in the space too; keep one")
 
     @cached_property
+    def goals(self) -> tuple[Goal, ...]:
+        return Goal(self.metric, self.direction), *self.other_goals
+
+    @cached_property
     def sign(self) -> int:
         """``sign * value`` is a loss: lower is better."""
-        return 1 if self.direction == "minimize" else -1
+        return self.goals[0].sign
+
+    @cached_property
+    def metrics(self) -> tuple[str, ...]:
+        """The names that every finished trial must give a number for."""
+        named = [goal.metric for goal in self.goals] + [limit.metric for limit in self.limits]
+        return tuple(dict.fromkeys(named))
+
+    def outcome(self, given: Any) -> Outcome:
+        """From what an evaluation gave: a number, a mapping of named numbers, or an outcome.
+
+        A goal or a limited metric that is None or not finite fails the trial. One that is absent
+        is an ``InputError``, since no setting is at fault.
+        """
+        if isinstance(given, Mapping):
+            return self._named_outcome(given)
+        outcome = given if isinstance(given, Outcome) else Outcome(given)
+        absent = [name for name in self.metrics[1:] if name not in outcome.metrics]
+        if absent and outcome.status == "ok":
+            example = ", ".join(f"{name!r}: ..." for name in self.metrics)
+            raise InputError(f"a result needs {absent[0]} too; give a dict, as in {{{example}}}")
+        return outcome
+
+    def _named_outcome(self, given: Mapping[Any, Any]) -> Outcome:
+        numbers = {str(k): n for k, v in given.items() if (n := as_number(v)) is not None}
+        finite = {name: number for name, number in numbers.items() if math.isfinite(number)}
+        for name in self.metrics:
+            if name not in given:
+                hint = nearest(name, map(str, given))
+                raise InputError(f"metric: the result has no {name!r} among its names; {hint}")
+        for name in self.metrics:
+            if (alone := Outcome(given[name])).value is None:
+                return replace(alone, error=f"{name} was {given[name]}", metrics=finite)
+        return Outcome(finite[self.metric], metrics=finite)
+
+    def measured(self, of: Outcome | Incumbent, metric: str) -> float:
+        """A result's number for a metric, or NaN."""
+        value = of.value if metric == self.metric else of.metrics.get(metric)
+        return math.nan if value is None else value
+
+    def losses(self, of: Outcome | Incumbent) -> list[float]:
+        """For each goal, a number that is better when lower."""
+        return [goal.sign * self.measured(of, goal.metric) for goal in self.goals]
+
+    def excess(self, of: Outcome | Incumbent) -> list[float]:
+        """For each limit, how far past its bound a result lies."""
+        return [c.sign * (self.measured(of, c.metric) - c.bound) for c in self.limits]
+
+    def is_feasible(self, of: Outcome | Incumbent) -> bool:
+        return all(limit.holds(self.measured(of, limit.metric)) for limit in self.limits)
 
     @cached_property
     def full_fidelity(self) -> float | None:
@@ -100,9 +199,18 @@ class Problem:
             "noisy": self.noisy,
             "optimum": self.optimum,
             "metric": self.metric,
+        } | {
+            key: [dict(vars(part)) for part in parts]
+            for key, parts in {"other_goals": self.other_goals, "limits": self.limits}.items()
+            if parts
         }
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Problem":
-        data = data | {"space": Space(data["space"]), "fidelity": parse_fidelity(data["fidelity"])}
-        return cls(**data)
+        return cls(
+            Space(data["space"]),
+            fidelity=parse_fidelity(data["fidelity"]),
+            other_goals=tuple(Goal(**goal) for goal in data.get("other_goals", ())),
+            limits=tuple(Limit(**limit) for limit in data.get("limits", ())),
+            **{key: data[key] for key in ("direction", "noisy", "optimum", "metric")},
+        )

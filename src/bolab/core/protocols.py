@@ -4,6 +4,7 @@ Its constructor is handed whichever of these it names: ``problem``, ``seed`` and
 optimiser or a searcher; ``seed`` and ``folder`` for an objective.
 """
 
+from collections.abc import Mapping
 from typing import Protocol, runtime_checkable
 
 from bolab.core.history import History
@@ -45,8 +46,8 @@ class Objective(Protocol):
     @property
     def problem(self) -> Problem: ...
 
-    def evaluate(self, trial: Trial) -> Outcome | float | None:
-        """The value of a trial. An exception marks that trial failed."""
+    def evaluate(self, trial: Trial) -> Outcome | Mapping[str, float] | float | None:
+        """The value of a trial, or its named metrics. An exception marks that trial failed."""
 
 
 @runtime_checkable

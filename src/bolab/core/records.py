@@ -2,14 +2,15 @@
 
 import hashlib
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, Literal
 
 from bolab.core.errors import InputError
 from bolab.core.space import Key, Params
 
-Status = Literal["ok", "failed", "timeout"]
+Status = Literal["ok", "stopped", "failed", "timeout"]
 
 #: The ``origin`` of an earlier result, which costs none of the budget.
 HISTORY = "history"
@@ -17,6 +18,8 @@ HISTORY = "history"
 FALLBACK = "fallback"
 #: The ``origin`` of an evaluation off the clock, which is never a row of ``trials``.
 SCORING = "scoring"
+#: The metric by which a result states the standard error of its value.
+STANDARD_ERROR = "standard_error"
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +46,11 @@ class Suggestion:
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """One evaluation of one setting at one fidelity."""
+    """One evaluation of one setting at one fidelity.
+
+    The trial of a ``Result`` is what was really run, which may differ from what was asked for: one
+    that was stopped has the fidelity that it reached, and the cost of that.
+    """
 
     id: int
     params: Params
@@ -60,6 +67,10 @@ class Trial:
     overhead: float = 0.0
     state: dict[str, Any] | None = None
     prediction: Prediction | None = None
+    #: An earlier result from elsewhere, which is off the budget and off the clock.
+    imported: bool = False
+    #: It informs a model but is never the answer, as with a row outside today's bounds.
+    advisory: bool = False
 
     def seed(self, run_seed: int) -> int:
         """32 bits that are the same whichever optimiser asks for this setting, and whenever."""
@@ -67,9 +78,20 @@ class Trial:
         return int.from_bytes(hashlib.blake2s(text, digest_size=4).digest())
 
 
+def as_number(value: Any) -> float | None:
+    """A number of any library as a float, and None for anything else."""
+    if getattr(value, "shape", None) == ():
+        value = value.item()
+    return float(value) if isinstance(value, float | Real) else None
+
+
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    """What an evaluation gave. ``value`` is finite when ``status`` is ok, and None otherwise."""
+    """What an evaluation gave.
+
+    ``value`` is that of the first goal. It is finite when ``status`` is ok or stopped, and None
+    otherwise: None, NaN and the infinities make the outcome a failure.
+    """
 
     value: float | None
     status: Status = "ok"
@@ -78,19 +100,30 @@ class Outcome:
     seconds: float | None = None
     #: ``seconds`` was recorded or declared, not measured, so it may decide the order of results.
     declared: bool = False
+    #: Every finite number that the evaluation gave a name.
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    #: The fidelity at which a trial that reports was ended early.
+    reached: float | None = None
 
-    @classmethod
-    def of(cls, value: Any, seconds: float | None = None, declared: bool = False) -> "Outcome":
-        """From a number of any library. None, NaN and the infinities mark a failure."""
-        if getattr(value, "shape", None) == ():
-            value = value.item()
-        if value is not None and not isinstance(value, float | Real):
-            shape = getattr(value, "shape", None)
-            got = repr(value)[:80] if shape is None else f"an array of shape {tuple(shape)}"
+    def __post_init__(self) -> None:
+        number = as_number(self.value)
+        if number is None and self.value is not None:
+            shape = getattr(self.value, "shape", None)
+            got = repr(self.value)[:80] if shape is None else f"an array of shape {tuple(shape)}"
             raise InputError(f"a trial's value must be one number, got {got}")
-        if value is None or not math.isfinite(value):
-            return cls(None, "failed", f"the value was {value}", seconds, declared)
-        return cls(float(value), "ok", None, seconds, declared)
+        if self.status in ("ok", "stopped") and (number is None or not math.isfinite(number)):
+            object.__setattr__(self, "status", "failed")
+            object.__setattr__(self, "error", self.error or f"the value was {number}")
+        object.__setattr__(self, "value", number if self.status in ("ok", "stopped") else None)
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """The first goal's value part of the way through a trial; None if the run diverged."""
+
+    trial: int
+    step: float
+    value: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +142,7 @@ class Incumbent:
     value: float
     fidelity: float | None
     trial: int
+    metrics: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -103,8 +103,11 @@ class Space:
                 columns[name][~active] = np.nan
         return snapped
 
-    def check(self, given: Mapping[str, Any]) -> Params:
-        """A setting from outside, in the declared types and without its inactive parameters."""
+    def check(self, given: Mapping[str, Any], bounded: bool = True) -> Params:
+        """A setting from outside, in the declared types and without its inactive parameters.
+
+        Unless ``bounded``, a number may lie outside its range.
+        """
         for name in given:
             if name not in self.parameters:
                 raise InputError(f"unknown parameter {name!r}; {nearest(str(name), self.names)}")
@@ -114,7 +117,7 @@ class Space:
                 continue
             if name not in given and name in self.free:
                 raise InputError(f"{name}: no value given")
-            params[name] = _coerce(parameter, given.get(name, parameter.decode(0.0)), name)
+            params[name] = _coerce(parameter, given.get(name, parameter.decode(0.0)), name, bounded)
         return params
 
     @cached_property
@@ -150,9 +153,9 @@ class Space:
         return (params | {name: value} for value in values)
 
 
-def _coerce(parameter: Parameter, value: Any, where: str) -> Any:
+def _coerce(parameter: Parameter, value: Any, where: str, bounded: bool = True) -> Any:
     try:
-        return parameter.coerce(value)
+        return parameter.coerce(value, bounded)
     except InputError as error:
         raise InputError(f"{where}: {error}") from None
 

@@ -95,7 +95,7 @@ class Distorted:
 
     def _call(self, trial: Trial) -> Outcome:
         value = self._inner.evaluate(trial)
-        return value if isinstance(value, Outcome) else Outcome.of(value)
+        return value if isinstance(value, Outcome) else Outcome(value)
 
     def _depth(self, level: float | None) -> float:
         fidelity = self.problem.fidelity

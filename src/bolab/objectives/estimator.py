@@ -102,7 +102,7 @@ class EstimatorObjective:
         return Trainer(self._estimator, self.problem.fidelity, self._parts[0], self._seed)
 
     def _measure(self, model: Any, part: datasets.Part) -> float | None:
-        return Outcome.of(-self.problem.sign * self._scorer(model, part.x, part.y)).value
+        return Outcome(-self.problem.sign * self._scorer(model, part.x, part.y)).value
 
     def evaluate(self, trial: Trial) -> Outcome:
         # A search visits settings that do not converge on purpose; the score says how they did.
@@ -115,7 +115,7 @@ class EstimatorObjective:
             self._trainer.keep(trial.key, model, trial.fidelity)
             if trial.fidelity == self.problem.full_fidelity:
                 self._scores[trial.key] = Score(value, self._test(model))
-        return Outcome.of(value, seconds)
+        return Outcome(value, seconds=seconds)
 
     def _test(self, model: Any) -> float | None:
         try:

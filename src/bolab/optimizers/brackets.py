@@ -14,7 +14,7 @@ from statistics import fmean
 from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.protocols import Searcher
-from bolab.core.records import HISTORY, Result, Suggestion, Trial
+from bolab.core.records import Result, Suggestion, Trial
 from bolab.core.space import Key
 from bolab.optimizers.rungs import PROMOTED, require_fidelity
 from bolab.store.run import COST_TOLERANCE
@@ -77,7 +77,7 @@ class Brackets:
             if isinstance(event, Result):
                 if event.trial.id in self._rung.trials:
                     self._rung.results.append(event)
-            elif event.origin != HISTORY:
+            elif not event.imported:
                 # A search may have begun under another optimiser, on other rungs.
                 if event.fidelity in self._rule.fidelities:
                     self._place(event, self._rule.fidelities.index(event.fidelity))

@@ -17,13 +17,12 @@ def evaluate(objective: Objective, trial: Trial, seed: int) -> Outcome:
         seed_global_generators(trial.seed(seed))
     began = time.perf_counter()
     try:
-        value = objective.evaluate(trial)
-        outcome = value if isinstance(value, Outcome) else Outcome.of(value)
+        outcome = objective.problem.outcome(objective.evaluate(trial))
     except Exception as error:
         outcome = Outcome(None, "failed", "".join(traceback.format_exception_only(error)).strip())
     if outcome.seconds is not None:
         return outcome
-    return Outcome(outcome.value, outcome.status, outcome.error, time.perf_counter() - began)
+    return replace(outcome, seconds=time.perf_counter() - began)
 
 
 def seed_global_generators(seed: int) -> None:

@@ -125,26 +125,45 @@ class Session:
         left = self.budget - self.history.spent
         return left > COST_TOLERANCE and cost <= left + COST_TOLERANCE
 
-    def tell(self, trial_id: int, outcome: Outcome) -> None:
-        """Record a trial's outcome. Telling a finished trial corrects it."""
-        if trial_id not in self.history.trials:
-            waiting = ", ".join(map(str, self.history.pending)) or "none"
-            raise InputError(f"there is no trial {trial_id}; waiting for a value: {waiting}")
+    def tell(
+        self, trial_id: int, outcome: Outcome, params: Mapping[str, Any] | None = None
+    ) -> None:
+        """Record a trial's outcome. Telling a finished trial corrects it.
+
+        ``params`` is the setting that was really run, where that is not the one asked for.
+        """
+        trial, problem = self._trial(trial_id), self.header.problem
+        if params is not None:
+            setting = problem.space.check(params)
+            trial = replace(trial, params=setting, key=problem.space.key(setting))
+        if outcome.reached is not None:
+            unspent = problem.share(trial.fidelity) - problem.share(outcome.reached)
+            trial = replace(trial, fidelity=outcome.reached, cost=trial.cost - unspent)
         try:
-            self.record(Result(self.history.trials[trial_id], outcome, self.code))
+            self.record(Result(trial, outcome, self.code))
         except StorageError as error:
             raise StorageError(f"{error} (trial {trial_id} gave {outcome.value})") from None
 
+    def _trial(self, trial_id: int) -> Trial:
+        if trial_id not in self.history.trials:
+            waiting = ", ".join(map(str, self.history.pending)) or "none"
+            raise InputError(f"there is no trial {trial_id}; waiting for a value: {waiting}")
+        return self.history.trials[trial_id]
+
     def add(
-        self, params: Mapping[str, Any], outcome: Outcome, fidelity: float | None = None
+        self,
+        params: Mapping[str, Any],
+        outcome: Outcome,
+        fidelity: float | None = None,
+        advisory: bool = False,
     ) -> None:
         """Record an earlier result, which costs none of the budget."""
         problem = self.header.problem
-        setting = problem.space.check(params)
+        setting = problem.space.check(params, bounded=not advisory)
         key, fidelity = problem.space.key(setting), fidelity or problem.full_fidelity
         repeat = self.history.repeats(key, fidelity)
         trial = Trial(self.history.next_id, setting, fidelity, key, HISTORY, 0.0, repeat=repeat)
-        self.record(Result(trial, outcome))
+        self.record(Result(replace(trial, imported=True, advisory=advisory), outcome))
 
     def recommended(self) -> Trial | None:
         """The model's pick, where noise can make the incumbent a lucky draw."""

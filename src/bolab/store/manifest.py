@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from bolab.core.errors import InputError, StorageError
-from bolab.store.run import FORMAT, check_format
+from bolab.store.migrations import FORMAT, check_format
 
 NAME = "manifest.json"
 

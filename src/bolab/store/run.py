@@ -1,29 +1,20 @@
 """The stored format of a run: its events as journal records, and the run they add up to."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, field
-from itertools import accumulate, islice
+from dataclasses import asdict, dataclass, field, replace
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
-from bolab.core.errors import InputError
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Prediction, Result, Score, Trial
+from bolab.core.records import Outcome, Prediction, Report, Result, Score, Trial
 from bolab.core.space import Key
 from bolab.store.journal import Journal, Record
-
-FORMAT = 1
+from bolab.store.migrations import FORMAT, check_format, forward
 
 #: Sums of shares such as 1/27 may pass a budget by a rounding error.
 COST_TOLERANCE = 1e-9
-
-
-def check_format(version: object, path: Path) -> None:
-    if version != FORMAT:
-        raise InputError(
-            f"{path} is in format {version}, and this bolab reads format {FORMAT}; upgrade bolab"
-        )
 
 
 @dataclass(frozen=True)
@@ -60,7 +51,11 @@ class Machine:
     description: str
 
 
-Event = Trial | Result | Scored | Ending | Machine
+Event = Trial | Report | Result | Scored | Ending | Machine
+Stored = TypeVar("Stored")
+
+#: The events whose record is their fields, by the name that they are stored under.
+_PLAIN_EVENTS: dict[str, type[Any]] = {"report": Report, "end": Ending, "machine": Machine}
 
 
 @dataclass
@@ -70,11 +65,15 @@ class Run:
     scores: dict[Key, Score] = field(default_factory=dict)
     machines: list[str] = field(default_factory=list)
     ending: Ending | None = None
+    #: The format that the journal began in.
+    version: int = FORMAT
 
     def apply(self, event: Event) -> None:
         if isinstance(event, Trial):
             self.history.add(event)
             self.ending = None
+        elif isinstance(event, Report):
+            self.history.add(event)
         elif isinstance(event, Result):
             self._tell(event)
         elif isinstance(event, Scored):
@@ -100,6 +99,7 @@ class Run:
         history = History(self.history.problem)
         for event in events:
             history.add(event)
+        history.curves = {n: c for n, c in self.history.curves.items() if n in history.trials}
         self.history = history
 
     def cut(self, budget: float) -> None:
@@ -129,23 +129,33 @@ class Run:
                 raise journal.damaged(cause) from None
 
     def _event(self, record: Record) -> Event:
-        kind = record.pop("event")
+        record = forward(record, self.version)
+        kind = record["event"]
         if kind == "ask":
             if record["id"] in self.history.trials:
                 raise ValueError("a trial is asked for twice")
             return self._trial(record)
         if kind == "tell":
-            trial = self.history.trials.get(record["trial"]["id"]) or self._trial(record["trial"])
-            return Result(trial, Outcome(**record["outcome"]), record.get("code"))
+            trial = self._trial(record["trial"])
+            if asked := self.history.trials.get(trial.id):  # it has the optimiser's notes too
+                notes = {key: getattr(asked, key) for key in ("overhead", "state", "prediction")}
+                trial = replace(trial, **notes)
+            return Result(trial, _from_keys(Outcome, record["outcome"]), record.get("code"))
         if kind == "score":
-            return Scored(record["trial"], Score(**record["score"]))
-        kinds: dict[str, type[Ending | Machine]] = {"end": Ending, "machine": Machine}
-        return kinds[kind](**record)
+            return Scored(record["trial"], _from_keys(Score, record["score"]))
+        event: Event = _from_keys(_PLAIN_EVENTS[kind], record)
+        return event
 
-    def _trial(self, fields: Record) -> Trial:
-        if "prediction" in fields:
-            fields["prediction"] = Prediction(**fields["prediction"])
-        return Trial(key=self.history.problem.space.key(fields["params"]), **fields)
+    def _trial(self, keys: Record) -> Trial:
+        if "prediction" in keys:
+            keys["prediction"] = _from_keys(Prediction, keys["prediction"])
+        return _from_keys(Trial, keys | {"key": self.history.problem.space.key(keys["params"])})
+
+
+def _from_keys(kind: type[Stored], keys: Record) -> Stored:
+    """Keys that this release does not know are passed over, so a later one may add some."""
+    known = kind.__dataclass_fields__  # type: ignore[attr-defined]
+    return kind(**{name: value for name, value in keys.items() if name in known})
 
 
 def to_record(event: Header | Event) -> Record:
@@ -163,7 +173,7 @@ def to_record(event: Header | Event) -> Record:
         return record | {"code": event.code} if event.code else record
     if isinstance(event, Header):
         return {"event": "run", "format": FORMAT, **vars(event), "problem": event.problem.to_dict()}
-    kinds = {Scored: "score", Ending: "end", Machine: "machine"}
+    kinds = {kind: name for name, kind in _PLAIN_EVENTS.items()} | {Scored: "score"}
     return {"event": kinds[type(event)], **asdict(event)}
 
 
@@ -176,7 +186,7 @@ def _essentials(trial: Trial) -> Record:
         "cost": trial.cost,
         "start": trial.start,
         "repeat": trial.repeat,
-    }
+    } | {flag: True for flag in ("imported", "advisory") if getattr(trial, flag)}
 
 
 def load(journal: Journal, problem: Problem | None = None) -> Run | None:
@@ -187,14 +197,15 @@ def load(journal: Journal, problem: Problem | None = None) -> Run | None:
     records = journal.read()
     if (first := next(records, None)) is None:
         return None
-    if first.pop("event", None) != "run":
+    if first.get("event") != "run":
         raise journal.damaged("the journal does not start with a run")
-    check_format(first.pop("format", None), journal.path)
+    version = check_format(first.get("format"), journal.path)
     try:
-        header = Header(Problem.from_dict(first.pop("problem")), **first)
+        first = forward(first, version)
+        header = _from_keys(Header, first | {"problem": Problem.from_dict(first["problem"])})
     except (KeyError, TypeError, ValueError) as error:
         raise journal.damaged(f"the run cannot be understood ({error!r})") from None
-    run = Run(header, History(problem or header.problem))
+    run = Run(header, History(problem or header.problem), version=version)
     run.catch_up(journal, records)
     return run
 
@@ -209,8 +220,9 @@ def read_asks(path: Path, header: Header) -> Iterator[tuple[History, Trial]]:
 
     The history grows in place, and is a new one after a corrected value.
     """
-    run = Run(header, History(header.problem))
-    for record in islice(Journal(path).read(), 1, None):
+    records = Journal(path).read()
+    run = Run(header, History(header.problem), version=next(records)["format"])
+    for record in records:
         if isinstance(event := run._event(record), Trial):
             yield run.history, event
         run.apply(event)

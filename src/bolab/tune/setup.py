@@ -12,7 +12,7 @@ from bolab.config.compose import optimizer_recipe
 from bolab.core.errors import InputError, notify
 from bolab.core.problem import Problem
 from bolab.core.recipe import build
-from bolab.core.records import HISTORY, Result
+from bolab.core.records import Result
 from bolab.data.history import Earlier, read_earlier
 from bolab.runtime.session import Session
 from bolab.store.manifest import Entry
@@ -147,7 +147,7 @@ def read_history(config: dict[str, Any], objective: Any, folder: Path) -> Earlie
 def add_history(session: Session, earlier: Earlier, source: str, folder: Path) -> None:
     """Add the rows that the search lacks. A value edited in the same file is a correction."""
     problem = session.header.problem
-    known = [result for result in session.history.results if result.trial.origin == HISTORY]
+    known = [result for result in session.history.results if result.trial.imported]
     unmatched = Counter((r.trial.key, r.trial.fidelity, r.outcome.value) for r in known)
     new = []
     for params, outcome, fidelity in earlier.rows:

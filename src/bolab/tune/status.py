@@ -73,7 +73,7 @@ class Status:
             show_last_lines(self._folder, trial)
 
     def _count(self, result: Result) -> None:
-        if result.trial.cost:
+        if not result.trial.imported:
             self._cost += result.trial.cost
             self._seconds += (result.outcome.seconds or 0.0) + result.trial.overhead
 
@@ -120,10 +120,10 @@ WHY_STOPPED = {
 
 def conclusion(run: Run) -> Iterator[str]:
     history, problem = run.history, run.history.problem
-    own = [result for result in history.results if result.trial.cost]
+    own = [result for result in history.results if not result.trial.imported]
     counts = {
         "trials": len(own),
-        "failed": sum(result.outcome.status != "ok" for result in own),
+        "failed": sum(result.outcome.value is None for result in own),
         "drawn at random after a failed model step": sum(r.trial.origin == FALLBACK for r in own),
         "earlier results": len(history.results) - len(own),
     }
@@ -156,7 +156,7 @@ def _bound_notes(space: Space, best: Incumbent) -> Iterator[str]:
 
 
 def _time_note(history: History) -> Iterator[str]:
-    evaluating = sum(r.outcome.seconds or 0.0 for r in history.results if r.trial.cost)
+    evaluating = sum(r.outcome.seconds or 0.0 for r in history.results if not r.trial.imported)
     if overhead := sum(trial.overhead for trial in history.trials.values()):
         ratio = evaluating / overhead
         yield (

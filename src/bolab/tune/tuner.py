@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bolab.core.errors import InputError
-from bolab.core.records import Incumbent, Outcome, Trial
+from bolab.core.records import Incumbent, Trial
 from bolab.objectives.manual import declared_problem
 from bolab.tune.by_hand import ByHand
 from bolab.tune.folder import add_earlier, find_own_code, stored_search, write_config
@@ -65,7 +65,7 @@ class Tuner:
         """Record an earlier result, by default at full fidelity. It costs none of the budget."""
         if not isinstance(params, Mapping):
             raise InputError(f"params: expected names and values, got {params!r:.80}")
-        outcome = Outcome.of(value)
+        outcome = self._by_hand.session.header.problem.outcome(value)
         with self._by_hand.writing() as session:
             add_earlier(session, params, outcome, self._checked(fidelity))
 
@@ -92,7 +92,7 @@ class Tuner:
         number: object = trial.id if isinstance(trial, Trial) else trial
         if not isinstance(number, Integral):
             raise InputError(f"tell: expected a trial from ask, or its id, got {trial!r:.80}")
-        self._by_hand.tell(int(number), Outcome.of(value))
+        self._by_hand.tell(int(number), self._by_hand.session.header.problem.outcome(value))
 
     @property
     def best(self) -> Incumbent | None:

@@ -11,7 +11,7 @@ from bolab.config.sources import objective_digest
 from bolab.core.errors import InputError, notify
 from bolab.core.problem import Problem
 from bolab.core.protocols import Scorer
-from bolab.core.records import HISTORY, Result, Trial
+from bolab.core.records import Result, Trial
 from bolab.objectives.manual import BY_HAND, ManualObjective
 from bolab.objectives.program.common import slot_environment
 from bolab.runtime.evaluation import score
@@ -80,12 +80,12 @@ def _locate(args: list[str]) -> tuple[dict[str, Any], Path, Stored | None]:
 def _take_up(stored: Stored, folder: Path, budget: float | None, code: str) -> list[Result]:
     """Say what changed. Returns the earlier results to add again, if the search starts anew."""
     results, ending = stored.run.history.results, stored.run.ending
-    own = [result for result in results if result.trial.origin != HISTORY]
+    own = [result for result in results if not result.trial.imported]
     changed = next((result.code for result in reversed(own) if result.code), code) != code
     if changed:
         notify("the code changed since the last trial; each trial records its version")
     # A broken script spends the budget, and teaches the model nothing but its bug.
-    if not own or any(result.outcome.status == "ok" or not result.code for result in own):
+    if not own or any(result.outcome.value is not None or not result.code for result in own):
         return []
     # The fix may lie outside the code, as with a missing package; but timeouts are dear to repeat.
     retry = changed or (ending and all(result.outcome.status == "failed" for result in own))
@@ -95,7 +95,7 @@ def _take_up(stored: Stored, folder: Path, budget: float | None, code: str) -> l
     notify(
         f"every trial so far failed, so the search starts again; they are in {set_aside(folder)}"
     )
-    return [result for result in results if result.trial.origin == HISTORY]
+    return [result for result in results if result.trial.imported]
 
 
 @contextmanager

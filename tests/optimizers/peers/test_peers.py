@@ -156,9 +156,9 @@ def test_a_corrected_value_does_not_derail_a_peer(search_with):
     session = Session(search.header)
     for step in range(20):
         trial = session.ask()
-        session.tell(trial.id, Outcome.of(search.evaluate(trial)))
+        session.tell(trial.id, Outcome(search.evaluate(trial)))
         if step == 14:
-            session.tell(0, Outcome.of(-100))
+            session.tell(0, Outcome(-100))
     assert len({trial.key for trial in session.history.trials.values()}) == 20
     assert {trial.origin for trial in session.history.trials.values()} == {"peer"}
 

@@ -48,7 +48,7 @@ def believed(kernel="matern52", overrides=(), joint=False):
     session = Session(Header(problem, recipe | {"kernel": kernel_recipe(kernel)}, 0))
     for index, (x, y, z) in enumerate(np.random.default_rng(0).random((14, 3))):
         epochs = 3 ** (index % 3) if joint else 9
-        value = Outcome.of(np.sin(5 * x) + y * z + 1 / epochs)
+        value = Outcome(np.sin(5 * x) + y * z + 1 / epochs)
         session.add({"x": x, "y": y, "z": z}, value, epochs)
     with torch.no_grad():
         belief = session.optimizer.searcher.believe(session.history)

@@ -131,4 +131,4 @@ class CommandObjective:
             lack = f"no JSON line on standard output gave a number for {self._metric!r}"
         else:
             value, lack = last_number(output), "no number was printed on standard output"
-        return Outcome(None, "failed", log.explain(lack)) if value is None else Outcome.of(value)
+        return Outcome(None, "failed", log.explain(lack)) if value is None else Outcome(value)

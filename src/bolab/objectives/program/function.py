@@ -23,7 +23,6 @@ from bolab.objectives.program.common import (
 )
 from bolab.objectives.program.imports import module_files
 from bolab.objectives.program.logs import Log
-from bolab.objectives.program.scores import named_score
 from bolab.objectives.program.signature import check_script, check_signature
 
 
@@ -105,7 +104,7 @@ class FunctionObjective:
                 frames = error.__traceback__ and error.__traceback__.tb_next
                 traceback.print_exception(type(error), error, frames)
                 raise
-        return Outcome.of(named_score(value, self._metric) if isinstance(value, Mapping) else value)
+        return self.problem.outcome(value)
 
 
 def _scripts(source: str, base: Path) -> list[Path]:

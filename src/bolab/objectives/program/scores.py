@@ -2,10 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
-from typing import Any
 
-from bolab.core.errors import InputError, nearest
+from bolab.core.errors import InputError
 
 # Digits within a name, as in top1 or float64, are not a number; nor is the "inf" of "info".
 _NUMBER = re.compile(
@@ -24,13 +22,6 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
     if compiled.groups > 1:
         raise InputError("pattern: needs one group, around the score; write others as (?:...)")
     return compiled
-
-
-def named_score(values: Mapping[str, Any], metric: str | None) -> Any:
-    if metric is None or metric not in values:
-        hint = nearest(str(metric or ""), map(str, values))
-        raise InputError(f"metric: must name one of the returned values, got {metric}; {hint}")
-    return values[metric]
 
 
 def last_number(output: str) -> float | None:

@@ -89,7 +89,7 @@ class Curves:
         row = curves.rows[self.problem.space.key(trial.params)]
         spent = curves.seconds[row, int(trial.start)] if trial.start else 0.0
         seconds = float(curves.seconds[row, epoch] - spent)
-        return Outcome.of(curves.validation[row, epoch], seconds, declared=True)
+        return Outcome(curves.validation[row, epoch], seconds=seconds, declared=True)
 
     def score(self, params: Params) -> Score:
         curves = self._curves

@@ -86,7 +86,7 @@ class Grid:
         if self.problem.noisy:
             repeats = runs.values[row][~np.isnan(runs.values[row])]
             value = repeats[trial.seed(self._seed) % len(repeats)]
-        return Outcome.of(value, float(runs.seconds[row]), declared=True)
+        return Outcome(value, seconds=float(runs.seconds[row]), declared=True)
 
     def score(self, params: Params) -> Score:
         return Score(float(self._runs.means[self._row(params)]))

@@ -15,7 +15,7 @@ import numpy as np
 from bolab.core.errors import whole_setting
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import FALLBACK, HISTORY, Result, Suggestion, Trial
+from bolab.core.records import FALLBACK, Result, Suggestion, Trial
 from bolab.core.space import Key, Params
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import untried_at
@@ -94,11 +94,11 @@ class Adapter:
             self._seen.add(event)
 
     def _asked(self, trial: Trial) -> None:
-        if trial.origin != HISTORY and self._held is None:
+        if not trial.imported and self._held is None:
             self._choose()
         # After a corrected value the peer asks for other settings than it once did. Its request
         # is then kept for later, and the recorded trials reach it as results from outside.
-        if trial.origin != HISTORY and self._held:
+        if not trial.imported and self._held:
             suggestion, job = self._held
             if self._place(suggestion) == (trial.key, trial.fidelity):
                 self._held = None
