@@ -41,8 +41,9 @@ def main(argv: list[str]) -> int:
 
 def _open(folder: Path, args: list[str], stored: Stored | None) -> ByHand:
     from bolab.config.compose import single
+    from bolab.data.merging import add_history
     from bolab.tune import setup
-    from bolab.tune.folder import write_config
+    from bolab.tune.folder import saved_config, write_config
 
     config = setup.inherit(single(args), args, folder, stored)
     if config["output"] or config["max_time"]:
@@ -62,7 +63,9 @@ def _open(folder: Path, args: list[str], stored: Stored | None) -> ByHand:
         with by_hand.writing() as session:
             search.settle(session, folder, command_line("ask", [str(folder), *args]))
             if earlier:
-                setup.add_history(session, earlier, config["history"], folder)
+                add_history(
+                    session, earlier, saved_config(folder).get("history") == config["history"]
+                )
             write_config(folder, search, history=config["history"])
     return by_hand
 

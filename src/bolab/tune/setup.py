@@ -1,7 +1,6 @@
 """What a user asked for, the folder's own settings and the defaults, made into one search."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -12,21 +11,17 @@ from bolab.config.compose import optimizer_recipe
 from bolab.core.errors import InputError, notify
 from bolab.core.problem import Problem
 from bolab.core.recipe import build
-from bolab.core.records import Result
 from bolab.data.history import Earlier, read_earlier
-from bolab.runtime.session import Session
 from bolab.store.manifest import Entry
 from bolab.store.run import Header
 from bolab.tune.folder import (
     JOURNAL,
     Search,
     Stored,
-    add_earlier,
     find_own_code,
     is_output,
     refuse_changes,
     refuse_occupied,
-    saved_config,
     saved_objective,
 )
 
@@ -142,32 +137,3 @@ def read_history(config: dict[str, Any], objective: Any, folder: Path) -> Earlie
     if len(earlier.notes) > _NOTES_SHOWN:
         notify(f"history: and {len(earlier.notes) - _NOTES_SHOWN:,} more such notes")
     return earlier
-
-
-def add_history(session: Session, earlier: Earlier, source: str, folder: Path) -> None:
-    """Add the rows that the search lacks. A value edited in the same file is a correction."""
-    problem = session.header.problem
-    known = [result for result in session.history.results if result.trial.imported]
-    unmatched = Counter((r.trial.key, r.trial.fidelity, r.outcome.value) for r in known)
-    new = []
-    for params, outcome, fidelity in earlier.rows:
-        place = problem.space.key(problem.space.check(params)), fidelity or problem.full_fidelity
-        if unmatched[*place, outcome.value] > 0:
-            unmatched[*place, outcome.value] -= 1
-        else:
-            new.append((place, params, outcome))
-    edited: dict[Any, Result] = {}
-    if saved_config(folder).get("history") == source:
-        for result in known:
-            if unmatched[result.trial.key, result.trial.fidelity, result.outcome.value] > 0:
-                edited[result.trial.key, result.trial.fidelity] = result
-    added = 0
-    for place, params, outcome in new:
-        if old := edited.pop(place, None):
-            session.tell(old.trial.id, outcome)
-            change = f"from {old.outcome.value} to {outcome.value}"
-            notify(f"history: trial {old.trial.id} is corrected {change}")
-        else:
-            add_earlier(session, params, outcome, place[1])
-            added += 1
-    notify(f"history: {added:,} added, {len(earlier.rows) - added:,} already in the search")

@@ -12,6 +12,7 @@ from bolab.core.errors import InputError, notify
 from bolab.core.problem import Problem
 from bolab.core.protocols import Scorer
 from bolab.core.records import Result, Trial
+from bolab.data.merging import add_history
 from bolab.objectives.manual import BY_HAND, ManualObjective
 from bolab.objectives.program.common import slot_environment
 from bolab.runtime.evaluation import score
@@ -21,9 +22,16 @@ from bolab.runtime.parallel import ParallelWorkers
 from bolab.runtime.session import Session
 from bolab.store.journal import Journal
 from bolab.store.provenance import command_line
-from bolab.tune.folder import JOURNAL, Stored, set_aside, stored_search, write_best, write_config
+from bolab.tune.folder import (
+    JOURNAL,
+    Stored,
+    saved_config,
+    set_aside,
+    stored_search,
+    write_best,
+    write_config,
+)
 from bolab.tune.setup import (
-    add_history,
     build_objective,
     inherit,
     plan_from,
@@ -59,7 +67,9 @@ def tune(args: list[str]) -> tuple[Path, Session]:
             for old in carried:
                 session.add(old.trial.params, old.outcome, old.trial.fidelity)
             if earlier:
-                add_history(session, earlier, config["history"], folder)
+                add_history(
+                    session, earlier, saved_config(folder).get("history") == config["history"]
+                )
             keys = {key: config[key] for key in ("max_time", "workers", "history")}
             write_config(folder, planned, **keys)
             _search(session, workers, objective, folder, config["max_time"])
