@@ -16,10 +16,10 @@ from pathlib import Path
 import pandas as pd
 
 import bolab
-from bolab.analysis.results import Results
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params
 from bolab.objectives.distorted import Distorted
+from bolab.report.results import Results
 
 
 class Sleeper:

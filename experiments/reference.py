@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import bolab
-from bolab.analysis.results import Results
+from bolab.report.results import Results
 
 RUN = ["objective", "optimizer", "seed"]
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bolab.analysis.results import Results
+    from bolab.report.results import Results
     from bolab.tune.tuner import Tuner
 
 __all__ = ["Tuner", "load", "run"]
@@ -27,7 +27,7 @@ def run(overrides: Sequence[str] = ()) -> "Results":
 
 def load(directory: str | os.PathLike[str], *others: str | os.PathLike[str]) -> "Results":
     """The tables of one output folder, or of several merged, rebuilt from the journals."""
-    from bolab.analysis import results
+    from bolab.report import results
 
     return results.load(directory, *others)
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from bolab.analysis.results import load
-from bolab.analysis.verdict import winner_map
+from bolab.analysis.ranking import winner_map
 from bolab.core.records import Outcome, Result, Trial
+from bolab.report.results import load
 from bolab.report.sentences import break_even
 from tests.analysis.scripted import Script, race, write_study
 
@@ -63,7 +63,7 @@ def test_a_deadline_past_a_rivals_budget_is_not_significant(tmp_path):
 
 
 def test_the_map_agrees_with_single_verdicts(tmp_path):
-    found = winner_map(load(write_study(tmp_path, race(60, seeds=1))).contests[0])
+    found = winner_map(load(write_study(tmp_path, race(60, seeds=1))).cohorts[0])
     seen = set()
     for i in range(1, len(found.eval_times), 11):
         results = load(tmp_path, eval_time=found.eval_times[i])
@@ -79,7 +79,7 @@ def test_overhead_hides_behind_other_workers(tmp_path):
     events = [a, b, Result(a, Outcome(2.0)), Result(b, Outcome(1.0))]
     write_study(tmp_path, [Script("a", [], events=events, budget=2, workers=2)])
     prices = np.array([0.003, 0.7, 5000])
-    assert load(tmp_path).contests[0].traces[0].priced(prices).end == pytest.approx(2 + prices)
+    assert load(tmp_path).cohorts[0].traces[0].priced(prices).end == pytest.approx(2 + prices)
 
 
 def test_a_model_is_not_raced_against_more_workers(tmp_path):

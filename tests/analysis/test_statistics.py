@@ -3,11 +3,11 @@ import pytest
 from scipy import stats
 
 from bolab.analysis import statistics
-from bolab.analysis.comparisons import standing
-from bolab.analysis.results import load
+from bolab.analysis.ranking import standing
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.core.space import Space
+from bolab.report.results import load
 from tests.analysis.scripted import LINE, Script, write_study
 
 

@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 from bolab.analysis.files import write_table
-from bolab.analysis.results import TABLES, load
 from bolab.core.errors import InputError
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.records import Outcome, Result, Score, Trial
 from bolab.core.space import Space
+from bolab.report.results import TABLES, load
 from bolab.store.run import Ending, Scored
 from tests.analysis.scripted import LINE, Script, write_study
 

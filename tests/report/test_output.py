@@ -4,16 +4,15 @@ import sys
 import pytest
 from PIL import Image
 
-from bolab.analysis.results import TABLES, load
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.core.space import Space
-from bolab.report import ranking
-from bolab.report.figures.canvas import panels
+from bolab.report import tables
+from bolab.report.figures.canvas import PALETTE, looks, panels, styled
 from bolab.report.output import write
 from bolab.report.page import report_page
+from bolab.report.results import TABLES, load
 from bolab.report.sentences import answer
-from bolab.report.style import PALETTE, looks, styled
 from bolab.report.terminal import print_ranking
 from tests.analysis.scripted import Script, race, write_study
 
@@ -83,10 +82,8 @@ def test_users_text_stays_text_in_the_terminal_and_in_tables(study, capsys):
     results = load(study)
     print_ranking(results)
     assert HOSTILE in capsys.readouterr().out
-    assert r"\$\textbackslash{}x\$ {[}/b] 50\%\_\textbar{}" in ranking.latex(results.summary)
-    assert r"\<script\>alert(1)\</script\> \$\\x\$ [/b] 50%\_\|" in ranking.markdown(
-        results.summary
-    )
+    assert r"\$\textbackslash{}x\$ {[}/b] 50\%\_\textbar{}" in tables.latex(results.summary)
+    assert r"\<script\>alert(1)\</script\> \$\\x\$ [/b] 50%\_\|" in tables.markdown(results.summary)
 
 
 def test_long_names_stay_on_one_line_of_the_terminal(tmp_path, capsys, monkeypatch):
@@ -122,7 +119,7 @@ def test_an_axis_factor_is_clear_of_the_title():
 
 def test_large_values_that_differ_are_shown_to_differ(tmp_path):
     results = load(write_study(tmp_path, [Script("a", [1e9 + 0.4]), Script("b", [1e9 + 2.5])]))
-    assert [row["quality"] for row in ranking.cells(results.summary)] == [
+    assert [row["quality"] for row in tables.cells(results.summary)] == [
         "1000000000.4",
         "1000000002.5",
     ]

@@ -15,10 +15,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bolab.analysis.contest import Contest
-from bolab.analysis.schema import schema, table
+from bolab.analysis.columns import schema, table
 from bolab.analysis.statistics import ALPHA, envelope, median, resamples
-from bolab.analysis.traces import Trace
+from bolab.analysis.traces import Cohort, Trace
 from bolab.core.parameters import Array
 
 BREAK_EVEN = schema("""
@@ -31,28 +30,28 @@ BREAK_EVEN = schema("""
 EVAL_TIMES = np.logspace(-6, 6, 481)
 
 
-def break_even(contests: Sequence[Contest]) -> pd.DataFrame:
+def break_even(cohorts: Sequence[Cohort]) -> pd.DataFrame:
     rows = []
-    for contest in contests:
-        for model, baseline in _pairs(contest):
-            ours, theirs = contest.entrants[model], contest.entrants[baseline]
+    for cohort in cohorts:
+        for model, baseline in _pairs(cohort):
+            ours, theirs = cohort.included[model], cohort.included[baseline]
             seeds = sorted(ours.keys() & theirs.keys())
             models, baselines = [ours[s] for s in seeds], [theirs[s] for s in seeds]
             if any(t.end("cost") for t in models) and any(t.end("cost") for t in baselines):
-                labels = {"objective": contest.objective, "optimizer": model, "baseline": baseline}
+                labels = {"objective": cohort.objective, "optimizer": model, "baseline": baseline}
                 rows.append(labels | _measure(models, baselines))
     return table(rows, BREAK_EVEN)
 
 
-def _pairs(contest: Contest) -> list[tuple[str, str]]:
+def _pairs(cohort: Cohort) -> list[tuple[str, str]]:
     """Each model-based optimiser, with each baseline that had as many workers."""
     workers = {
         name: trace.run.workers
-        for name, seeds in ({} if contest.is_provisional else contest.entrants).items()
+        for name, seeds in ({} if cohort.is_provisional else cohort.included).items()
         for trace in seeds.values()
         if trace.end("cost")
     }
-    models = [name for name in workers if contest.is_model_based(name)]
+    models = [name for name in workers if cohort.is_model_based(name)]
     return [(m, b) for m in models for b in workers if b not in models and workers[b] == workers[m]]
 
 

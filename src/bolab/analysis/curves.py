@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bolab.analysis.contest import Contest
-from bolab.analysis.schema import schema, table
+from bolab.analysis.columns import schema, table
 from bolab.analysis.statistics import envelope, finite, median
-from bolab.analysis.traces import AXES, Trace
+from bolab.analysis.traces import AXES, Cohort, Trace
 from bolab.core.parameters import Array
 
 CURVES = schema("""
@@ -44,21 +43,21 @@ def _grid(spans: Collection[tuple[float, float]], axis: str) -> Array:
     return np.unique(np.concatenate([points, ends]))
 
 
-def _rows(contest: Contest, axis: str) -> Iterator[dict[str, Any]]:
-    found = {name: span(seeds.values(), axis) for name, seeds in contest.entrants.items()}
+def _rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
+    found = {name: span(seeds.values(), axis) for name, seeds in cohort.included.items()}
     spans = {name: ends for name, ends in found.items() if ends}
     grid = _grid(spans.values(), axis)
     for name, (start, end) in spans.items():
         x = grid[(start <= grid) & (grid <= end)]
-        losses = np.array([trace.at(axis, x) for trace in contest.entrants[name].values()])
-        quality, regrets = contest.sign * losses.T, contest.regrets(name, losses).T
+        losses = np.array([trace.at(axis, x) for trace in cohort.included[name].values()])
+        quality, regrets = cohort.sign * losses.T, cohort.regrets(name, losses).T
         columns = {"x": x, "median": median(quality), "regret": median(regrets)}
         columns["low"], columns["high"] = envelope(quality, 0.25)
         columns["regret_low"], columns["regret_high"] = envelope(regrets, 0.25)
-        labels = {"objective": contest.objective, "optimizer": name, "axis": axis}
+        labels = {"objective": cohort.objective, "optimizer": name, "axis": axis}
         for values in finite(np.array(list(columns.values()))).T.tolist():
             yield labels | {"seeds": len(losses)} | dict(zip(columns, values, strict=True))
 
 
-def curves(contests: Sequence[Contest]) -> pd.DataFrame:
-    return table((row for c in contests for axis in AXES for row in _rows(c, axis)), CURVES)
+def curves(cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    return table((row for c in cohorts for axis in AXES for row in _rows(c, axis)), CURVES)

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from bolab.analysis.columns import stack
-from bolab.analysis.schema import RUN
+from bolab.analysis.columns import RUN, stack
 from bolab.analysis.tabulation import Records
 
 

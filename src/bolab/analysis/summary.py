@@ -1,4 +1,4 @@
-"""A row for each optimiser on each objective, at the budget that all of them were given."""
+"""A row for each optimiser: on each objective, and across those that all of them ran."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from bolab.analysis.comparisons import Standing
-from bolab.analysis.contest import Contest
-from bolab.analysis.schema import schema, table
-from bolab.analysis.statistics import censored_median, finite, interval, median
+from bolab.analysis.columns import schema, table
+from bolab.analysis.curves import span
+from bolab.analysis.ranking import Standing
+from bolab.analysis.statistics import ALPHA, censored_median, finite, interval, median
+from bolab.analysis.traces import AXES, Cohort
 from bolab.core.parameters import Array
 
 SUMMARY = schema("""
@@ -23,29 +25,29 @@ SUMMARY = schema("""
 """)
 
 
-def summary(standings: Sequence[tuple[Contest, Standing]]) -> pd.DataFrame:
+def summary(standings: Sequence[tuple[Cohort, Standing]]) -> pd.DataFrame:
     rows = []
-    for contest, found in standings:
-        finals = np.array([loss for sample in contest.finals.values() for loss in sample.values()])
-        for name in sorted(contest.runs, key=lambda name: found.ranks.get(name, math.inf)):
-            row = _counts(contest, name) | {
+    for cohort, found in standings:
+        finals = np.array([loss for sample in cohort.finals.values() for loss in sample.values()])
+        for name in sorted(cohort.runs, key=lambda name: found.ranks.get(name, math.inf)):
+            row = _counts(cohort, name) | {
                 "rank": found.ranks.get(name),
                 "significant": found.significant and name == found.leader,
             }
-            if name in contest.entrants:
-                row |= _quality(contest, name, finals) | _spending(contest, name)
-                row |= _to_target(contest, name, finals)
+            if name in cohort.included:
+                row |= _quality(cohort, name, finals) | _spending(cohort, name)
+                row |= _to_target(cohort, name, finals)
             rows.append(row)
     return table(rows, SUMMARY)
 
 
-def _counts(contest: Contest, name: str) -> dict[str, Any]:
-    runs = [trace.run for trace in contest.runs[name]]
+def _counts(cohort: Cohort, name: str) -> dict[str, Any]:
+    runs = [trace.run for trace in cohort.runs[name]]
     return {
-        "objective": contest.objective,
+        "objective": cohort.objective,
         "optimizer": name,
-        "budget": contest.budget,
-        "seeds": len(contest.entrants.get(name, ())),
+        "budget": cohort.budget,
+        "seeds": len(cohort.included.get(name, ())),
         "failed_runs": sum(run.status == "failed" for run in runs),
         "unfinished_runs": sum(run.status in ("running", "pending") for run in runs),
         "failures": sum(run.failures for run in runs),
@@ -58,32 +60,32 @@ def _known_median(values: Sequence[float]) -> float:
     return median(known) if known else math.nan
 
 
-def _quality(contest: Contest, name: str, finals: Array) -> dict[str, Any]:
-    losses = np.array(list(contest.finals[name].values()))
-    regrets = contest.regrets(name, losses)
-    low, high = finite(contest.sign * np.array(interval(losses)))[:: contest.sign]
-    row = {"quality": finite(contest.sign * median(losses)), "quality_low": low}
+def _quality(cohort: Cohort, name: str, finals: Array) -> dict[str, Any]:
+    losses = np.array(list(cohort.finals[name].values()))
+    regrets = cohort.regrets(name, losses)
+    low, high = finite(cohort.sign * np.array(interval(losses)))[:: cohort.sign]
+    row = {"quality": finite(cohort.sign * median(losses)), "quality_low": low}
     row |= {"quality_high": high, "regret": finite(median(regrets))}
     row["regret_low"], row["regret_high"] = finite(interval(regrets))
     if len(shown := finals[np.isfinite(finals)]):
-        gaps = regrets if contest.has_optimum else losses - shown.min()
-        widest = _widest_regret(contest) if contest.has_optimum else np.ptp(shown)
+        gaps = regrets if cohort.has_optimum else losses - shown.min()
+        widest = _widest_regret(cohort) if cohort.has_optimum else np.ptp(shown)
         row["normalised_regret"] = np.minimum(gaps / (widest or 1.0), 1.0).mean()
     return row
 
 
-def _widest_regret(contest: Contest) -> float:
+def _widest_regret(cohort: Cohort) -> float:
     regrets = np.concatenate(
-        [contest.regrets(name, np.array(list(s.values()))) for name, s in contest.finals.items()]
+        [cohort.regrets(name, np.array(list(s.values()))) for name, s in cohort.finals.items()]
     )
     return float(regrets[np.isfinite(regrets)].max(initial=0.0))
 
 
-def _spending(contest: Contest, name: str) -> dict[str, Any]:
-    traces = list(contest.entrants[name].values())
+def _spending(cohort: Cohort, name: str) -> dict[str, Any]:
+    traces = list(cohort.included[name].values())
     seen: dict[str, list[float]] = {}
     for trace in traces:
-        count = trace.count("cost", contest.budget)
+        count = trace.count("cost", cohort.budget)
         columns = {key: values[:count] for key, values in trace.columns.items()}
         if not (own := columns["cost"] > 0).any():
             continue
@@ -101,14 +103,14 @@ def _spending(contest: Contest, name: str) -> dict[str, Any]:
     return {key: _known_median(values) for key, values in seen.items()}
 
 
-def _to_target(contest: Contest, name: str, finals: Array) -> dict[str, Any]:
+def _to_target(cohort: Cohort, name: str, finals: Array) -> dict[str, Any]:
     """The target is the median final quality of all the objective's runs."""
     if math.isinf(target := median(finals)):
         return {}
-    traces = list(contest.entrants[name].values())
+    traces = list(cohort.included[name].values())
     steps = [np.flatnonzero(trace.losses[1:] <= target)[:1] for trace in traces]
     reached = np.array([len(step) > 0 for step in steps])
-    row = {"target": contest.sign * target, "reached": reached.sum()}
+    row = {"target": cohort.sign * target, "reached": reached.sum()}
     for column, axis in (("cost_to_target", "cost"), ("time_to_target_seconds", "wall_seconds")):
         # A run that cannot go on is known not to get there for as long as any other was watched.
         longest = max(trace.end(axis) for trace in traces)
@@ -122,3 +124,54 @@ def _to_target(contest: Contest, name: str, finals: Array) -> dict[str, Any]:
         ]
         row[column] = censored_median(np.array(times), reached)
     return row
+
+
+OVERALL = schema("""
+    optimizer:str objectives:int64 mean_rank normalised_regret critical_difference friedman_p
+""")
+RANKS = schema("optimizer:str axis:str share mean_rank objectives:int64")
+
+_SHARES = np.linspace(0.025, 1, 40)
+
+
+def overall(summary: pd.DataFrame) -> pd.DataFrame:
+    """Mean ranks, with Friedman's test and Nemenyi's critical difference (Demšar 2006)."""
+    ranked = summary.dropna(subset="rank")
+    ranks = ranked.pivot(index="objective", columns="optimizer", values="rank").dropna()
+    count, rivals = ranks.shape
+    if not count:
+        return table([], OVERALL)
+    ranks = ranks.astype(float).rank(axis=1)  # tied optimisers share their places
+    regrets = ranked[ranked["objective"].isin(ranks.index)].groupby("optimizer")
+    shared = {"objectives": count, "critical_difference": math.nan, "friedman_p": math.nan}
+    if rivals > 1 and count > 1:
+        reach = stats.studentized_range.ppf(1 - ALPHA, rivals, np.inf)
+        shared["critical_difference"] = reach * math.sqrt(rivals * (rivals + 1) / (12 * count))
+    if rivals > 2 and count > 1 and ranks.nunique(axis=1).max() > 1:
+        shared["friedman_p"] = float(stats.friedmanchisquare(*ranks.to_numpy().T).pvalue)
+    normalised = regrets["normalised_regret"].mean().to_dict()
+    rows = (
+        shared | {"optimizer": name, "mean_rank": rank, "normalised_regret": normalised[name]}
+        for name, rank in ranks.mean().sort_values(kind="stable").items()
+    )
+    return table(rows, OVERALL)
+
+
+def ranks_over_time(cohorts: Sequence[Cohort]) -> pd.DataFrame:
+    """Ranks within a seed, against the share of the cost or time for which all were observed."""
+    names = list(dict.fromkeys(name for cohort in cohorts for name in cohort.included))
+    rows = []
+    for axis in AXES:
+        means = []
+        for cohort in cohorts:
+            fields = [cohort.included.get(name, {}) for name in names]
+            seeds = sorted(set.intersection(*map(set, fields))) if fields else []
+            if seeds and (ends := span(cohort.traces, axis)):
+                x = _SHARES * ends[1]
+                losses = [[field[seed].at(axis, x) for seed in seeds] for field in fields]
+                means.append(stats.rankdata(losses, axis=0).mean(axis=1))
+        for name, curve in zip(names, np.mean(means, axis=0) if means else (), strict=False):
+            labels = {"optimizer": name, "axis": axis, "objectives": len(means)}
+            points = zip(_SHARES, curve, strict=True)
+            rows += [labels | {"share": share, "mean_rank": rank} for share, rank in points]
+    return table(rows, RANKS)

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from bolab.analysis.columns import PARAM, spell
-from bolab.analysis.schema import PAIR, schema, table
+from bolab.analysis.columns import PAIR, PARAM, schema, spell, table
 
 CALIBRATION = schema("""
     objective:str optimizer:str predictions:int64 coverage overconfident:bool

@@ -1,14 +1,16 @@
-"""A run as a step function: the incumbent's loss against cost, and against time at any price."""
+"""Runs as step functions of cost and of time, grouped by objective."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from bolab.analysis.schema import RUN
+from bolab.analysis.columns import RUN
+from bolab.analysis.statistics import Sample
 from bolab.analysis.tabulation import Records, total_seconds
 from bolab.core.clock import Clock
 from bolab.core.parameters import Array
@@ -156,3 +158,76 @@ def reprice(records: Records, eval_time: float) -> Records:
     )
     changed = {name: [total[name] for total in totals] for name in ("eval_seconds", "wall_seconds")}
     return replace(records, trials=trials, runs=records.runs.assign(**changed))
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    objective: str
+    #: Every run, by optimiser.
+    runs: dict[str, list[Trace]]
+
+    @cached_property
+    def is_provisional(self) -> bool:
+        """No run has ended, so those under way are all there is to show."""
+        return not self._select(("ok", "failed"))
+
+    @cached_property
+    def included(self) -> dict[str, dict[int, Trace]]:
+        """The runs that count, by optimiser and seed. A failed run counts."""
+        return self._select(("running",) if self.is_provisional else ("ok", "failed"))
+
+    def _select(self, statuses: tuple[str, ...]) -> dict[str, dict[int, Trace]]:
+        chosen = {
+            optimizer: {trace.run.seed: trace for trace in traces if trace.run.status in statuses}
+            for optimizer, traces in self.runs.items()
+        }
+        return {optimizer: seeds for optimizer, seeds in chosen.items() if seeds}
+
+    @cached_property
+    def traces(self) -> list[Trace]:
+        return [trace for seeds in self.included.values() for trace in seeds.values()]
+
+    @cached_property
+    def sign(self) -> int:
+        return min((trace.sign for trace in self.traces), default=1)
+
+    @cached_property
+    def metric(self) -> str:
+        return next((t.run.metric for t in self.traces if isinstance(t.run.metric, str)), "value")
+
+    @cached_property
+    def has_optimum(self) -> bool:
+        return any(not math.isnan(trace.run.optimum) for trace in self.traces)
+
+    @cached_property
+    def budget(self) -> float:
+        """The largest budget that every run was given."""
+        if self.is_provisional:
+            return min((trace.end("cost") for trace in self.traces), default=math.nan)
+        given = [trace.run.budget for trace in self.traces if not math.isnan(trace.run.budget)]
+        return float(min(given, default=max(trace.end("cost") for trace in self.traces)))
+
+    @cached_property
+    def finals(self) -> dict[str, Sample]:
+        """Each run's loss at the common budget."""
+        return {
+            optimizer: {seed: trace.at("cost", self.budget) for seed, trace in seeds.items()}
+            for optimizer, seeds in self.included.items()
+        }
+
+    def is_model_based(self, optimizer: str) -> bool:
+        runs = (trace.run for trace in self.runs[optimizer])
+        return any(run.evaluations and run.model_based for run in runs)
+
+    def regrets(self, optimizer: str, losses: Array) -> Array:
+        """From losses whose first axis is the optimiser's seeds; each has its own optimum."""
+        optima = np.array([trace.run.optimum for trace in self.included[optimizer].values()])
+        regrets = np.maximum(losses.T - self.sign * optima, 0.0).T
+        return np.where(np.isinf(losses), np.inf, regrets)
+
+
+def cohorts(traces: Iterable[Trace]) -> list[Cohort]:
+    grouped: dict[str, dict[str, list[Trace]]] = defaultdict(lambda: defaultdict(list))
+    for trace in traces:
+        grouped[trace.run.objective][trace.run.optimizer].append(trace)
+    return [Cohort(objective, dict(runs)) for objective, runs in grouped.items()]

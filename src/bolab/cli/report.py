@@ -65,8 +65,8 @@ def main(argv: list[str]) -> int:
     output = _destination(args.folders, folders, plain, asks=timed or args.json)
 
     # Imported late, so that help and mistakes are answered at once.
-    from bolab.analysis.results import rebuild
     from bolab.report import terminal
+    from bolab.report.results import rebuild
 
     results = rebuild(folders, eval_time)
     if output:

@@ -28,7 +28,7 @@ from bolab.store.manifest import Manifest
 from bolab.store.provenance import command_line, new_manifest
 
 if TYPE_CHECKING:
-    from bolab.analysis.results import Results
+    from bolab.report.results import Results
 
 
 @dataclass(frozen=True)

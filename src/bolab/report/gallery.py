@@ -7,12 +7,12 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from bolab.analysis.contest import Contest
-from bolab.analysis.results import Results
+from bolab.analysis.ranking import winner_map
 from bolab.analysis.surrogate import predictions
-from bolab.analysis.verdict import winner_map
-from bolab.report.figures import across, diagnosis, progress
-from bolab.report.style import Look, looks, save, styled
+from bolab.analysis.traces import Cohort
+from bolab.report.figures import progress, study
+from bolab.report.figures.canvas import Look, looks, save, styled
+from bolab.report.results import Results
 
 #: Maps, predictions and the overview are for this many objectives, unless all are asked for.
 DETAILED = 12
@@ -30,7 +30,7 @@ class Picture:
 
 def draw(results: Results, folder: Path, detailed: int) -> list[Picture]:
     """Save every figure in ``folder``, and remove those drawn for objectives that are gone."""
-    slugs = _slugs([contest.objective for contest in results.contests])
+    slugs = _slugs([cohort.objective for cohort in results.cohorts])
     pictures, stems = [], []
     with styled():
         for objective, kind, figure in _figures(results, detailed):
@@ -60,33 +60,33 @@ def _slugs(objectives: list[str]) -> dict[str, str]:
 
 
 def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str, Figure]]:
-    style, contests = looks(results.runs["optimizer"]), results.contests
+    style, cohorts = looks(results.runs["optimizer"]), results.cohorts
     made = predictions(results.trials)
-    for place, contest in enumerate(contests):
-        name = contest.objective
+    for place, cohort in enumerate(cohorts):
+        name = cohort.objective
         if len(results.runs) == 1:
-            yield name, "trials", progress.search(contest, results.trials)
+            yield name, "trials", progress.search(cohort, results.trials)
         for axis, kind in _AXES.items():
-            yield name, kind, progress.progress([contest], results.curves, axis, style)
-        if place < detailed and _has_a_race(contest):
-            yield name, "map", diagnosis.winners(name, winner_map(contest), style)
+            yield name, kind, progress.progress([cohort], results.curves, axis, style)
+        if place < detailed and _has_a_race(cohort):
+            yield name, "map", study.winners(name, winner_map(cohort), style)
         if place < detailed and len(rows := made[made["objective"] == name]):
-            yield name, "predictions", diagnosis.calibration(name, rows, style)
+            yield name, "predictions", study.calibration(name, rows, style)
     for kind, figure in _study_figures(results, style):
         yield None, kind, figure
 
 
-def _has_a_race(contest: Contest) -> bool:
-    return len(contest.entrants) > 1 and any(trace.end("cost") for trace in contest.traces)
+def _has_a_race(cohort: Cohort) -> bool:
+    return len(cohort.included) > 1 and any(trace.end("cost") for trace in cohort.traces)
 
 
 def _study_figures(results: Results, style: Mapping[str, Look]) -> Iterator[tuple[str, Figure]]:
-    yield "overhead", across.overhead(results.trials, style)
-    if len(results.contests) > 1:
-        first = results.contests[:DETAILED]
+    yield "overhead", study.overhead(results.trials, style)
+    if len(results.cohorts) > 1:
+        first = results.cohorts[:DETAILED]
         yield "overview", progress.progress(first, results.curves, "wall_seconds", style)
     if results.ranks["optimizer"].nunique() > 1:
         for axis, kind in _AXES.items():
-            yield f"ranks_{kind}", across.ranks(results.ranks, axis, style)
+            yield f"ranks_{kind}", study.ranks(results.ranks, axis, style)
     if results.overall["critical_difference"].notna().any():
-        yield "critical_difference", across.critical_difference(results.overall, style)
+        yield "critical_difference", study.critical_difference(results.overall, style)

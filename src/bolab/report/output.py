@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from bolab.analysis.files import write_table
-from bolab.analysis.results import TABLES, Results
-from bolab.report import gallery, ranking
+from bolab.report import gallery, tables
 from bolab.report.page import report_page
+from bolab.report.results import TABLES, Results
 from bolab.store.atomic import replace_file
 
 
@@ -19,11 +19,11 @@ def write(folder: Path) -> Results:
 def publish(
     results: Results, folder: Path, deadline: float | None = None, all_figures: bool = False
 ) -> None:
-    detailed = len(results.contests) if all_figures else gallery.DETAILED
+    detailed = len(results.cohorts) if all_figures else gallery.DETAILED
     for name in TABLES:
         write_table(getattr(results, name), folder, name)
-    replace_file(folder / "summary.md", ranking.markdown(results.summary).encode())
-    replace_file(folder / "summary.tex", ranking.latex(results.summary).encode())
+    replace_file(folder / "summary.md", tables.markdown(results.summary).encode())
+    replace_file(folder / "summary.tex", tables.latex(results.summary).encode())
     pictures = gallery.draw(results, folder / "plots", detailed)
     replace_file(
         folder / "report.html", report_page(results, pictures, deadline, detailed).encode()

@@ -10,10 +10,10 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bolab.analysis.columns import PARAM, spell
-from bolab.analysis.results import Results
-from bolab.report import ranking, sentences, wording
+from bolab.report import sentences, tables, wording
+from bolab.report.figures.canvas import looks
 from bolab.report.gallery import Picture
-from bolab.report.style import looks
+from bolab.report.results import Results
 
 #: Of failures, so that a study in which everything failed still gives a page that opens.
 _LISTED = 50
@@ -90,7 +90,7 @@ def report_page(
     for picture in pictures:
         figures[picture.objective][picture.kind] = picture.png
     single = len(results.runs) == 1
-    tables = ("summary", "comparisons", "break_even", "calibration", "importance")
+    names = ("summary", "comparisons", "break_even", "calibration", "importance")
     return render(
         "report.html",
         results=results,
@@ -100,13 +100,13 @@ def report_page(
         answer=sentences.answer,
         warnings=list(sentences.warnings(results)),
         colors={name: look.color for name, look in looks(results.runs["optimizer"]).items()},
-        rankings={name: ranking.cells(rows) for name, rows in results.summary.groupby("objective")},
-        legend=ranking.LEGEND,
+        rankings={name: tables.cells(rows) for name, rows in results.summary.groupby("objective")},
+        legend=tables.LEGEND,
         detailed=detailed,
         figures=figures,
         overall=list(results.overall.itertuples()),
         machines=_machines(results),
         failed_runs=_errors(results.runs),
         failed_trials=_errors(results.trials),
-        **{name: _by_objective(getattr(results, name)) for name in tables},
+        **{name: _by_objective(getattr(results, name)) for name in names},
     )

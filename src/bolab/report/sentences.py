@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from bolab.analysis.results import Results
+from bolab.analysis.ranking import Verdict
 from bolab.analysis.statistics import seeds_needed
-from bolab.analysis.verdict import Verdict
+from bolab.report.results import Results
 from bolab.report.wording import counted, digits_to_part, duration, listed, number
 
 

@@ -5,10 +5,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from bolab.analysis.results import Results
 from bolab.core.errors import one_line
 from bolab.report import sentences
-from bolab.report.ranking import cells
+from bolab.report.results import Results
+from bolab.report.tables import cells
 from bolab.report.wording import counted, number
 
 #: With more objectives than this, only the ranking across them is printed.

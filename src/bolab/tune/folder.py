@@ -82,7 +82,7 @@ def is_output(name: str) -> bool:
     """Whether a search, or its report, writes a file of this name in its folder."""
     if not name.endswith((".csv", ".parquet")):
         return name in (CONFIG, BEST, "report.html", "summary.md", "summary.tex")
-    from bolab.analysis.results import TABLES  # pandas would slow every bolab tell
+    from bolab.report.results import TABLES  # pandas would slow every bolab tell
 
     return Path(name).stem in TABLES
 

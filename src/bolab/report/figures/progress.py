@@ -10,9 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bolab.analysis.contest import Contest
 from bolab.analysis.statistics import finite, median
+from bolab.analysis.traces import Cohort
 from bolab.report.figures.canvas import (
+    PALETTE,
+    Look,
     drawable,
     linear_axis,
     metric_label,
@@ -21,21 +23,18 @@ from bolab.report.figures.canvas import (
     scale,
     shorten,
 )
-from bolab.report.style import PALETTE, Look
 
 _LABELS = {"cost": "cost, in full evaluations", "wall_seconds": "wall-clock time"}
 
 
 def _draw(
-    panel: Axes, contest: Contest, curves: pd.DataFrame, axis: str, looks: Mapping[str, Look]
+    panel: Axes, cohort: Cohort, curves: pd.DataFrame, axis: str, looks: Mapping[str, Look]
 ) -> None:
     """The median and the middle half of the seeds; a dot where the median run ended."""
-    panel.set(title=shorten(contest.objective, 36), xlabel=_LABELS[axis])
+    panel.set(title=shorten(cohort.objective, 36), xlabel=_LABELS[axis])
     rows = curves[curves["axis"] == axis]
     names = (
-        ["regret", "regret_low", "regret_high"]
-        if contest.has_optimum
-        else ["median", "low", "high"]
+        ["regret", "regret_low", "regret_high"] if cohort.has_optimum else ["median", "low", "high"]
     )
     if rows[names[0]].isna().all():
         say_empty(panel)
@@ -44,12 +43,12 @@ def _draw(
         str(name): drawable(part[["x", *names]].to_numpy())
         for name, part in rows.groupby("optimizer")
     }
-    ends = {name: _end(contest, name, axis) for name in lines}
+    ends = {name: _end(cohort, name, axis) for name in lines}
     xs = np.concatenate([rows["x"], [x for x, _ in ends.values()]])
     ys = np.concatenate([rows[names].to_numpy().ravel(), [y for _, y in ends.values()]])
     ys = drawable(ys[np.isfinite(ys)])
     # A log axis has no place for a regret of zero, so that is drawn below the least other one.
-    floor = ys[ys > 0].min() / 3 if contest.has_optimum and (ys > 0).any() else -math.inf
+    floor = ys[ys > 0].min() / 3 if cohort.has_optimum and (ys > 0).any() else -math.inf
     floor = floor if ys.max() > 60 * floor else -math.inf
     for name, line in lines.items():
         x, (middle, low, high), look = line[:, 0], np.maximum(line[:, 1:], floor).T, looks[name]
@@ -65,32 +64,30 @@ def _draw(
         linear_axis(panel, "x")
     else:
         scale(panel, "x", xs[xs > 0], seconds=axis != "cost")
-    panel.set_ylabel(
-        "regret" if contest.has_optimum else metric_label(contest.metric, contest.sign)
-    )
+    panel.set_ylabel("regret" if cohort.has_optimum else metric_label(cohort.metric, cohort.sign))
 
 
-def _end(contest: Contest, name: str, axis: str) -> tuple[float, float]:
-    traces = contest.entrants[name].values()
+def _end(cohort: Cohort, name: str, axis: str) -> tuple[float, float]:
+    traces = cohort.included[name].values()
     losses = np.array([trace.losses[-1] for trace in traces])
-    shown = contest.regrets(name, losses) if contest.has_optimum else contest.sign * losses
+    shown = cohort.regrets(name, losses) if cohort.has_optimum else cohort.sign * losses
     return median([trace.end(axis) for trace in traces]), drawable(finite(median(shown)))
 
 
 def progress(
-    contests: Sequence[Contest], curves: pd.DataFrame, axis: str, looks: Mapping[str, Look]
+    cohorts: Sequence[Cohort], curves: pd.DataFrame, axis: str, looks: Mapping[str, Look]
 ) -> Figure:
     """A panel for each objective."""
-    count = len(contests)
+    count = len(cohorts)
     across = count if count < 4 else 2 if count == 4 else 3 if count < 10 else 4
-    key = {name: looks[name] for contest in contests for name in contest.entrants}
+    key = {name: looks[name] for cohort in cohorts for name in cohort.included}
     figure, axes = panels(count, key, (4.8, 3.2) if count == 1 else (4.3, 2.9), across)
-    for panel, contest in zip(axes, contests, strict=True):
-        _draw(panel, contest, curves[curves["objective"] == contest.objective], axis, looks)
+    for panel, cohort in zip(axes, cohorts, strict=True):
+        _draw(panel, cohort, curves[curves["objective"] == cohort.objective], axis, looks)
     return figure
 
 
-def search(contest: Contest, trials: pd.DataFrame) -> Figure:
+def search(cohort: Cohort, trials: pd.DataFrame) -> Figure:
     """One run: every value, and the best so far."""
     full = trials["fidelity"].isna() | (trials["fidelity"] == trials["fidelity"].max())
     earlier = trials["cost"] == 0
@@ -105,9 +102,9 @@ def search(contest: Contest, trials: pd.DataFrame) -> Figure:
     key = {name: Line2D([], [], color=color, **dots) for name, (_, color) in shown.items()}
     figure, (panel,) = panels(1, key | {"best so far": Look("#000000", "solid")})
     panel.set(
-        title=shorten(contest.objective, 36),
+        title=shorten(cohort.objective, 36),
         xlabel="step",
-        ylabel=metric_label(contest.metric, contest.sign),
+        ylabel=metric_label(cohort.metric, cohort.sign),
     )
     if trials["value"].isna().all():
         say_empty(panel)

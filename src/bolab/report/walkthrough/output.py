@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from bolab.analysis.files import write_csv
+from bolab.report.figures.canvas import styled
 from bolab.report.page import render
-from bolab.report.style import styled
 from bolab.report.walkthrough import captions
 from bolab.report.walkthrough.frame import Frame
 from bolab.report.walkthrough.panels import MARKS

@@ -7,8 +7,7 @@ from matplotlib.axes import Axes
 from scipy.stats import norm
 
 from bolab.core.parameters import Array
-from bolab.report.figures.canvas import drawable
-from bolab.report.style import PALETTE
+from bolab.report.figures.canvas import PALETTE, drawable
 from bolab.report.walkthrough.improvement import Improvement
 from bolab.report.walkthrough.slices import Slice
 

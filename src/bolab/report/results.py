@@ -8,18 +8,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from bolab.analysis import across, surrogate
+from bolab.analysis import surrogate
 from bolab.analysis.break_even import break_even
-from bolab.analysis.comparisons import Standing, comparisons, standing
-from bolab.analysis.contest import Contest, contests
+from bolab.analysis.columns import with_settings
 from bolab.analysis.curves import curves
 from bolab.analysis.files import read_table
 from bolab.analysis.merging import merge
-from bolab.analysis.schema import with_settings
-from bolab.analysis.summary import summary
+from bolab.analysis.ranking import Standing, Verdict, at_budget, at_deadline, comparisons, standing
+from bolab.analysis.summary import overall, ranks_over_time, summary
 from bolab.analysis.tabulation import Records, read_records, tabulate
-from bolab.analysis.traces import reprice, traces
-from bolab.analysis.verdict import Verdict, at_budget, at_deadline
+from bolab.analysis.traces import Cohort, cohorts, reprice, traces
 from bolab.core.errors import InputError
 from bolab.store.manifest import NAME, Manifest
 
@@ -51,16 +49,16 @@ class Results:
         return f"<Results of {len(self.runs):,} runs: {', '.join(TABLES)}>"
 
     @cached_property
-    def contests(self) -> list[Contest]:
-        return contests(traces(self._records))
+    def cohorts(self) -> list[Cohort]:
+        return cohorts(traces(self._records))
 
     @cached_property
-    def _standings(self) -> list[tuple[Contest, Standing]]:
-        return [(contest, standing(contest.finals)) for contest in self.contests]
+    def _standings(self) -> list[tuple[Cohort, Standing]]:
+        return [(cohort, standing(cohort.finals)) for cohort in self.cohorts]
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        return with_settings(curves(self.contests), self.runs)
+        return with_settings(curves(self.cohorts), self.runs)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -72,15 +70,15 @@ class Results:
 
     @cached_property
     def break_even(self) -> pd.DataFrame:
-        return with_settings(break_even(self.contests), self.runs)
+        return with_settings(break_even(self.cohorts), self.runs)
 
     @cached_property
     def overall(self) -> pd.DataFrame:
-        return across.overall(self.summary)
+        return overall(self.summary)
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
-        return across.ranks_over_time(self.contests)
+        return ranks_over_time(self.cohorts)
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
@@ -94,7 +92,7 @@ class Results:
         """One for each objective: by the clock if a time was given, else at the common budget."""
         if self.eval_time is None and deadline is None:
             return [at_budget(*pair) for pair in self._standings]
-        return [at_deadline(contest, self.eval_time, deadline) for contest in self.contests]
+        return [at_deadline(cohort, self.eval_time, deadline) for cohort in self.cohorts]
 
 
 def holds_only_tables(folder: Path) -> bool:
@@ -149,5 +147,5 @@ def load(
     parts = {name: tables.get(name, empty) for name, empty in vars(tabulate([])).items()}
     results = Results(Records(**parts), [_manifest(folder)])
     # What was stored is not computed again, and without trials nothing else can be.
-    vars(results).update(tables if "trials" in tables else {**tables, "contests": []})
+    vars(results).update(tables if "trials" in tables else {**tables, "cohorts": []})
     return results
