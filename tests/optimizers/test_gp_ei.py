@@ -9,7 +9,6 @@ import torch
 from bolab.config.folders import BUILT_IN
 from bolab.core.errors import InputError
 from bolab.searchers.gp.observations import representatives
-from bolab.searchers.gp.surrogate import Surrogate
 from bolab.searchers.gp.warps import LogGap, YeoJohnson
 
 PARTS = [
@@ -106,12 +105,6 @@ def test_it_resumes_exactly_and_leaves_torch_alone(acquisition, search_with):
     overrides = [f"optimizer/acquisition={acquisition}"]
     search_with("gp_ei", 10, workers=2, overrides=overrides).assert_resumes([12, 15])
     assert torch.equal(torch.get_rng_state(), state)
-
-
-def test_a_failed_model_step_is_labelled(search_with, monkeypatch):
-    monkeypatch.setattr(Surrogate, "update", lambda *args, **more: 1 / 0)
-    last = search_with("gp_ei", 6).trials()[-1]
-    assert last.origin == "fallback" and "ZeroDivisionError" in last.state["error"]
 
 
 @pytest.mark.parametrize(

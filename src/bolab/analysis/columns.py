@@ -101,6 +101,7 @@ RUNS = schema("""
     best_trial:Int64 best_value recommended_trial:Int64 recommended_quality recommended_regret
     eval_seconds overhead_seconds wall_seconds
     model_based:boolean workers:Int64 direction:str metric:str optimum error:str
+    fallback_cause:str
 """)
 SOURCES = schema("""
     objective:str optimizer:str seed:int64 journal:str machine:str

@@ -236,6 +236,7 @@ def run_row(run: Run, entry: Entry) -> dict[str, Any]:
     best, score = history.best, _score(run, history.best)
     own = [result for result in history.results if not result.trial.imported]
     errors = [result.outcome.error for result in own if result.outcome.value is None]
+    causes = [result.trial.cause for result in own if result.trial.origin == FALLBACK]
     ending = run.ending if _has_ended(run, entry.budget) else None
     error = entry.error
     if ending and not error and len(errors) == len(own) and (own or not best):
@@ -245,7 +246,8 @@ def run_row(run: Run, entry: Entry) -> dict[str, Any]:
         "stop_reason": ending and ending.reason,
         "evaluations": len(own),
         "failures": len(errors),
-        "fallbacks": sum(result.trial.origin == FALLBACK for result in own),
+        "fallbacks": len(causes),
+        "fallback_cause": causes[0] if causes else None,
         "total_cost": round(sum(result.trial.cost for result in own), 9),
         "quality": score.quality,
         "test_quality": score.test_quality,

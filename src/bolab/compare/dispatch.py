@@ -1,5 +1,6 @@
 """Feeds an engine: seed by seed across the grid, short runs in batches, lost runs again."""
 
+import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -80,6 +81,7 @@ def dispatch(
     courier = Courier(engine, folder, parcel) if parcel else None
     queue, deaths = _Queue(jobs), Counter[str]()
     flying: dict[Future[list[Done]], list[Job]] = {}
+    traced: set[Cell] = set()
     while True:
         while len(flying) < engine.slots and (batch := queue.take(idle=not flying)):
             future = courier.send(batch) if courier else engine.submit(run_here, batch, folder)
@@ -106,4 +108,7 @@ def dispatch(
                 if courier:
                     courier.receive(job, done)
                 queue.seconds[job.cell] = done.seconds
+                if done.traceback and job.cell not in traced:  # other seeds would repeat it
+                    traced.add(job.cell)
+                    print(done.traceback, file=sys.stderr)
                 yield job, done.error

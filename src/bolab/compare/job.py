@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from bolab.core.errors import StorageError
+from bolab.core.errors import InputError, StorageError
 from bolab.core.recipe import build
 from bolab.core.records import Outcome, Result
 from bolab.core.space import Params
@@ -69,6 +69,8 @@ class Done:
     error: str | None
     #: The whole journal, from a worker that has no access to the study's folder.
     records: bytes | None = None
+    #: Of an error that is not the input's fault.
+    traceback: str | None = None
 
 
 def trial_folder(folder: Path, journal: str) -> Path:
@@ -113,14 +115,15 @@ class _Relay:
 
 
 def _attempt(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]) -> Done:
-    began, error = time.perf_counter(), None
+    began, error, trace = time.perf_counter(), None, None
     try:
         _run(job, folder, ticket, on_event)
     except StorageError:  # no other run could be recorded either
         raise
     except (Exception, SystemExit) as failure:
         error = "".join(traceback.format_exception_only(failure)).strip()
-    return Done(time.perf_counter() - began, error)
+        trace = None if isinstance(failure, InputError) else traceback.format_exc()
+    return Done(time.perf_counter() - began, error, traceback=trace)
 
 
 def _run(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]) -> None:

@@ -72,6 +72,11 @@ class Trial:
     #: It informs a model but is never the answer, as with a row outside today's bounds.
     advisory: bool = False
 
+    @property
+    def cause(self) -> str:
+        """Why a random point stood in, for a trial whose ``origin`` is ``FALLBACK``."""
+        return str((self.state or {}).get("error", "it offered no new setting"))
+
     def seed(self, run_seed: int) -> int:
         """32 bits that are the same whichever optimiser asks for this setting, and whenever."""
         text = repr((run_seed, self.key, self.repeat)).encode()

@@ -90,8 +90,10 @@ def warnings(results: Results) -> Iterator[str]:
         yield f"Unfinished: {waiting:,} of {total}. They count only where no run has ended."
     if failed := statuses.get("failed", 0):
         yield f"Failed: {failed:,} of {total}. Each counts with what it had found, or as the worst."
-    if fallbacks := results.runs["fallbacks"].sum():
-        yield f"A random point stood in for a failed model step in {counted(fallbacks, 'trial')}."
+    for name, runs in results.runs[results.runs["fallbacks"] > 0].groupby("optimizer"):
+        trials = counted(runs["fallbacks"].sum(), "trial")
+        cause = f" ({runs['fallback_cause'].iloc[0]})" if "fallback_cause" in runs else ""
+        yield f"A random point stood in for {name} in {trials}{cause}."
     machines = results.sources["machine"].dropna().str.split(" + ", regex=False).explode().unique()
     if len(machines) > 1:
         yield (

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from bolab.core.errors import InputError, StorageError
+from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
 from bolab.core.protocols import Optimizer, Recommender, Restorable
 from bolab.core.recipe import build
-from bolab.core.records import HISTORY, Outcome, Result, Trial
+from bolab.core.records import FALLBACK, HISTORY, Outcome, Result, Trial
 from bolab.core.space import Params
 from bolab.store.journal import Journal
 from bolab.store.run import COST_TOLERANCE, Event, Header, Run, load, to_record
@@ -31,8 +31,11 @@ class Session:
         budget: float | None = None,
         journal: Journal | None = None,
         code: str | None = None,
+        name: str | None = None,
     ) -> None:
         self.header, self.budget, self.journal, self.code = header, budget, journal, code
+        #: What notices call the optimiser. A study's runs have none: its summary speaks for them.
+        self.name = name
         self.run = Run(header, History(header.problem))
         #: Whether the last ``ask`` gave nothing because of the budget.
         self.out_of_budget = False
@@ -108,6 +111,8 @@ class Session:
         )
         self._overhead = 0.0
         self.record(trial)
+        if self.name and trial.origin == FALLBACK:
+            notify(f"{self.name}: trial {trial.id} is a random stand-in ({trial.cause})")
         return trial
 
     def _checked(

@@ -107,7 +107,7 @@ class Search:
 
     def session(self, folder: Path | None, code: str | None = None) -> Session:
         journal = Journal(folder / JOURNAL) if folder else None
-        return Session(self.header, self.entry.budget, journal, code)
+        return Session(self.header, self.entry.budget, journal, code, self.entry.optimizer)
 
     def settle(self, session: Session, folder: Path, command: str) -> None:
         """Write the manifest, within ``session.exclusive``."""

@@ -18,7 +18,7 @@ def folder(tmp_path_factory):
     space = LINE | {NAME: {"type": "categorical", "choices": CHOICES}}
 
     def broken(*_, **__):
-        raise ArithmeticError("</p><script>alert(2)</script>")
+        raise FloatingPointError("</p><script>alert(2)</script>")
 
     def go(trials):
         return search(folder, space, lambda _: next(values), trials)

@@ -52,7 +52,7 @@ def believed(kernel="matern52", overrides=(), joint=False):
         session.add({"x": x, "y": y, "z": z}, value, epochs)
     with torch.no_grad():
         belief = session.optimizer.searcher.believe(session.history)
-    dense = belief.surrogate.model
+    dense = belief.surrogate.model.dense
     inputs, targets = dense.data
     parts = ("likelihood", "covar_module", "mean_module")
     copies = {part: copy.deepcopy(getattr(dense, part)) for part in parts}
@@ -77,7 +77,7 @@ def assert_same_scores(score, reference, points):
 )
 def test_posterior_and_expected_improvement_of_every_kernel(kernel, joint):
     belief, stock, points, _ = believed(kernel, joint=joint)
-    dense = belief.surrogate.model
+    dense = belief.surrogate.model.dense
     assert isinstance(dense, SingleTaskGP) and belief.fit.joint == joint
     ours, theirs = dense.posterior(points[:, None]), stock.posterior(points[:, None])
     assert_close((ours.mean, ours.variance), (theirs.mean, theirs.variance))
@@ -96,7 +96,9 @@ def test_analytic_acquisitions(name):
 def test_a_joint_posterior_falls_through_to_botorch():
     belief, stock, points, _ = believed()
     for options in ({}, {"observation_noise": True}):
-        ours, theirs = (m.posterior(points, **options) for m in (belief.surrogate.model, stock))
+        ours, theirs = (
+            m.posterior(points, **options) for m in (belief.surrogate.model.dense, stock)
+        )
         assert_close(ours.distribution.covariance_matrix, theirs.distribution.covariance_matrix)
 
 
@@ -120,7 +122,7 @@ def test_likelihood_and_its_gradient(kernel):
 
 
 def test_the_fitted_mean_is_the_likeliest():
-    dense = believed()[0].surrogate.model
+    dense = believed()[0].surrogate.model.dense
     inputs, targets = dense.data
     gram, mean = dense.gram(inputs).detach(), float(dense.mean_module.constant)
     below, at, above = (log_likelihood(gram, targets, mean + step)[0] for step in (-0.01, 0, 0.01))

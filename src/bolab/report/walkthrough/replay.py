@@ -89,7 +89,7 @@ class Replay:
     def _reasons(self, searcher: GPSearcher, history: History, trial: Trial, draw: bool) -> Reasons:
         acquisition = None
         try:
-            fit = Fit(**(trial.state or {}))
+            fit = Fit.read(trial.state or {})
             if draw and self.pointwise:
                 belief = searcher.believe(history, fit)
                 surrogate, self.pointwise = belief.surrogate, belief.acquisition.pointwise

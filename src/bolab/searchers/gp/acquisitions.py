@@ -3,14 +3,19 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from botorch.acquisition import AnalyticAcquisitionFunction, OneShotAcquisitionFunction
 from botorch.generation.sampling import SamplingStrategy
 from botorch.optim import optimize_acqf
 from torch import Tensor
 
+from bolab.core.history import History
+from bolab.core.parameters import Array
 from bolab.core.recipe import Recipe, build, locate, takes
+from bolab.core.space import Params
 from bolab.searchers.gp.surrogate import Surrogate
+from bolab.searchers.random import draw_untried
 
 #: Bounds the memory of a joint posterior, which holds a copy of the data for each candidate.
 _BATCH_ELEMENTS = 20_000_000
@@ -32,14 +37,14 @@ def build_acquisition(recipe: Recipe, surrogate: Surrogate) -> Callable[[], Acqu
     A constructor is handed what it names of ``model``, ``best_f``, ``X_baseline`` and
     ``candidate_set``. An analytic one gets the dense model, and any other BoTorch's own.
     """
-    target, dense = locate(recipe["_target_"]), surrogate.model
+    target = locate(recipe["_target_"])
     analytic = isinstance(target, type) and issubclass(target, AnalyticAcquisitionFunction)
-    inputs = dense.data[0]
+    inputs = surrogate.data[0]
     # A Python float would be rounded to float32.
     offered = {"best_f": inputs.new_tensor(surrogate.best), "X_baseline": inputs}
     if takes(recipe, "candidate_set"):
         offered["candidate_set"] = surrogate.at_full(torch.rand(512, surrogate.features.width))
-    function = build(recipe, model=dense if analytic else dense.stock(), **offered)
+    function = build(recipe, model=surrogate.model.botorch(marginal=analytic), **offered)
 
     def draw(points: Tensor) -> Tensor:
         return _closeness(points, function(points, num_samples=1))
@@ -63,6 +68,20 @@ def build_acquisition(recipe: Recipe, surrogate: Surrogate) -> Callable[[], Acqu
     if isinstance(function, SamplingStrategy):
         return lambda: Acquisition(draw, pointwise=False)
     return lambda: Acquisition(score)
+
+
+def best_untried(
+    score: Callable[[Array], Tensor],
+    history: History,
+    fidelity: float | None,
+    rng: np.random.Generator,
+) -> Params | None:
+    """The best of a few settings that are left, for when a search met only those already tried."""
+    if (first := draw_untried(history, fidelity, rng)) is None:
+        return None
+    left = [first, *filter(None, (draw_untried(history, fidelity, rng) for _ in range(7)))]
+    units = np.array([history.problem.space.encode(params) for params in left])
+    return left[int(score(units).argmax())]
 
 
 def _closeness(points: Tensor, chosen: Tensor) -> Tensor:

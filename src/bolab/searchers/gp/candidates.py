@@ -24,9 +24,9 @@ class Candidates:
         self._known = {row.tobytes() for row in taken} if self._space.is_finite else None
         #: How far a mutation goes along each coordinate: its lengthscale, where there is one.
         self.reach = np.ones(self._space.dim)
-        lengths, ordered = surrogate.kernel.lengthscale, self._features.ordered
-        if lengths is not None and lengths.numel() == self._features.width:
-            self.reach[ordered] = lengths.detach().numpy().ravel()[: len(ordered)].clip(max=1)
+        lengths, ordered = surrogate.model.lengthscales, self._features.ordered
+        if lengths is not None:
+            self.reach[ordered] = lengths[: len(ordered)].clip(max=1)
 
     def new(self, units: Array) -> Array:
         """Without repeats, which would crowd out the rest in a finite space."""

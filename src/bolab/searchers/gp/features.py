@@ -31,8 +31,9 @@ class Features:
         self._owner = np.repeat(self.unordered, counts)
         self._cells = np.array([(i + 0.5) / count for count in counts for i in range(count)])
         self.width = len(self.ordered) + len(self._owner)
-        #: For each column, whether it has so few values that neighbours are far apart.
-        self.coarse = self.sizes[np.concatenate([self.ordered, self._owner])] < FINE
+        #: For each column, whether it has so few values that neighbours are far apart. A choice's
+        #: column has two, however many choices there are.
+        self.coarse = np.append(self.sizes[self.ordered] < FINE, np.ones(len(self._owner), bool))
         self._conditional = any(p.when for p in kinds)
 
     def __call__(self, units: Array) -> Array:

@@ -7,12 +7,20 @@ from functools import cache
 
 import numpy as np
 import torch
+from botorch.exceptions.errors import ModelFittingError, OptimizationGradientError
+from linear_operator.utils.errors import NanError, NotPSDError
 from threadpoolctl import ThreadpoolController
 
-from bolab.core.errors import InputError
 from bolab.core.history import History
 from bolab.core.records import FALLBACK, Suggestion
 from bolab.searchers.random import draw_untried, step_generator
+
+#: Trouble with these very numbers, which the next result may end. Any other error is a mistake in
+#: a model, kernel or acquisition, and a random search must not run under its name.
+NUMERICAL = (
+    *(NotPSDError, NanError, torch.linalg.LinAlgError, np.linalg.LinAlgError),  # type: ignore[attr-defined]
+    *(FloatingPointError, ModelFittingError, OptimizationGradientError),
+)
 
 _thread_pools = cache(ThreadpoolController)
 
@@ -41,16 +49,12 @@ def model_step(
     seed: int,
     fidelity: float | None,
 ) -> Suggestion | None:
-    """Run ``step``. If it fails or finds nothing new, a random setting stands in, and says so."""
+    """Run ``step``. After numerical trouble a random setting stands in, with the cause."""
     rng = step_generator(history, seed)
     try:
         with isolated(int(rng.integers(2**32))):
-            if suggestion := step(rng):
-                return suggestion
-        cause = "the model found no new setting"
-    except InputError:
-        raise
-    except Exception as error:
+            return step(rng)
+    except NUMERICAL as error:
         cause = f"{type(error).__name__}: {error}"
     params = draw_untried(history, fidelity, rng)
     return None if params is None else Suggestion(params, fidelity, FALLBACK, {"error": cause})

@@ -24,9 +24,13 @@ _MUTATIONS = 128
 
 
 def maximize(
-    acquisition: Acquisition, surrogate: Surrogate, candidates: Candidates, settings: SearchSettings
+    acquisition: Acquisition,
+    surrogate: Surrogate,
+    leaders: Array,
+    candidates: Candidates,
+    settings: SearchSettings,
 ) -> Array:
-    """``(m, dim)`` coordinates of settings, the best first."""
+    """``(m, dim)`` coordinates of settings, the best first. ``leaders`` are searched around."""
     space, features = surrogate.problem.space, surrogate.features
     pool, scores = np.empty((0, space.dim)), np.empty(0)
 
@@ -40,7 +44,6 @@ def maximize(
             order = np.argsort(-scores, kind="stable")
             pool, scores = np.vstack([pool, units])[order], scores[order]
 
-    leaders = surrogate.observations.units[surrogate.ranking[:2]]
     if settings.grid:
         consider(candidates.grid(settings.grid))
     elif space.rows is not None:

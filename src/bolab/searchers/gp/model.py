@@ -35,20 +35,22 @@ from torch import Tensor
 
 def covariance(kernel: Kernel, a: Tensor, b: Tensor, diag: bool = False) -> Tensor:
     """``kernel(a, b).to_dense()``, without the lazy operators in between."""
+    if kernel.active_dims is not None:
+        a, b = a[:, kernel.active_dims], b[:, kernel.active_dims]
+    return _forward(kernel, a, b, diag)
+
+
+def _forward(kernel: Kernel, a: Tensor, b: Tensor, diag: bool) -> Tensor:
+    """As in GPyTorch, the caller has picked the kernel's ``active_dims``."""
     if type(kernel) in (AdditiveKernel, ProductKernel):
-        if kernel.active_dims is not None:
-            a, b = a[:, kernel.active_dims], b[:, kernel.active_dims]
         first, *rest = (covariance(part, a, b, diag) for part in kernel.kernels)
         return sum(rest, first) if type(kernel) is AdditiveKernel else math.prod(rest, start=first)
-    if type(kernel) is ScaleKernel:  # it shares the active_dims of its base
-        return covariance(kernel.base_kernel, a, b, diag) * kernel.outputscale  # type: ignore[no-any-return]
+    if type(kernel) is ScaleKernel:
+        return _forward(kernel.base_kernel, a, b, diag) * kernel.outputscale  # type: ignore[no-any-return]
     if diag and type(kernel) in (MaternKernel, RBFKernel, RQKernel):
         return a.new_ones(len(a))
-    if diag:
-        return kernel(a, b, diag=True)  # type: ignore[no-any-return]
-    if kernel.active_dims is not None:  # forward leaves this to its caller
-        a, b = a[:, kernel.active_dims], b[:, kernel.active_dims]
-    return to_dense(kernel.forward(a, b))  # type: ignore[no-any-return]
+    values: Tensor = to_dense(kernel.forward(a, b, diag=True) if diag else kernel.forward(a, b))
+    return values.diagonal() if diag and values.ndim == 2 else values  # some kernels ignore diag
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class Marginals:
 class DenseGP(SingleTaskGP):  # type: ignore[misc]
     """Built once a run; ``factorize`` and ``condition`` then give it each step's data."""
 
+    train_inputs: tuple[Tensor]
+
     def __init__(self, kernel: Kernel, width: int) -> None:
         floor = GreaterThan(0.0, transform=torch.exp, inv_transform=torch.log)
         super().__init__(
@@ -78,7 +82,6 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         self.mean_module.raw_constant.requires_grad_(False)
         self.eval()
         self._built = True
-        self._inputs, self._targets = self.train_inputs[0], self.train_targets
 
     def _apply(self, fn: Any) -> Self:
         # An analytic acquisition calls ``.to(X)`` on every evaluation, which walks every module.
@@ -91,22 +94,22 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
 
     def factorize(self, inputs: Tensor) -> Tensor:
         """Take these inputs under the present hyperparameters, and return L."""
-        self._inputs, self._factor = inputs, cholesky(self.gram(inputs))
+        self.train_inputs, self._factor = (inputs,), cholesky(self.gram(inputs))
         return self._factor
 
     def condition(self, targets: Tensor, mean: float | None) -> None:
         """Take the targets of the inputs last factorised. Without a ``mean``, the likeliest."""
-        self._targets = targets
+        self.train_targets, self.prediction_strategy = targets, None
         self._mean, self._alpha = _weights(self._factor, targets, mean)
         self.mean_module.raw_constant.fill_(self._mean)
 
     @property
     def data(self) -> tuple[Tensor, Tensor]:
-        return self._inputs, self._targets
+        return self.train_inputs[0], self.train_targets
 
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the variance of the noiseless function at ``(m, d)`` points."""
-        cross = covariance(self.covar_module, points, self._inputs)
+        cross = covariance(self.covar_module, points, self.train_inputs[0])
         half = torch.linalg.solve_triangular(self._factor, cross.T, upper=False)
         prior = covariance(self.covar_module, points, points, diag=True)
         return cross @ self._alpha + self._mean, prior - half.square().sum(0)
@@ -124,8 +127,8 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
     def stock(self) -> SingleTaskGP:
         """The same model as BoTorch builds it, for what needs a joint posterior or a copy."""
         return SingleTaskGP(
-            self._inputs,
-            self._targets[:, None],
+            self.train_inputs[0],
+            self.train_targets[:, None],
             likelihood=self.likelihood,
             covar_module=self.covar_module,
             mean_module=self.mean_module,

@@ -1,6 +1,8 @@
 """A history's results as arrays, extended as it grows."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,15 +10,42 @@ from numpy.typing import NDArray
 from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.records import Trial
+from bolab.core.records import Result, Trial
 
 Rows = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A number that each result gives, and that a surrogate learns: a goal, a limit or a cost."""
+
+    #: Its key in a journalled state.
+    name: str
+    #: ``sign * value`` is better when lower.
+    sign: int
+    #: NaN where a result has no such number.
+    read: Callable[[Result], float]
+    #: Whether a result without the number counts as the worst one. Otherwise it is left out.
+    punishes: bool = True
+
+    @classmethod
+    def named(cls, problem: Problem, name: str, sign: int, punishes: bool = True) -> "Metric":
+        def read(result: Result) -> float:
+            failed = result.outcome.value is None
+            return math.nan if failed else problem.measured(result.outcome, name)
+
+        return cls(name, sign, read, punishes)
+
+    @classmethod
+    def first_goal(cls, problem: Problem) -> "Metric":
+        return cls.named(problem, problem.metric, problem.sign)
 
 
 class Observations:
     """Without ``joint``, trials below the full fidelity are left out."""
 
-    def __init__(self, problem: Problem, joint: bool = True) -> None:
+    def __init__(self, problem: Problem, joint: bool = True, metric: Metric | None = None) -> None:
+        self._metric = metric or Metric.first_goal(problem)
         self._problem, self._joint, self._read = problem, joint, 0
         self.trials: list[Trial] = []
         #: ``(n, dim)`` coordinates in the unit cube.
@@ -33,11 +62,13 @@ class Observations:
         self.pending, self.pending_depths = self._locate(in_flight)
         new = [result for result in history.results[self._read :] if self._counts(result.trial)]
         self._read = len(history.results)
+        if not self._metric.punishes:
+            new = [result for result in new if not math.isnan(self._metric.read(result))]
         self.trials += [result.trial for result in new]
-        values = [math.nan if r.outcome.value is None else r.outcome.value for r in new]
+        values = [self._metric.read(result) for result in new]
         units, depths = self._locate([result.trial for result in new])
         self.units, self.depths = np.vstack([self.units, units]), np.append(self.depths, depths)
-        self.losses = np.append(self.losses, self._problem.sign * np.array(values))
+        self.losses = np.append(self.losses, self._metric.sign * np.array(values))
 
     def typical(self, picks: int | None) -> Array:
         """The losses that set the scale: of the model's own picks, only the first and the extremes.

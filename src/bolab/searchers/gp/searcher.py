@@ -1,23 +1,27 @@
 """The GP searcher: a few spread-out points, then the maximum of an acquisition function."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import torch
 
 from bolab.core.errors import InputError, validated
 from bolab.core.history import History
+from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.recipe import Recipe, is_recipe
+from bolab.core.recipe import Recipe, build, is_recipe
 from bolab.core.records import Suggestion, Trial
 from bolab.core.space import Params
-from bolab.searchers.gp.acquisitions import Acquisition, build_acquisition
+from bolab.searchers.gp.acquisitions import Acquisition, best_untried, build_acquisition
 from bolab.searchers.gp.candidates import Candidates
 from bolab.searchers.gp.design import Design
+from bolab.searchers.gp.features import Features
+from bolab.searchers.gp.gaussian_process import GaussianProcess
 from bolab.searchers.gp.isolation import isolated, model_step
 from bolab.searchers.gp.maximize import maximize
-from bolab.searchers.gp.observations import depth
+from bolab.searchers.gp.observations import Metric, depth
 from bolab.searchers.gp.settings import ModelSettings, SearchSettings
 from bolab.searchers.gp.surrogate import Fit, Surrogate
 
@@ -29,12 +33,18 @@ class Belief:
     surrogate: Surrogate
     fit: Fit
     acquisition: Acquisition
+    #: The coordinates of the results that are worth searching around, the best first.
+    leaders: Array
+    #: The fits of the step's further metrics, by name. They are journalled beside ``fit``.
+    others: Mapping[str, Fit] = field(default_factory=dict)
 
     def suggestion(self, params: Params, fidelity: float | None, origin: str) -> Suggestion:
         problem = self.surrogate.problem
         units = np.array(problem.space.encode(params))
         prediction = self.surrogate.predict(units, depth(problem, fidelity))
-        return Suggestion(params, fidelity, origin, vars(self.fit), prediction)
+        others = {name: vars(fit) for name, fit in self.others.items()}
+        state = vars(self.fit) | ({"others": others} if others else {})
+        return Suggestion(params, fidelity, origin, state, prediction)
 
 
 class GPSearcher:
@@ -57,7 +67,8 @@ class GPSearcher:
         self._kernel, self._acquisition, self._warp = kernel, acquisition, warp
         self._model = validated(ModelSettings, model or {}, "optimizer.model")
         self._search = validated(SearchSettings, search or {}, "optimizer.search")
-        self._surrogates: dict[bool, Surrogate] = {}
+        self._features, self._goal = Features(problem.space), Metric.first_goal(problem)
+        self._surrogates: dict[tuple[str, bool], Surrogate] = {}
         for name, recipe in {"kernel": kernel, "acquisition": acquisition, "warp": warp}.items():
             if not is_recipe(recipe):
                 raise InputError(f"optimizer.{name}: choose one with optimizer/{name}={recipe}")
@@ -68,18 +79,23 @@ class GPSearcher:
         """Build everything once, so that a bad recipe is refused before any trial."""
         try:
             with isolated(self._seed):
-                build_acquisition(self._acquisition, self._surrogate(joint=False))
+                surrogate = self._surrogate(self._goal, joint=False)
+                surrogate.data = torch.rand(2, self._features.width).double(), torch.zeros(2)
+                build_acquisition(self._acquisition, surrogate)
         except InputError:
             raise
         except Exception as error:
             raise InputError(f"optimizer: cannot build the GP: {error}") from error
 
-    def _surrogate(self, joint: bool) -> Surrogate:
-        if joint not in self._surrogates:
+    def _surrogate(self, metric: Metric, joint: bool) -> Surrogate:
+        if (metric.name, joint) not in self._surrogates:
+            problem, features, settings = self._problem, self._features, self._model
             with isolated(self._seed):
-                parts = self._problem, self._kernel, self._warp, self._model
-                self._surrogates[joint] = Surrogate(*parts, joint)
-        return self._surrogates[joint]
+                model = GaussianProcess(problem, features, self._kernel, settings, joint)
+            self._surrogates[metric.name, joint] = Surrogate(
+                problem, metric, features, model, build(self._warp), settings, joint
+            )
+        return self._surrogates[metric.name, joint]
 
     def propose(
         self, history: History, fidelity: float | None, full_only: bool = False
@@ -95,19 +111,28 @@ class GPSearcher:
         return model_step(step, history, self._seed, fidelity)
 
     def fitted(
-        self, history: History, fit: Fit | None = None, full_only: bool = False
+        self,
+        history: History,
+        fit: Fit | None = None,
+        full_only: bool = False,
+        metric: Metric | None = None,
     ) -> tuple[Surrogate, Fit]:
-        """The model of a history: fitted on from its last step, or exactly as ``fit`` says."""
-        surrogate = self._surrogate(joint=False)
-        (full := surrogate.observations).update(history)
+        """The surrogate of a metric, by default the first goal, with pending trials allowed for.
+
+        It is fitted on from the history's last step, or stands exactly as ``fit`` says.
+        """
+        (full := self._surrogate(self._goal, joint=False).observations).update(history)
         partial = len(full.trials) + len(full.pending) < len(history.trials)
-        if fit.joint if fit else partial and not full_only:
-            surrogate = self._surrogate(joint=True)
-        return surrogate, surrogate.update(history, fit or _last_fit(history), refit=fit is None)
+        joint = fit.joint if fit else partial and not full_only
+        surrogate = self._surrogate(metric or self._goal, joint)
+        fit = surrogate.update(history, fit or _last_fit(history, metric), refit=fit is None)
+        surrogate.assume_pending()
+        return surrogate, fit
 
     def believe(self, history: History, fit: Fit | None = None, full_only: bool = False) -> Belief:
         surrogate, fit = self.fitted(history, fit, full_only)
-        return Belief(surrogate, fit, build_acquisition(self._acquisition, surrogate)())
+        leaders = surrogate.observations.units[surrogate.ranking[:2]]
+        return Belief(surrogate, fit, build_acquisition(self._acquisition, surrogate)(), leaders)
 
     def best_new(
         self, belief: Belief, history: History, fidelity: float | None, rng: np.random.Generator
@@ -116,7 +141,9 @@ class GPSearcher:
         problem, seen = self._problem, belief.surrogate.observations
         done = seen.units[(seen.depths <= depth(problem, fidelity)) & (not problem.noisy)]
         candidates = Candidates(belief.surrogate, np.vstack([done, seen.pending]), rng)
-        pool = maximize(belief.acquisition, belief.surrogate, candidates, self._search)
+        pool = maximize(
+            belief.acquisition, belief.surrogate, belief.leaders, candidates, self._search
+        )
         in_flight = {trial.key for trial in history.pending.values()}
         for units in pool:
             params = problem.space.decode(np.nan_to_num(units))
@@ -126,7 +153,12 @@ class GPSearcher:
             key = problem.space.key(params)
             if key not in in_flight and (problem.noisy or not history.tried(key, fidelity)):
                 return params
-        return None
+        return best_untried(
+            lambda units: belief.acquisition.score(belief.surrogate.inputs(units)),
+            history,
+            fidelity,
+            rng,
+        )
 
     def recommend(self, history: History, full_only: bool = False) -> Trial | None:
         if not self.design.is_done(history) or not self._problem.space.dim:
@@ -136,6 +168,8 @@ class GPSearcher:
         return surrogate.observations.trials[int(surrogate.ranking[0])]
 
 
-def _last_fit(history: History) -> Fit | None:
-    states = (trial.state for trial in reversed(history.trials.values()))
-    return next((Fit(**state) for state in states if state and "theta" in state), None)
+def _last_fit(history: History, metric: Metric | None) -> Fit | None:
+    states = (trial.state or {} for trial in reversed(history.trials.values()))
+    if metric:
+        states = (state.get("others", {}).get(metric.name, {}) for state in states)
+    return next((Fit.read(state) for state in states if "theta" in state), None)

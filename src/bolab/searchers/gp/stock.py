@@ -12,6 +12,7 @@ from gpytorch.mlls import ExactMarginalLogLikelihood
 from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.records import Suggestion
+from bolab.searchers.gp.acquisitions import best_untried
 from bolab.searchers.gp.design import Design
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.isolation import model_step
@@ -32,10 +33,14 @@ class StockSearcher:
     def propose(self, history: History, fidelity: float | None) -> Suggestion | None:
         if not self._design.is_done(history):
             return self._design.propose(history, fidelity)
-        return model_step(lambda _: self._step(history, fidelity), history, self._seed, fidelity)
+        return model_step(
+            lambda rng: self._step(history, fidelity, rng), history, self._seed, fidelity
+        )
 
     @torch.enable_grad()
-    def _step(self, history: History, fidelity: float | None) -> Suggestion | None:
+    def _step(
+        self, history: History, fidelity: float | None, rng: np.random.Generator
+    ) -> Suggestion | None:
         seen, width = self._observations, self._features.width
         seen.update(history)
         inputs = torch.from_numpy(self._features(seen.units))
@@ -51,4 +56,10 @@ class StockSearcher:
         bounds = torch.tensor([[0.0], [1.0]], dtype=torch.float64).expand(2, width)
         best, _ = optimize_acqf(acquisition, bounds, 1, self._restarts, self._samples)
         params = untried_at(history, self._features.inverse(best.numpy())[0], fidelity)
+        params = params or best_untried(
+            lambda units: acquisition(torch.from_numpy(self._features(units))[:, None]),
+            history,
+            fidelity,
+            rng,
+        )
         return None if params is None else Suggestion(params, fidelity, "model")

@@ -1,0 +1,40 @@
+"""What a surrogate needs of its model: fit, posterior, and a state for the journal.
+
+A model sees numbers alone: ``(n, d)`` inputs in the unit cube, and ``(n,)`` targets that are
+warped, standardised, and better when higher. Its state θ is a vector that, with the same data,
+gives the same posterior in any process. That is what lets a run resume and be explained.
+"""
+
+from typing import Any, Protocol
+
+from torch import Tensor
+
+from bolab.core.parameters import Array
+
+
+class Model(Protocol):
+    def fit(self, theta: Array | None, inputs: Tensor, targets: Tensor, thorough: bool) -> Array:
+        """A better θ than the last fit's. ``thorough`` says that the data have grown much since."""
+
+    def condition(self, theta: Array, inputs: Tensor, targets: Tensor) -> None:
+        """Take these data, as all that is known, under θ."""
+
+    def assume(self, inputs: Tensor, targets: Tensor) -> None:
+        """Add made-up results for trials in flight, until the next ``condition``."""
+
+    def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
+        """The ``(m,)`` mean and variance of the noiseless function at ``(m, d)`` points."""
+
+    def whiten(self, targets: Tensor) -> Tensor:
+        """``(n, k)`` other targets for the same inputs, with their expected correlation removed."""
+
+    def botorch(self, marginal: bool) -> Any:
+        """As a BoTorch model. With ``marginal`` it may be one that is quick at single points."""
+
+    @property
+    def noise(self) -> float:
+        """The variance of a result around the function."""
+
+    @property
+    def lengthscales(self) -> Array | None:
+        """How far each parameter's input must move to matter, where the model knows."""
