@@ -24,6 +24,9 @@ EXTRAS = {
     "smac": "smac",
     "ConfigSpace": "smac",
     "dehb": "dehb",
+    "cobyqa": "cobyqa",
+    "cma": "cma",
+    "flaml": "flaml",
     "ioh": "suites",
     "hpo_benchmarks": "suites",
     "onnxruntime": "suites",
@@ -43,7 +46,7 @@ def locate(target: str) -> Any:
         if extra := EXTRAS.get((error.name or "").partition(".")[0]):
             line = f'in a clone of bolab, run: pip install ".[{extra}]"'
             if extra == "dehb":  # it declares numpy<2, yet runs on NumPy 2
-                line += " && pip install --no-deps dehb"
+                line += " && pip install --no-deps dehb==0.1.2"
             raise InputError(f"{error.name} is not installed; {line}") from None
         raise InputError(f"cannot import {target}: {error}") from None
     if not hasattr(owner, name):

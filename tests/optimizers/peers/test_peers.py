@@ -1,13 +1,16 @@
+import gc
 import logging
 import math
 import random
 import sys
+import threading
 
 import numpy as np
 import pytest
 
 from bolab.core.errors import InputError, UnsupportedError
 from bolab.core.records import Outcome
+from bolab.optimizers.peers.adapter import Failures, Feedback
 from bolab.runtime.session import Session
 
 PACKAGES = {
@@ -18,7 +21,10 @@ PACKAGES = {
     "smac": "smac",
     "smac_mf": "smac",
     "dehb": "dehb",
+    "blend_search": "flaml",
 }
+#: These search ordered ranges only.
+NUMERIC = {"cobyqa": "cobyqa", "cma_es": "cma"}
 STOPPING = ["optuna_hyperband", "smac_mf", "dehb"]
 AWKWARD = {
     "x": {"type": "float", "low": 1e-5, "high": 0.1, "log": True},
@@ -33,7 +39,7 @@ SWITCHES = {name: {"type": "categorical", "choices": [False, True]} for name in 
 
 @pytest.fixture(params=PACKAGES)
 def peer(request):
-    pytest.importorskip(PACKAGES[request.param])
+    pytest.importorskip((PACKAGES | NUMERIC)[request.param])
     return request.param
 
 
@@ -171,3 +177,112 @@ def test_a_missing_peer_gives_its_install_line(peer, search_with, monkeypatch):
         monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=rf'pip install ".\[{extra}\]"'):
         search_with(peer, 3, fidelity=(1, 9)).run()
+
+
+@pytest.mark.parametrize("peer", NUMERIC, indirect=True)
+@pytest.mark.parametrize("workers", [1, 4])
+def test_a_numeric_peer_converges_past_failures_and_resumes(peer, workers, search_with, capfd):
+    def walled(params, fidelity):
+        return None if params["x"] > 0.45 else (params["x"] - 0.3) ** 2 + (params["y"] - 0.6) ** 2
+
+    state = np.random.get_state()[1].tolist()
+    search = search_with(peer, 150, function=walled, workers=workers)
+    history = search.run().history
+    assert len(history.results) == 150 and history.best.value < 1e-3
+    assert {trial.origin for trial in history.trials.values()} == {"peer"}
+    search.assert_resumes(cuts=[7, 120])
+    assert (np.random.get_state()[1].tolist(), capfd.readouterr()) == (state, ("", ""))
+
+
+@pytest.mark.parametrize("peer", NUMERIC, indirect=True)
+def test_a_numeric_peer_rounds_integers_and_refuses_categoricals(peer, search_with):
+    space = {"n": {"type": "int", "low": 1, "high": 9}}
+    trials = search_with(peer, 20, space, lambda p, f: (p["n"] - 3) ** 2).trials()
+    assert sorted(trial.params["n"] for trial in trials) == list(range(1, 10))
+    with pytest.raises(UnsupportedError, match="ordered ranges"):
+        search_with(peer, 3, AWKWARD, awkward).run()
+
+
+def test_cobyqa_takes_scipys_steps_without_blocking_it_or_leaving_a_thread(search_with):
+    pytest.importorskip("cobyqa")
+    from scipy.optimize import minimize
+
+    gc.collect()
+    before, search, theirs = set(threading.enumerate()), search_with("cobyqa", 8), []
+    session = search.run()  # its solver is now waiting in mid-solve
+
+    def loss(point):
+        theirs.append(point.tolist())
+        return search.function(dict(zip("xy", point, strict=True)), None)
+
+    options = {"initial_tr_radius": search.header.optimizer["radius"]}
+    minimize(loss, [0.5, 0.5], method="COBYQA", bounds=[(0, 1)] * 2, options=options)
+    ours = [list(trial.params.values()) for trial in session.history.trials.values()]
+    np.testing.assert_allclose(ours[:7], theirs[:7], atol=1e-9)
+    [solver] = set(threading.enumerate()) - before
+    del session
+    gc.collect()
+    solver.join(60)
+    assert not solver.is_alive()
+
+
+def test_blend_search_is_steered_by_declared_times_alone(search_with):
+    pytest.importorskip("flaml")
+
+    def story(seconds, declared):
+        def rugged(params, fidelity):
+            value = math.sin(20 * params["x"]) + math.cos(17 * params["y"])
+            return Outcome(value, seconds=seconds(params["x"]), declared=declared)
+
+        return [t.params for t in search_with("blend_search", 60, function=rugged).trials()]
+
+    rising, falling = (lambda x: 1000**x), (lambda x: 1000 ** (1 - x))
+    assert story(rising, False) == story(falling, False)
+    assert story(rising, True) != story(falling, True)
+
+
+@pytest.mark.parametrize("peer", ["optuna_gp", "optuna_tpe"], indirect=True)
+def test_optuna_learns_to_avoid_a_failing_region(peer, search_with):
+    def cliff(params, fidelity):
+        return None if params["x"] > 0.6 else params["y"] - 0.1 * params["x"]
+
+    trials = search_with(peer, 22, function=cliff).trials()
+    assert sum(trial.params["x"] > 0.6 for trial in trials[10:]) <= 5
+
+
+def test_a_failure_stands_at_the_worst_result_and_follows_it():
+    def told(handle, loss):
+        return [(h, f.loss) for h, f in failures.note(handle, Feedback((loss,), (), 1.0))]
+
+    failures = Failures()
+    assert told("a", math.inf) == []
+    assert told("b", 2.0) == [("b", 2.0), ("a", 2.0)]
+    assert told("c", 1.0) == [("c", 1.0)]
+    assert told("d", math.inf) == [("d", 2.0)]
+    assert told("e", 3.0) == [("e", 3.0), ("a", 3.0), ("d", 3.0)]
+
+
+def test_ax_abandons_a_first_failure_and_then_models_it_as_the_worst(search_with):
+    pytest.importorskip("ax")
+    values = iter([None, 1.0, None, 5.0, 2.0])
+    session = search_with("ax", 5, function=lambda p, f: next(values)).run()
+    session.optimizer.restore(session.history)
+    table = session.optimizer._peer._client.summarize()
+    assert table["trial_status"].tolist() == ["ABANDONED"] + ["COMPLETED"] * 5
+    assert table["loss0"].tolist()[1:] == [1, 5, 5, 5, 2]
+
+
+@pytest.mark.parametrize("error", [KeyError, np.linalg.LinAlgError])
+def test_only_numerical_trouble_in_a_peer_falls_back(error, search_with, monkeypatch):
+    optuna = pytest.importorskip("optuna")
+
+    def broken(*args):
+        raise error("broken")
+
+    monkeypatch.setattr(optuna.samplers.TPESampler, "sample_independent", broken)
+    if error is KeyError:
+        with pytest.raises(KeyError, match="broken"):
+            search_with("optuna_tpe", 1).run()
+    else:
+        [trial] = search_with("optuna_tpe", 1).trials()
+        assert (trial.origin, trial.state) == ("fallback", {"error": "LinAlgError: broken"})

@@ -4,6 +4,7 @@ A peer's state cannot be stored, so a resumed run asks and tells it everything a
 """
 
 import logging
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,13 +13,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bolab.core.errors import whole_setting
+from bolab.core.errors import UnsupportedError, whole_setting
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import FALLBACK, Result, Suggestion, Trial
+from bolab.core.records import FALLBACK, Outcome, Result, Suggestion, Trial
 from bolab.core.space import Key, Params
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import untried_at
+
+#: The ``origin`` of a setting that a peer chose.
+PEER = "peer"
 
 
 @dataclass(frozen=True)
@@ -31,15 +35,74 @@ class Job:
     fidelity: float | None = None
 
 
+@dataclass(frozen=True)
+class Feedback:
+    """A trial's outcome as peers take it. A failure is infinitely bad on every count."""
+
+    #: For each goal; lower is better.
+    losses: tuple[float, ...]
+    #: For each limit; it is kept at zero and below.
+    excess: tuple[float, ...]
+    #: The declared time, or else the cost. A measured time would make a run unrepeatable.
+    seconds: float
+
+    @classmethod
+    def of(cls, problem: Problem, outcome: Outcome, cost: float) -> "Feedback":
+        seconds = (outcome.seconds if outcome.declared else None) or cost
+        if outcome.value is None:
+            return cls((math.inf,) * len(problem.goals), (math.inf,) * len(problem.limits), seconds)
+        return cls(tuple(problem.losses(outcome)), tuple(problem.excess(outcome)), seconds)
+
+    @property
+    def loss(self) -> float:
+        return self.losses[0]
+
+    @property
+    def failed(self) -> bool:
+        return math.isinf(self.loss)
+
+
+class Failures:
+    """For a peer whose model takes no infinity: a failure counts as the worst result so far."""
+
+    def __init__(self) -> None:
+        self.worst: Feedback | None = None
+        self._handles: list[Any] = []
+
+    def note(self, handle: Any, feedback: Feedback) -> list[tuple[Any, Feedback]]:
+        """What to tell the peer now: this result, and each failure whose stand-in has changed."""
+        if feedback.failed:
+            self._handles.append(handle)
+            return [(handle, self.worst)] if self.worst else []
+        before = self.worst or feedback
+        losses = tuple(map(max, before.losses, feedback.losses))
+        worst = Feedback(losses, tuple(map(max, before.excess, feedback.excess)), before.seconds)
+        revised = [] if worst == self.worst else [(failure, worst) for failure in self._handles]
+        self.worst = worst
+        return [(handle, feedback), *revised]
+
+
+class NoSuggestionError(Exception):
+    """A peer declined to suggest, in a way that its documentation describes."""
+
+
 class Peer(Protocol):
-    """Always minimises. A loss of None is a failed trial."""
+    #: Its errors that mean numerical trouble or a documented refusal. Any other fails the run.
+    troubles: tuple[type[Exception], ...] = ()
 
-    def ask(self) -> Job: ...
+    def ask(self) -> Job | None:
+        """None waits for a result."""
 
-    def tell(self, job: Job, loss: float | None) -> None: ...
+    def tell(self, job: Job, feedback: Feedback) -> None: ...
 
-    def add(self, params: Params, fidelity: float | None, loss: float) -> None:
+    def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
         """Learn of a result that it did not ask for."""
+
+
+def require_one_goal(problem: Problem, name: str) -> None:
+    if problem.other_goals or problem.limits:
+        lacks = "several goals" if problem.other_goals else "limits on metrics"
+        raise UnsupportedError(f"{name} is run on one goal only, not on {lacks}")
 
 
 @contextmanager
@@ -54,9 +117,10 @@ def quiet() -> Iterator[None]:
 
 
 class Adapter:
-    """A repeated setting is answered from the history, ``retries`` times in a row at most.
+    """Runs a peer as an optimiser.
 
-    Results from outside are passed on at the full fidelity only, unless ``any_fidelity``.
+    A repeated setting is answered from the history, ``retries`` times in a row at most. Results
+    that the peer did not ask for are passed on at the full fidelity only, unless ``any_fidelity``.
     """
 
     def __init__(
@@ -64,6 +128,11 @@ class Adapter:
     ) -> None:
         self._peer, self._problem, self._seed = peer, problem, seed
         self._any_fidelity = any_fidelity
+        self._troubles: tuple[type[Exception], ...] = (
+            NoSuggestionError,
+            np.linalg.LinAlgError,
+            *peer.troubles,
+        )
         self._retries = whole_setting("retries", retries, 0)
         #: The run as far as the peer has seen it.
         self._seen = History(problem)
@@ -74,7 +143,7 @@ class Adapter:
         self._trials: dict[tuple[Key, float | None], Trial] = {}
         self._failed: dict[Key, Trial] = {}
         self._waiting: dict[int, list[Job]] = {}
-        self._losses: dict[int, float | None] = {}
+        self._feedback: dict[int, Feedback] = {}
 
     def suggest(self, history: History) -> Suggestion | None:
         with quiet():
@@ -94,11 +163,12 @@ class Adapter:
             self._seen.add(event)
 
     def _asked(self, trial: Trial) -> None:
-        if not trial.imported and self._held is None:
+        chosen_here = trial.origin in (PEER, FALLBACK)
+        if chosen_here and self._held is None:
             self._choose()
         # After a corrected value the peer asks for other settings than it once did. Its request
         # is then kept for later, and the recorded trials reach it as results from outside.
-        if not trial.imported and self._held:
+        if chosen_here and self._held:
             suggestion, job = self._held
             if self._place(suggestion) == (trial.key, trial.fidelity):
                 self._held = None
@@ -107,39 +177,49 @@ class Adapter:
         self._trials[trial.key, trial.fidelity] = trial
 
     def _told(self, result: Result) -> None:
-        trial, value = result.trial, result.outcome.value
-        loss = self._losses[trial.id] = None if value is None else self._problem.sign * value
-        is_full = trial.fidelity == self._problem.full_fidelity
-        if loss is None:
+        trial, problem = result.trial, self._problem
+        if trial.advisory:  # it may lie outside the bounds, which no peer accepts
+            return
+        feedback = Feedback.of(problem, result.outcome, problem.share(trial.fidelity))
+        self._feedback[trial.id] = feedback
+        if feedback.failed:
             self._failed[trial.key] = trial
-        elif trial.id not in self._waiting and (self._any_fidelity or is_full):
-            self._peer.add(trial.params, trial.fidelity, loss)
+        is_full = trial.fidelity == problem.full_fidelity
+        if trial.id not in self._waiting and (self._any_fidelity or is_full):
+            self._peer.add(trial.params, trial.fidelity, feedback)
         for job in self._waiting.pop(trial.id, ()):
-            self._peer.tell(job, loss)
+            self._peer.tell(job, feedback)
 
     def _choose(self) -> Suggestion | None:
-        if self._problem.space.is_finite and self._random() is None:
+        if self._problem.space.is_finite and self._random("") is None:
             return None
+        cause = f"it asked for {self._retries + 1} settings in a row that had been tried"
         for _ in range(self._retries + 1):
             try:
-                suggestion, job = self._held = self._held or self._ask()
-            except Exception:  # each peer fails in its own way; the fallback is counted
+                self._held = self._held or self._ask()
+            except self._troubles as error:
+                cause = f"{type(error).__name__}: {error}"
                 break
+            if self._held is None:
+                return None
+            suggestion, job = self._held
             place = self._place(suggestion)
             twin = self._trials.get(place) or self._failed.get(place[0])
-            if twin is None or self._problem.noisy:
+            if twin is None or twin.advisory or self._problem.noisy:
                 return suggestion
             self._held = None
-            if job and twin.id in self._losses:
-                self._peer.tell(job, self._losses[twin.id])
+            if job and twin.id in self._feedback:
+                self._peer.tell(job, self._feedback[twin.id])
             elif job:
                 self._waiting.setdefault(twin.id, []).append(job)
-        fallback = self._random()
+        fallback = self._random(cause)
         self._held = (fallback, None) if fallback else None
         return fallback
 
-    def _ask(self) -> tuple[Suggestion, Job]:
+    def _ask(self) -> tuple[Suggestion, Job] | None:
         job, space, ladder = self._peer.ask(), self._problem.space, self._problem.fidelity
+        if job is None:
+            return None
         fidelity = ladder.snap(job.fidelity or ladder.high) if ladder else None
         params, key = job.params, space.key(job.params)
         if self._rows:
@@ -147,12 +227,12 @@ class Adapter:
                 nearest = untried_at(self._seen, np.array(space.encode(params)), fidelity)
                 self._rows[key] = nearest or next(iter(self._rows.values()))
             params = self._rows[key]
-        return Suggestion(params, fidelity, "peer"), job
+        return Suggestion(params, fidelity, PEER), job
 
-    def _random(self) -> Suggestion | None:
+    def _random(self, cause: str) -> Suggestion | None:
         full = self._problem.full_fidelity
         params = draw_untried(self._seen, full, step_generator(self._seen, self._seed))
-        return None if params is None else Suggestion(params, full, FALLBACK)
+        return None if params is None else Suggestion(params, full, FALLBACK, {"error": cause})
 
     def _place(self, suggestion: Suggestion) -> tuple[Key, float | None]:
         return self._problem.space.key(suggestion.params), suggestion.fidelity

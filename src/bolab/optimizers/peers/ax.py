@@ -4,18 +4,31 @@ from typing import Any
 
 from bolab.core.parameters import Choice
 from bolab.core.problem import Problem
-from bolab.core.space import Params, Space
-from bolab.optimizers.peers.adapter import Adapter, Job, quiet
+from bolab.core.space import Params
+from bolab.optimizers.peers.adapter import (
+    Adapter,
+    Failures,
+    Feedback,
+    Job,
+    NoSuggestionError,
+    Peer,
+    quiet,
+)
 from bolab.optimizers.peers.coding import Coding
 
 with quiet():  # Ax logs as it is imported
     from ax.api.client import Client
     from ax.api.configs import ChoiceParameterConfig, RangeParameterConfig
+    from ax.exceptions.core import DataRequiredError, OptimizationComplete
+    from ax.exceptions.generation_strategy import MaxParallelismReachedException
+    from botorch.exceptions.errors import ModelFittingError, OptimizationGradientError
+    from linear_operator.utils.errors import NanError, NotPSDError
+    from torch.linalg import LinAlgError  # type: ignore[attr-defined]
 
 
 def full_budget(problem: Problem, seed: int, retries: int) -> Adapter:
     with quiet():
-        return Adapter(_Ax(problem.space, seed), problem, seed, retries)
+        return Adapter(_Ax(problem, seed), problem, seed, retries)
 
 
 def _dependents(coding: Coding, parent: str) -> dict[int, list[str]]:
@@ -40,29 +53,55 @@ def _config(coding: Coding, alias: str) -> Any:
     return RangeParameterConfig(alias, bounds, parameter.type, scaling=scaling)
 
 
-class _Ax:
-    def __init__(self, space: Space, seed: int) -> None:
-        self._coding = coding = Coding(space)
+class _Ax(Peer):
+    troubles = (
+        *(DataRequiredError, OptimizationComplete, MaxParallelismReachedException),
+        *(ModelFittingError, OptimizationGradientError, NanError, NotPSDError, LinAlgError),
+    )
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        self._coding = coding = Coding(problem.space)
+        self._goals = [f"loss{index}" for index in range(len(problem.goals))]
+        self._limits = [f"excess{index}" for index in range(len(problem.limits))]
         self._client = Client(random_seed=seed)
         self._configs = {alias: _config(coding, alias) for alias in coding.parameters}
         self._client.configure_experiment(list(self._configs.values()))
-        self._client.configure_optimization("-loss")
+        self._client.configure_optimization(
+            ", ".join(f"-{name}" for name in self._goals), [f"{name} <= 0" for name in self._limits]
+        )
         self._client.configure_generation_strategy(initialization_random_seed=seed)
+        self._failures = Failures()
+        #: The settings of trials that failed before any succeeded.
+        self._abandoned: dict[int, Params] = {}
+        #: For each trial that has data, the trial that holds it.
+        self._completed: dict[int, int] = {}
 
     def ask(self) -> Job:
-        [(index, codes)] = self._client.get_next_trials(1).items()
-        return Job(self._coding.decode(codes.__getitem__), index)
+        for index, codes in self._client.get_next_trials(1).items():
+            return Job(self._coding.decode(codes.__getitem__), index)
+        raise NoSuggestionError("Ax gave no trial")
 
-    def tell(self, job: Job, loss: float | None) -> None:
-        if loss is None:
-            self._client.mark_trial_failed(job.handle)
-        else:
-            self._client.complete_trial(job.handle, {"loss": loss})
+    def tell(self, job: Job, feedback: Feedback) -> None:
+        news = self._failures.note(job.handle, feedback)
+        if not news:  # unlike a failed trial, an abandoned one is never suggested again
+            self._client.mark_trial_abandoned(job.handle)
+            self._abandoned[job.handle] = job.params
+        for index, told in news:
+            data = dict(zip(self._goals + self._limits, told.losses + told.excess, strict=True))
+            if index in self._completed:
+                self._client.attach_data(self._completed[index], data)
+                continue
+            params = self._abandoned.get(index)
+            self._completed[index] = index if params is None else self._attach(params)
+            self._client.complete_trial(self._completed[index], data)
 
-    def add(self, params: Params, fidelity: float | None, loss: float) -> None:
+    def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
+        self.tell(Job(params, self._attach(params)), feedback)
+
+    def _attach(self, params: Params) -> int:
         codes = self._coding.centre() | self._coding.encode(params)
         for parent, config in self._configs.items():
             for code, children in (getattr(config, "dependent_parameters", None) or {}).items():
                 if codes.get(parent) != code:
                     codes = {alias: v for alias, v in codes.items() if alias not in children}
-        self.tell(Job(params, self._client.attach_trial(codes)), loss)
+        return int(self._client.attach_trial(codes))

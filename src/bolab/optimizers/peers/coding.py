@@ -53,3 +53,11 @@ class Coding:
 
 def _code(parameter: Parameter, value: Any) -> Any:
     return int(parameter.encode(value) * parameter.size) if isinstance(parameter, Choice) else value
+
+
+def require_ordered(space: Space, name: str) -> None:
+    """For a peer that moves through the unit cube, where integers and ordinals are rounded."""
+    for parameter in Coding(space).parameters.values():
+        if parameter.when or (parameter.type == "categorical" and parameter.size > 2):
+            kind = "conditions" if parameter.when else "categoricals of more than two choices"
+            raise UnsupportedError(f"{name} searches ordered ranges only, and takes no {kind}")

@@ -10,13 +10,14 @@ from dehb import DEHB
 from bolab.core.errors import UnsupportedError
 from bolab.core.problem import Problem
 from bolab.core.space import Params
-from bolab.optimizers.peers.adapter import Adapter, Job, quiet
+from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_one_goal
 from bolab.optimizers.peers.coding import Coding
 from bolab.optimizers.peers.configspace import configuration_space
 from bolab.optimizers.rungs import require_fidelity, rungs
 
 
 def multi_fidelity(problem: Problem, seed: int, eta: int, retries: int) -> Adapter:
+    require_one_goal(problem, "DEHB")
     if len(rungs(problem, eta)) < 2:
         raise UnsupportedError(f"DEHB needs a fidelity whose high is at least {eta} times its low")
     with quiet():
@@ -29,7 +30,7 @@ class _Unlogged(DEHB):  # type: ignore[misc]
         self.output_path, self.logger = Path(), logging.getLogger("dehb")
 
 
-class _Dehb:
+class _Dehb(Peer):
     def __init__(self, problem: Problem, seed: int, eta: int) -> None:
         self._coding, fidelity = Coding(problem.space), require_fidelity(problem)
         self._dehb = _Unlogged(
@@ -46,10 +47,10 @@ class _Dehb:
         info = self._dehb.ask()
         return Job(self._coding.decode(info["config"].__getitem__), info, float(info["fidelity"]))
 
-    def tell(self, job: Job, loss: float | None) -> None:
+    def tell(self, job: Job, feedback: Feedback) -> None:
         # DEHB takes infinity for "not yet evaluated", and breaks on a rung that has no other.
-        fitness = sys.float_info.max if loss is None else loss
+        fitness = min(feedback.loss, sys.float_info.max)
         self._dehb.tell(job.handle, {"fitness": fitness, "cost": 0.0})
 
-    def add(self, params: Params, fidelity: float | None, loss: float) -> None:
+    def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
         """DEHB has no way to learn of a result that it did not ask for."""

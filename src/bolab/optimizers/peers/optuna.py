@@ -18,17 +18,18 @@ from optuna.trial import TrialState
 from bolab.core.errors import whole_setting
 from bolab.core.parameters import Choice, Parameter
 from bolab.core.problem import Fidelity, Problem
-from bolab.core.space import Params, Space
-from bolab.optimizers.peers.adapter import Adapter, Job, quiet
+from bolab.core.space import Params
+from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_one_goal
 from bolab.optimizers.peers.coding import Coding
 from bolab.optimizers.rungs import require_fidelity
 
 
 def full_budget(problem: Problem, seed: int, sampler: BaseSampler, retries: int) -> Adapter:
-    return Adapter(_Sampling(problem.space, seed, sampler), problem, seed, retries)
+    return Adapter(_Sampling(problem, seed, sampler), problem, seed, retries)
 
 
 def hyperband(problem: Problem, seed: int, sampler: BaseSampler, eta: int, retries: int) -> Adapter:
+    require_one_goal(problem, "Optuna's pruning")
     peer = _Pruning(problem, seed, sampler, whole_setting("eta", eta, 2))
     return Adapter(peer, problem, seed, retries)
 
@@ -43,24 +44,45 @@ def _distribution(parameter: Parameter) -> BaseDistribution:
     return FloatDistribution(parameter.low, parameter.high, parameter.log)
 
 
+def _constraints(feedback: Feedback) -> dict[str, float]:
+    return {f"c{index}": excess for index, excess in enumerate(feedback.excess)}
+
+
 @cache
-def _warm_up_gp() -> None:
-    """``GPSampler`` imports torch in its first model step, which would count as overhead."""
+def _warm_up_gp() -> tuple[type[Exception], ...]:
+    """``GPSampler`` imports torch in its first model step, which would count as overhead.
+
+    Gives the error of a matrix that cannot be factorised.
+    """
+    from torch.linalg import LinAlgError  # type: ignore[attr-defined]
+
     study = optuna.create_study(sampler=GPSampler(seed=0, n_startup_trials=2))
     study.optimize(lambda trial: trial.suggest_float("x", 0, 1), n_trials=3)
+    return (LinAlgError,)
 
 
-class _Sampling:
+class _Sampling(Peer):
+    """Samplers ignore ``FAIL``, so a failure is infinity, which the GP clips to the worst."""
+
     def __init__(
-        self, space: Space, seed: int, sampler: BaseSampler, pruner: HyperbandPruner | None = None
+        self,
+        problem: Problem,
+        seed: int,
+        sampler: BaseSampler,
+        pruner: HyperbandPruner | None = None,
     ) -> None:
-        self._coding = Coding(space)
+        self._coding = Coding(problem.space)
         self._distributions = {a: _distribution(p) for a, p in self._coding.parameters.items()}
         with quiet():
             if isinstance(sampler, GPSampler):
-                _warm_up_gp()
+                self.troubles = _warm_up_gp()
             # The pruner deals trials into brackets by a hash of the study's name.
-            self.study = optuna.create_study(study_name=f"{seed}", sampler=sampler, pruner=pruner)
+            self.study = optuna.create_study(
+                study_name=f"{seed}",
+                sampler=sampler,
+                pruner=pruner,
+                directions=["minimize"] * len(problem.goals),
+            )
 
     def ask(self) -> Job:
         trial = self.study.ask()
@@ -74,17 +96,24 @@ class _Sampling:
                 return trial.suggest_int(alias, first, last, log=log)
         return trial.suggest_categorical(alias, range(int(self._coding.parameters[alias].size)))
 
-    def tell(self, job: Job, loss: float | None) -> None:
-        self.study.tell(job.handle, loss, TrialState.FAIL if loss is None else None)
+    def tell(self, job: Job, feedback: Feedback) -> None:
+        for name, excess in _constraints(feedback).items():
+            job.handle.set_constraint(name, excess)
+        self.study.tell(job.handle, feedback.losses)
 
-    def add(self, params: Params, fidelity: float | None, loss: float) -> None:
+    def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
         codes = self._coding.encode(params)
         distributions = {alias: self._distributions[alias] for alias in codes}
-        trial = optuna.trial.create_trial(params=codes, distributions=distributions, value=loss)
+        trial = optuna.trial.create_trial(
+            params=codes,
+            distributions=distributions,
+            values=feedback.losses,
+            constraints=_constraints(feedback),
+        )
         self.study.add_trial(trial)
 
 
-class _Pruning:
+class _Pruning(Peer):
     """A trial trains on until it is pruned. It is evaluated only where the pruner would look.
 
     Optuna counts in whole steps, so a step is the lowest fidelity.
@@ -94,7 +123,8 @@ class _Pruning:
         self._fidelity: Fidelity = require_fidelity(problem)
         self._eta = eta
         self._pruner = HyperbandPruner(1, round(self._fidelity.high / self._fidelity.low), eta)
-        self._sampling = _Sampling(problem.space, seed, sampler, self._pruner)
+        self._sampling = _Sampling(problem, seed, sampler, self._pruner)
+        self.troubles = self._sampling.troubles
         self._pruner._try_initialization(self._sampling.study)
         self._going_on: deque[Job] = deque()
 
@@ -109,16 +139,16 @@ class _Pruning:
     def _at(self, params: Params, trial: optuna.Trial, rung: int) -> Job:
         return Job(params, (trial, rung), self._fidelity.low * self._eta**rung)
 
-    def tell(self, job: Job, loss: float | None) -> None:
+    def tell(self, job: Job, feedback: Feedback) -> None:
         (trial, rung), snap = job.handle, self._fidelity.snap
-        if loss is None or snap(job.fidelity or 0) == snap(self._fidelity.high):
-            self._sampling.tell(Job(job.params, trial), loss)
+        if feedback.failed or snap(job.fidelity or 0) == snap(self._fidelity.high):
+            self._sampling.tell(Job(job.params, trial), feedback)
             return
-        trial.report(loss, self._eta**rung)
+        trial.report(feedback.loss, self._eta**rung)
         if trial.should_prune():
             self._sampling.study.tell(trial, state=TrialState.PRUNED)
         else:
             self._going_on.append(self._at(job.params, trial, rung + 1))
 
-    def add(self, params: Params, fidelity: float | None, loss: float) -> None:
-        self._sampling.add(params, fidelity, loss)
+    def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
+        self._sampling.add(params, fidelity, feedback)

@@ -6,13 +6,23 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ConfigSpace.util import deactivate_inactive_hyperparameters
+from joblib import parallel_config
 from smac import HyperparameterOptimizationFacade, MultiFidelityFacade, Scenario
 from smac.intensifier.hyperband_utils import get_n_trials_for_hyperband_multifidelity
+from smac.main.exceptions import ConfigurationSpaceExhaustedException
 from smac.runhistory import StatusType, TrialInfo, TrialValue
 
 from bolab.core.problem import Problem
 from bolab.core.space import Params
-from bolab.optimizers.peers.adapter import Adapter, Job, quiet
+from bolab.optimizers.peers.adapter import (
+    Adapter,
+    Failures,
+    Feedback,
+    Job,
+    Peer,
+    quiet,
+    require_one_goal,
+)
 from bolab.optimizers.peers.coding import Coding
 from bolab.optimizers.peers.configspace import configuration_space
 from bolab.optimizers.rungs import require_fidelity
@@ -44,8 +54,11 @@ def _order_local_search(search: Any) -> None:
     )
 
 
-class _Smac:
+class _Smac(Peer):
+    troubles = (ConfigurationSpaceExhaustedException, StopIteration)
+
     def __init__(self, problem: Problem, seed: int, facade: Any, limits: dict[str, Any]) -> None:
+        require_one_goal(problem, "SMAC")
         self._coding = Coding(problem.space)
         # SMAC saves its scenario when it is built, and after that only when told to.
         with quiet(), TemporaryDirectory() as folder:
@@ -61,33 +74,36 @@ class _Smac:
         self._uses_budgets = self._smac.intensifier.uses_budgets
         self._first: Any = None
         self._started = False
-        self._worst = -math.inf
-        self._crashed: list[Any] = []
-        # Every optimiser is timed on one thread, and its small forest is quicker that way too.
-        self._smac._model._rf_opts["n_jobs"] = 1
+        self._failures = Failures()
         _order_local_search(self._smac._acquisition_maximizer._local_search)
 
     def ask(self) -> Job:
-        info, self._first, self._started = self._first or self._smac.ask(), None, True
+        # Every optimiser is timed on one thread, and its small forest is quicker that way too.
+        with parallel_config("sequential"):
+            info, self._first, self._started = self._first or self._smac.ask(), None, True
         return Job(self._coding.decode(info.config.__getitem__), info, info.budget)
 
-    def tell(self, job: Job, loss: float | None) -> None:
-        if loss is None:
-            self._crashed.append(job.handle)
-        else:
-            self._worst = max(self._worst, loss)
-            self._smac.tell(job.handle, TrialValue(loss), save=False)
-        # SMAC's own cost for a crash is infinite, which its forest cannot be fitted to. So a crash
-        # ranks just behind the worst result, and is held back until there is one.
-        while self._crashed and math.isfinite(self._worst):
-            value = TrialValue(math.nextafter(self._worst, math.inf), status=StatusType.CRASHED)
-            self._smac.tell(self._crashed.pop(), value, save=False)
+    def tell(self, job: Job, feedback: Feedback) -> None:
+        """SMAC's own cost for a crash is infinite, which its forest cannot be fitted to."""
+        for info, told in self._failures.note(job.handle, feedback):
+            if told is feedback:
+                self._smac.tell(info, TrialValue(told.loss), save=False)
+                continue
+            cost = math.nextafter(told.loss, math.inf)  # so that it is never promoted
+            self._smac.runhistory.add(
+                info.config,
+                cost,
+                status=StatusType.CRASHED,
+                seed=info.seed,
+                budget=info.budget,
+                force_update=True,
+            )
 
-    def add(self, params: Params, fidelity: float | None, loss: float) -> None:
+    def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
         if self._uses_budgets and not self._started:
             # Results from before the first ask would become its first bracket, however few.
             self._first, self._started = self._smac.ask(), True
         codes = self._coding.centre() | self._coding.encode(params)
         config = deactivate_inactive_hyperparameters(codes, self._space)
         info = TrialInfo(config, seed=0, budget=fidelity if self._uses_budgets else None)
-        self.tell(Job(params, info), loss)
+        self.tell(Job(params, info), feedback)
