@@ -48,7 +48,7 @@ def main(argv: list[str]) -> int:
 
 def _dry_run(argv: list[str]) -> int:
     from bolab.compare.comparison import prepare
-    from bolab.compare.folder import describe, standing
+    from bolab.compare.folder import describe, run_progress
 
     settings, plan, folder = prepare(argv)
     print(describe(settings, plan.files))
@@ -56,7 +56,7 @@ def _dry_run(argv: list[str]) -> int:
     for (objective, optimizer, budget), count in seeds.items():
         end = f"budget {budget:g}" if budget else "until max_time"
         print(one_line(f"# {optimizer} on {objective}: {count} seed{'s' * (count > 1)}, {end}"))
-    done = sum(standing(folder, plan.jobs[entry.journal]).finished for entry in plan.entries)
+    done = sum(run_progress(folder, plan.jobs[entry.journal]).finished for entry in plan.entries)
     where = f"on engine {settings.engine.name}, into {folder}"
     print(one_line(f"# {len(plan.entries):,} runs ({done:,} already done), {where}"))
     return 0

@@ -12,7 +12,14 @@ from rich import progress
 from rich.console import Console
 
 from bolab.compare.dispatch import dispatch
-from bolab.compare.folder import Standing, claimed, earlier_study, repair, save_config, standing
+from bolab.compare.folder import (
+    RunProgress,
+    claimed,
+    earlier_study,
+    repair,
+    run_progress,
+    save_config,
+)
 from bolab.compare.head_start import head_start, is_local
 from bolab.compare.job import Job
 from bolab.compare.plan import Plan, make_plan
@@ -87,20 +94,20 @@ def execute(
         announce_changes(earlier, manifest)
     manifest.write(folder)
     save_config(folder, settings, plan.files)
-    standings = {name: standing(folder, job) for name, job in plan.jobs.items()}
-    waiting = [job for name, job in plan.jobs.items() if not standings[name].finished]
+    progress_of = {name: run_progress(folder, job) for name, job in plan.jobs.items()}
+    waiting = [job for name, job in plan.jobs.items() if not progress_of[name].finished]
     if len(waiting) < len(plan.jobs):
         notify(f"{len(plan.jobs) - len(waiting):,} of {len(plan.jobs):,} runs are already done")
     for job in waiting:
-        repair(folder, job, standings[job.journal])
+        repair(folder, job, progress_of[job.journal])
     errors = {}
     for job, error in _run(settings, plan, waiting, folder, engine) if waiting else ():
-        errors[job.journal], standings[job.journal] = error, standing(folder, job)
+        errors[job.journal], progress_of[job.journal] = error, run_progress(folder, job)
     if any(errors.values()):
         for entry in plan.entries:
             entry.error = errors.get(entry.journal)
         manifest.write(folder)
-    return announce_endings(plan, standings)
+    return announce_endings(plan, progress_of)
 
 
 def _run(
@@ -167,10 +174,10 @@ def _digests(manifest: Manifest) -> dict[tuple[str, ...], str]:
     return digests
 
 
-def announce_endings(plan: Plan, standings: dict[str, Standing]) -> int:
+def announce_endings(plan: Plan, progress_of: dict[str, RunProgress]) -> int:
     exhausted, failed = Counter[str](), []
     for entry in plan.entries:
-        found, pair = standings[entry.journal], f"{entry.optimizer} on {entry.objective}"
+        found, pair = progress_of[entry.journal], f"{entry.optimizer} on {entry.objective}"
         if cause := entry.error or found.error:
             failed.append(f"{pair}, seed {entry.seed}: {cause}")
         elif found.exhausted_after is not None and not exhausted[pair]:

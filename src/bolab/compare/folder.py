@@ -17,11 +17,9 @@ from bolab.config.settings import Settings
 from bolab.config.sources import anchored, import_roots
 from bolab.config.yaml_files import dump_yaml
 from bolab.core.errors import InputError, StorageError, notify
-from bolab.core.records import HISTORY
 from bolab.store.atomic import replace_file
-from bolab.store.journal import DamagedError, Journal
+from bolab.store.journal import DamagedError
 from bolab.store.manifest import NAME, Manifest
-from bolab.store.migrations import FORMAT
 from bolab.store.run import read_run
 
 _CONFIG = "config.yaml"
@@ -78,7 +76,9 @@ def save_config(folder: Path, settings: Settings, files: set[Path]) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class RunProgress:
+    """How far a run of a study has got."""
+
     finished: bool = False
     #: The number of trials, where the optimiser ran out of settings before its budget.
     exhausted_after: int | None = None
@@ -88,38 +88,27 @@ class Standing:
     starts_again: bool = False
 
 
-def standing(folder: Path, job: Job) -> Standing:
-    """From the bare records: rebuilding ten thousand runs would make a resume slow."""
-    asked, told, failures, last, has_earlier = [], set(), [], None, False
+def run_progress(folder: Path, job: Job) -> RunProgress:
     try:
-        for last in Journal(folder / job.journal).read():
-            if last["event"] == "ask":
-                asked.append(last["id"])
-            elif last["event"] == "tell" and last["trial"]["origin"] == HISTORY:
-                has_earlier |= last["outcome"]["status"] == "ok"
-            elif last["event"] == "tell":
-                told.add(last["trial"]["id"])
-                if last["outcome"]["status"] != "ok":
-                    failures.append(last["outcome"])
-            elif last["event"] == "run" and (last["format"] > FORMAT or asked):
-                return Standing()
-    except (DamagedError, KeyError, TypeError):
-        return Standing()
-    if not last or last["event"] != "end":
-        return Standing()
-    whole = len(set(asked)) == len(asked) and told.issuperset(asked)
-    far_enough = last["reason"] != "budget" or last["budget"] >= job.cell.reach
-    barren = bool(failures) and len(failures) >= len(told)
+        run = read_run(folder / job.journal)
+    except DamagedError:
+        return RunProgress()
+    if run is None or (ending := run.ending) is None:
+        return RunProgress()
+    own = [result.outcome for result in run.history.results if not result.trial.imported]
+    far_enough = ending.reason != "budget" or (ending.budget or 0) >= job.cell.reach
+    error = (
+        None if own or run.history.best else "no trial was run; is the budget too small for one?"
+    )
+    if own and all(outcome.value is None for outcome in own):
+        error = f"every trial failed, the first with: {own[0].error or 'timeout'}"
     # Timeouts are too dear to repeat.
-    again = barren and far_enough and all(outcome["status"] == "failed" for outcome in failures)
-    error = None if told or has_earlier else "no trial was run; is the budget too small for one?"
-    if barren:
-        error = f"every trial failed, the first with: {failures[0]['error'] or 'timeout'}"
-    exhausted_after = len(told) if last["reason"] == "exhausted" else None
-    return Standing(whole and far_enough and not again, exhausted_after, error, again)
+    again = far_enough and bool(own) and all(outcome.status == "failed" for outcome in own)
+    exhausted_after = len(own) if ending.reason == "exhausted" else None
+    return RunProgress(far_enough and not again, exhausted_after, error, again)
 
 
-def repair(folder: Path, job: Job, found: Standing) -> None:
+def repair(folder: Path, job: Job, found: RunProgress) -> None:
     """Set a damaged journal aside, and keep its sound start: the rest will come out the same."""
     path = folder / job.journal
     if found.starts_again:

@@ -1,15 +1,14 @@
 """``manifest.json``: which journals make up a folder's study, and what produced them."""
 
-import os
 import platform
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from bolab.core.errors import InputError, StorageError
+from bolab.core.errors import InputError
+from bolab.store.atomic import replace_file
 from bolab.store.migrations import FORMAT, check_format
 
 NAME = "manifest.json"
@@ -54,16 +53,7 @@ class Manifest(_Versioned):
     skipped: list[Skipped] = []
 
     def write(self, folder: Path) -> None:
-        """Replace the file in one step, so that a reader never sees half of it."""
-        draft = folder / f".{NAME}.{os.getpid()}"
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            draft.write_text(self.model_dump_json(indent=1), encoding="utf-8")
-            draft.replace(folder / NAME)
-        except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
-            raise StorageError(f"cannot write to {folder}: {error.strerror}") from None
+        replace_file(folder / NAME, self.model_dump_json(indent=1).encode())
 
     @classmethod
     def read(cls, folder: Path) -> "Manifest":
