@@ -11,7 +11,9 @@ import bolab
 
 PAGE = (Path(__file__).parents[2] / "docs" / "extending.md").read_text("utf-8")
 FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", PAGE, re.DOTALL))
-MODELS, SEARCHERS = re.findall(r"^bolab run (.*)", PAGE.replace("\\\n", ""), re.MULTILINE)
+MODELS, OWN_MODELS, SEARCHERS = re.findall(
+    r"^bolab run (.*)", PAGE.replace("\\\n", ""), re.MULTILINE
+)
 
 
 @pytest.fixture
@@ -36,6 +38,12 @@ def test_the_kernel_the_acquisition_and_the_objective(run):
     assert set(trials["origin"]) == {"initial", "model"}
     assert results.runs["regret"].max() < 1e-3
     assert trials.groupby(["kernel", "acquisition"])["param_x"].sum().nunique() == 4
+
+
+def test_the_models_and_the_design(run):
+    trials = run(OWN_MODELS).trials
+    picks = trials[trials["origin"] == "model"].groupby("model")["param_x"]
+    assert picks.count().to_dict() == {"neighbour": 3, "plain": 3} and picks.sum().nunique() == 2
 
 
 def test_the_searcher_the_optimiser_and_the_wrapper(run):

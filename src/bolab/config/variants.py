@@ -90,7 +90,7 @@ def _composed(
     if not waiting:
         yield node, picks
         return
-    axis = min(waiting, key=lambda axis: axis.key != "optimizer/searcher")
+    axis = min(waiting, key=lambda a: (a.key != "optimizer/searcher", a.key != "optimizer/model"))
     for value in axis.values:
         for pick in value if isinstance(value, list) else [value]:
             yield from _composed(catalog, kind, name, axes, picks | {axis.key: str(pick)})
@@ -122,7 +122,7 @@ def _assign(catalog: Catalog, node: Any, override: Override, value: Any) -> bool
         return False
     if override.prefix == "~":
         return node.pop(last, node) is not node
-    if last not in node and override.prefix != "+":  # noqa: SIM102
+    if last not in (*node, "_target_") and override.prefix != "+":  # noqa: SIM102
         if last in _OFFERED or not (is_recipe(node) and takes(node, last)):
             return False
     old, group = node.get(last), override.key.replace(".", "/")

@@ -2,12 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
-from botorch.acquisition import AnalyticAcquisitionFunction, OneShotAcquisitionFunction
+from botorch.acquisition import (
+    AnalyticAcquisitionFunction,
+    MCAcquisitionFunction,
+    OneShotAcquisitionFunction,
+    qKnowledgeGradient,
+)
 from botorch.generation.sampling import SamplingStrategy
 from botorch.optim import optimize_acqf
+from botorch.utils.transforms import is_ensemble
 from torch import Tensor
 
 from bolab.core.history import History
@@ -17,8 +24,11 @@ from bolab.core.space import Params
 from bolab.searchers.gp.surrogate import Surrogate
 from bolab.searchers.random import draw_untried
 
+LOG_EI = {"_target_": "botorch.acquisition.LogExpectedImprovement"}
 #: Bounds the memory of a joint posterior, which holds a copy of the data for each candidate.
 _BATCH_ELEMENTS = 20_000_000
+#: The settings that stand for the whole space, and the posterior draws whose optima are offered.
+_SETTINGS, _OPTIMA = 512, 12
 
 
 @dataclass(frozen=True)
@@ -29,45 +39,111 @@ class Acquisition:
     pointwise: bool = True
     #: The inputs that it found best by itself, if it searches by itself.
     optimum: Tensor | None = None
+    #: For one that weighs a batch as a whole: from the ``(q − 1, d)`` inputs of the other members
+    #: to the acquisition of the last.
+    beside: Callable[[Tensor], "Acquisition"] | None = None
+
+
+def is_analytic(recipe: Recipe) -> bool:
+    target = locate(recipe["_target_"])
+    return isinstance(target, type) and issubclass(target, AnalyticAcquisitionFunction)
+
+
+def construct(
+    recipe: Recipe,
+    model: Any,
+    inputs: Tensor,
+    best: float,
+    pending: Tensor,
+    sample: Callable[[int], Tensor],
+) -> Any:
+    """Hand a constructor what it names of all that BoTorch's own acquisitions need.
+
+    ``inputs`` are those of the results, and ``sample`` gives those of so many random settings.
+    """
+    offered = {
+        "model": model,
+        "best_f": inputs.new_tensor(best),  # a Python float would be rounded to float32
+        "X_baseline": inputs,
+        "X_observed": inputs,
+        "X_pending": pending if len(pending) else None,
+        "bounds": inputs.new_tensor([[0.0], [1.0]]).expand(2, inputs.shape[1]),
+    }
+    for name, count in {"candidate_set": _SETTINGS, "mc_points": _SETTINGS // 4}.items():
+        if takes(recipe, name):
+            offered[name] = sample(count)
+    if takes(recipe, "optimal_inputs") or takes(recipe, "optimal_outputs"):
+        offered |= _optima(model, inputs, sample(_SETTINGS))
+    function = build(recipe, **offered)
+    if isinstance(function, MCAcquisitionFunction) and function.X_pending is None and len(pending):
+        function.set_X_pending(pending)
+    return function
+
+
+def _optima(model: Any, inputs: Tensor, settings: Tensor) -> dict[str, Tensor]:
+    """Where posterior draws peak, and how high. Draws at settings need nothing of the kernel."""
+    latest = inputs[-_SETTINGS // 4 :]
+    points = torch.cat([settings, latest, torch.lerp(latest, settings[: len(latest)], 0.1)])
+    draws = model.posterior(points).rsample(torch.Size([_OPTIMA]))
+    highest, where = draws.squeeze(-1).max(dim=-1)
+    return {"optimal_inputs": points[where], "optimal_outputs": highest[..., None]}
 
 
 def build_acquisition(recipe: Recipe, surrogate: Surrogate) -> Callable[[], Acquisition]:
-    """Construct a recipe on the surrogate as it stands; the costly part is left to the call.
+    """Construct a recipe on the surrogate as it stands; the costly part is left to the call."""
+    space, seen, inputs = surrogate.problem.space, surrogate.observations, surrogate.data[0]
 
-    A constructor is handed what it names of ``model``, ``best_f``, ``X_baseline`` and
-    ``candidate_set``. An analytic one gets the dense model, and any other BoTorch's own.
-    """
-    target = locate(recipe["_target_"])
-    analytic = isinstance(target, type) and issubclass(target, AnalyticAcquisitionFunction)
-    inputs = surrogate.data[0]
-    # A Python float would be rounded to float32.
-    offered = {"best_f": inputs.new_tensor(surrogate.best), "X_baseline": inputs}
-    if takes(recipe, "candidate_set"):
-        offered["candidate_set"] = surrogate.at_full(torch.rand(512, surrogate.features.width))
-    function = build(recipe, model=surrogate.model.botorch(marginal=analytic), **offered)
+    def sample(count: int) -> Tensor:
+        if space.rows is not None:
+            rows = torch.randperm(len(space.rows))[:count].numpy()
+            return surrogate.inputs(space.row_units[rows])
+        return surrogate.inputs(space.snap(torch.rand(count, space.dim).double().numpy()))
+
+    analytic = is_analytic(recipe)
+    model = surrogate.model.botorch(marginal=analytic)
+    pending = (
+        surrogate.inputs(seen.pending, seen.pending_depths) if len(seen.pending) else inputs[:0]
+    )
+    function = construct(recipe, model, inputs, surrogate.best, pending, sample)
 
     def draw(points: Tensor) -> Tensor:
         return _closeness(points, function(points, num_samples=1))
 
-    def score(points: Tensor) -> Tensor:
-        if analytic:
-            return function(points[:, None])  # type: ignore[no-any-return]
-        batches = torch.split(points, max(_BATCH_ELEMENTS // len(inputs) ** 2, 1))
-        return torch.cat([function(batch[:, None]) for batch in batches])
+    def joint(batches: Tensor) -> Tensor:
+        """``(m, q, d)`` inputs to ``(m,)`` scores."""
+        if analytic and not is_ensemble(model):
+            return function(batches)  # type: ignore[no-any-return]
+        size = max(_BATCH_ELEMENTS // (len(inputs) + len(pending) + batches.shape[1]) ** 2, 1)
+        return torch.cat([function(part) for part in torch.split(batches, min(size, _SETTINGS))])
+
+    def beside(others: Tensor) -> Acquisition:
+        return Acquisition(
+            lambda points: joint(
+                torch.cat([others.expand(len(points), -1, -1), points[:, None]], 1)
+            )
+        )
 
     def solve() -> Acquisition:
         corners = torch.tensor([[0.0], [1.0]]).expand(2, surrogate.features.width)
-        with torch.enable_grad():
-            best, _ = optimize_acqf(
-                function, surrogate.at_full(corners), 1, 2, 32, options={"maxiter": 30}
-            )
+        best = optimum(function, surrogate.at_full(corners), 2, 32, maxiter=30)
         return Acquisition(lambda points: _closeness(points, best), False, best)
 
     if isinstance(function, OneShotAcquisitionFunction):
         return solve
     if isinstance(function, SamplingStrategy):
         return lambda: Acquisition(draw, pointwise=False)
-    return lambda: Acquisition(score)
+    batched = beside if isinstance(function, MCAcquisitionFunction) else None
+    return lambda: Acquisition(lambda points: joint(points[:, None]), beside=batched)
+
+
+@torch.enable_grad()
+def optimum(function: Any, bounds: Tensor, restarts: int, samples: int, **options: int) -> Tensor:
+    """The ``(1, d)`` maximum by BoTorch's own optimiser."""
+    # It makes room by itself for the fantasy points of the knowledge gradient, but of no other.
+    grows = isinstance(function, OneShotAcquisitionFunction)
+    grows = grows and not isinstance(function, qKnowledgeGradient)
+    q = function.get_augmented_q_batch_size(1) if grows else 1
+    return optimize_acqf(function, bounds, q, restarts, samples, options=options)[0]  # type: ignore[no-any-return]
 
 
 def best_untried(

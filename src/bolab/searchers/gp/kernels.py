@@ -8,6 +8,7 @@ import inspect
 from typing import Any
 
 import torch
+from botorch.models.utils.gpytorch_modules import get_covar_module_with_dim_scaled_prior
 from gpytorch.kernels import AdditiveKernel, Kernel, LinearKernel, ProductKernel, RBFKernel
 
 from bolab.core.errors import InputError, nearest
@@ -19,6 +20,17 @@ def build_kernel(recipe: Recipe, width: int) -> Kernel:
     kernel = _part(recipe, width)
     if not isinstance(kernel, Kernel):
         raise InputError(f"optimizer.kernel: {recipe!r} is not a GPyTorch kernel")
+    return kernel
+
+
+def with_botorch_priors(kernel: Kernel) -> Kernel:
+    """Give each free lengthscale without a prior BoTorch's default, and that prior's bound."""
+    for part in list(kernel.modules()):
+        free = getattr(part, "has_lengthscale", False) and part.raw_lengthscale.requires_grad
+        if free and not hasattr(part, "lengthscale_prior"):
+            default = get_covar_module_with_dim_scaled_prior(part.ard_num_dims or 1).double()
+            part.register_constraint("raw_lengthscale", default.raw_lengthscale_constraint)
+            part.register_prior("lengthscale_prior", default.lengthscale_prior, "lengthscale")
     return kernel
 
 

@@ -11,16 +11,23 @@ from bolab.core.errors import InputError, validated
 from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.recipe import Recipe, build, is_recipe
+from bolab.core.recipe import Recipe, build, is_recipe, takes
 from bolab.core.records import Suggestion, Trial
 from bolab.core.space import Params
-from bolab.searchers.gp.acquisitions import Acquisition, best_untried, build_acquisition
+from bolab.searchers.gp.acquisitions import (
+    Acquisition,
+    best_untried,
+    build_acquisition,
+    is_analytic,
+)
+from bolab.searchers.gp.botorch_model import BoTorchModel
 from bolab.searchers.gp.candidates import Candidates
 from bolab.searchers.gp.design import Design
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.gaussian_process import GaussianProcess
 from bolab.searchers.gp.isolation import isolated, model_step
 from bolab.searchers.gp.maximize import maximize
+from bolab.searchers.gp.models import Model
 from bolab.searchers.gp.observations import Metric, depth
 from bolab.searchers.gp.settings import ModelSettings, SearchSettings
 from bolab.searchers.gp.surrogate import Fit, Surrogate
@@ -52,9 +59,9 @@ class GPSearcher:
         self,
         problem: Problem,
         seed: int,
-        kernel: Recipe,
         acquisition: Recipe,
         warp: Recipe,
+        kernel: Recipe | None = None,
         initial: int = 5,
         centre: bool = True,
         spread: float = 0.6,
@@ -62,16 +69,17 @@ class GPSearcher:
         model: Mapping[str, Any] | None = None,
         search: Mapping[str, Any] | None = None,
     ) -> None:
+        parts = {"kernel": kernel, "acquisition": acquisition, "warp": warp}
+        for name, recipe in parts.items():
+            if recipe is not None and not is_recipe(recipe):
+                raise InputError(f"optimizer.{name}: choose one with optimizer/{name}={recipe}")
         self.design = Design(problem, seed, initial, centre, spread, cover)
         self._problem, self._seed = problem, seed
         self._kernel, self._acquisition, self._warp = kernel, acquisition, warp
-        self._model = validated(ModelSettings, model or {}, "optimizer.model")
+        self._model, self._settings = _model_and_settings(model or {})
         self._search = validated(SearchSettings, search or {}, "optimizer.search")
         self._features, self._goal = Features(problem.space), Metric.first_goal(problem)
         self._surrogates: dict[tuple[str, bool], Surrogate] = {}
-        for name, recipe in {"kernel": kernel, "acquisition": acquisition, "warp": warp}.items():
-            if not is_recipe(recipe):
-                raise InputError(f"optimizer.{name}: choose one with optimizer/{name}={recipe}")
         if problem.space.dim:
             self._check()
 
@@ -85,13 +93,17 @@ class GPSearcher:
         except InputError:
             raise
         except Exception as error:
-            raise InputError(f"optimizer: cannot build the GP: {error}") from error
+            raise InputError(f"optimizer: cannot build the model: {error}") from error
 
     def _surrogate(self, metric: Metric, joint: bool) -> Surrogate:
         if (metric.name, joint) not in self._surrogates:
-            problem, features, settings = self._problem, self._features, self._model
+            problem, features, settings = self._problem, self._features, self._settings
             with isolated(self._seed):
-                model = GaussianProcess(problem, features, self._kernel, settings, joint)
+                model: Model = (
+                    BoTorchModel(self._model, self._kernel, features, joint, self._seed)
+                    if self._model
+                    else GaussianProcess(problem, features, self._kernel or {}, settings, joint)
+                )
             self._surrogates[metric.name, joint] = Surrogate(
                 problem, metric, features, model, build(self._warp), settings, joint
             )
@@ -121,18 +133,28 @@ class GPSearcher:
 
         It is fitted on from the history's last step, or stands exactly as ``fit`` says.
         """
+        surrogate, fit = self._conditioned(history, fit, full_only, metric)
+        surrogate.assume_pending()
+        return surrogate, fit
+
+    def _conditioned(
+        self, history: History, fit: Fit | None, full_only: bool, metric: Metric | None = None
+    ) -> tuple[Surrogate, Fit]:
         (full := self._surrogate(self._goal, joint=False).observations).update(history)
         partial = len(full.trials) + len(full.pending) < len(history.trials)
         joint = fit.joint if fit else partial and not full_only
         surrogate = self._surrogate(metric or self._goal, joint)
-        fit = surrogate.update(history, fit or _last_fit(history, metric), refit=fit is None)
-        surrogate.assume_pending()
-        return surrogate, fit
+        return surrogate, surrogate.update(history, fit or _last_fit(history, metric), fit is None)
 
     def believe(self, history: History, fit: Fit | None = None, full_only: bool = False) -> Belief:
-        surrogate, fit = self.fitted(history, fit, full_only)
+        surrogate, fit = self._conditioned(history, fit, full_only)
+        # One that weighs pending trials itself gets a model of the real results alone.
+        own = takes(self._acquisition, "X_pending") and not is_analytic(self._acquisition)
+        early = build_acquisition(self._acquisition, surrogate) if own else None
+        surrogate.assume_pending()
+        acquisition = early or build_acquisition(self._acquisition, surrogate)
         leaders = surrogate.observations.units[surrogate.ranking[:2]]
-        return Belief(surrogate, fit, build_acquisition(self._acquisition, surrogate)(), leaders)
+        return Belief(surrogate, fit, acquisition(), leaders)
 
     def best_new(
         self, belief: Belief, history: History, fidelity: float | None, rng: np.random.Generator
@@ -166,6 +188,15 @@ class GPSearcher:
         with isolated(self._seed):
             surrogate, _ = self.fitted(history, full_only=full_only)
         return surrogate.observations.trials[int(surrogate.ranking[0])]
+
+
+def _model_and_settings(given: Mapping[str, Any]) -> tuple[Recipe | None, ModelSettings]:
+    """``optimizer.model`` holds both. Without a ``_target_``, the model is bolab's own GP."""
+    if not is_recipe(given):
+        return None, validated(ModelSettings, given, "optimizer.model")
+    ours = [key for key in given if key in ModelSettings.model_fields and not takes(given, key)]
+    settings = validated(ModelSettings, {key: given[key] for key in ours}, "optimizer.model")
+    return {key: value for key, value in given.items() if key not in ours}, settings
 
 
 def _last_fit(history: History, metric: Metric | None) -> Fit | None:

@@ -1,0 +1,14 @@
+# @package _global_
+# bolab's fast SingleTaskGP, with any GPyTorch kernel.
+defaults:
+  - /optimizer/kernel: matern52
+  - _self_
+
+optimizer:
+  model:
+    noise: null  # a fixed noise variance in the model's units; null to fit it
+    outputscale: null  # a fixed prior variance; null to fit it
+    mean: null  # a fixed prior mean; null for the likeliest
+    lengthscale: 0.25  # the prior's median, as a share of a range, times the root of the dimension
+    joint_lengthscale: 0.75  # the same, for a model that spans fidelities
+    fit_steps: 4  # L-BFGS-B evaluations a fit, from the last fit's result
