@@ -3,9 +3,11 @@
 A discrete value owns a cell of the interval, so a uniform draw reaches both ends.
 """
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -33,13 +35,24 @@ def plain(value: object) -> Any:
     return to_jsonable_python(list(value) if isinstance(value, range) else value, fallback=unwrap)
 
 
+def as_given(value: object) -> Any:
+    """As ``plain``, but tuples stay tuples, and the keys of a dict keep their types."""
+    if isinstance(value, dict):
+        if any(isinstance(key, tuple) for key in value):
+            raise InputError(f"the keys of a dict must be numbers or text, got {value!r}")
+        return {plain(key): as_given(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return (tuple if isinstance(value, tuple) else list)(map(as_given, value))
+    return plain(value)
+
+
 class Declared(BaseModel):
     """The keys that every kind of parameter takes."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     when: dict[str, list[JsonValue]] = {}
-    default: JsonValue = None
+    default: Any = None
 
     @field_validator("when", mode="before")
     @classmethod
@@ -54,12 +67,16 @@ class Declared(BaseModel):
 
 
 class Range(Declared):
-    """A float or an integer between two bounds, on a linear or a log scale."""
+    """A float or an integer between two bounds, on a linear or a log scale.
+
+    With a ``step``, its values are ``low``, ``low + step`` and so on, as far as ``high``.
+    """
 
     type: Literal["float", "int"]
     low: FiniteFloat
     high: FiniteFloat
     log: bool = False
+    step: FiniteFloat | None = None
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -74,26 +91,52 @@ class Range(Declared):
             raise ValueError("an int needs bounds within 1e15 of zero; narrow it, or use a float")
         if not math.isfinite(self.high - self.low):
             raise ValueError("the range is too wide for a float")
+        if self.step is not None and self.step <= 0:
+            raise ValueError(f"step must be above 0, got {self.step:g}")
+        if self.step and self.type == "int" and not self.step.is_integer():
+            raise ValueError(f"an int needs a whole step, got {self.step:g}")
+        if self.step and max(-self.low, self.high) > 1e15 * self.step:
+            raise ValueError(f"a step of {self.step:g} is too fine for this range; leave it out")
+        if self.step and self.size == 1 and self.low < self.high:
+            raise ValueError(f"step ({self.step:g}) is wider than the range")
         return self
 
     @cached_property
+    def grain(self) -> float:
+        """The distance between neighbouring values; 0 for a float without a step."""
+        return self.step or float(self.type == "int")
+
+    @cached_property
     def size(self) -> float:
-        if self.type == "int" or self.low == self.high:
-            return self.high - self.low + 1
-        return math.inf
+        if not self.grain:
+            return 1 if self.low == self.high else math.inf
+        low, high, grain = (Decimal(repr(n)) for n in (self.low, self.high, self.grain))
+        return math.floor((high - low) / grain + Decimal("1e-9")) + 1
+
+    @cached_property
+    def _decimals(self) -> int:
+        """As many as were typed, so that three steps of 0.1 give 0.3."""
+        typed = (Decimal(repr(number)).normalize() for number in (self.low, self.grain))
+        return max(0, *(-int(number.as_tuple().exponent) for number in typed))
+
+    def _nth(self, index: Any) -> Any:
+        value = self.low + index * self.grain
+        return np.minimum(np.round(value, self._decimals), self.high) if self.step else value
 
     @cached_property
     def _axis(self) -> tuple[float, float]:
         """Start and width of the scaled axis that the unit interval covers."""
-        margin = 0.5 if self.type == "int" else 0.0
-        start, end = self.low - margin, self.high + margin
+        top = float(self._nth(self.size - 1)) if self.grain else self.high
+        start, end = self.low - self.grain / 2, top + self.grain / 2
         if self.log:
-            start, end = math.log(start), math.log(end)
+            start, end = math.log(max(start, self.low / 2)), math.log(end)
         return start, (end - start) or 1.0
 
     def values(self) -> Sequence[Any]:
         """Every value, where ``size`` is finite."""
-        return range(int(self.low), int(self.high) + 1) if self.type == "int" else [self.low]
+        if self.type == "int":
+            return range(int(self.low), int(self.high) + 1, int(self.grain))
+        return [float(self._nth(index)) for index in range(int(self.size))]
 
     def decode(self, unit: float) -> Any:
         start, width = self._axis
@@ -101,20 +144,32 @@ class Range(Declared):
         # exp(log(x)) can miss x by a rounding error on either side.
         value = self.low if unit <= 0 else self.high if unit >= 1 else value
         value = min(max(value, self.low), self.high)
+        if self.step:
+            value = float(self._nth(min(round((value - self.low) / self.step), self.size - 1)))
         return round(value) if self.type == "int" else value
 
     def encode(self, value: Any) -> float:
         start, width = self._axis
         return float(((math.log(value) if self.log else value) - start) / width)
 
+    def numbers(self, units: Array) -> Array:
+        """``decode`` for a whole column; NaN stays NaN."""
+        start, width = self._axis
+        values = np.exp(start + units * width) if self.log else start + units * width
+        values = values.clip(self.low, self.high)
+        if self.step:
+            values = self._nth(np.minimum(np.rint((values - self.low) / self.step), self.size - 1))
+        return np.rint(values) if self.type == "int" else values
+
+    def units(self, values: Array) -> Array:
+        """``encode`` for a whole column, with values outside the range moved to its ends."""
+        start, width = self._axis
+        inside = values.clip(self.low, self.high)
+        return np.asarray(((np.log(inside) if self.log else inside) - start) / width)
+
     def snap(self, units: Array) -> Array:
         """``encode(decode(u))`` for a whole column."""
-        if self.type == "float":
-            return units
-        start, width = self._axis
-        scaled = start + units * width
-        whole = np.rint(np.exp(scaled) if self.log else scaled).clip(self.low, self.high)
-        return np.asarray(((np.log(whole) if self.log else whole) - start) / width)
+        return self.units(self.numbers(units)) if self.grain else units
 
     def coerce(self, value: Any, bounded: bool = True) -> Any:
         """The declared type for a value from outside, such as ``3`` for ``"3.0"``."""
@@ -136,19 +191,19 @@ class Choice(Declared):
     """One of a list of values, which is in order for an ordinal."""
 
     type: Literal["ordinal", "categorical"]
-    choices: list[JsonValue]
+    choices: list[Any]
 
     @field_validator("choices", mode="before")
     @classmethod
     def _as_data(cls, choices: Any) -> Any:
-        return plain(choices)
+        return as_given(list(choices) if isinstance(choices, tuple) else choices)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.choices:
             raise ValueError("choices is empty; give at least one")
-        if len(self._index) < len(self.choices):
-            twice = next(c for i, c in enumerate(self.choices) if self._index[repr(c)] != i)
+        if len(self._stored) < len(self.choices):
+            twice = next(c for i, c in enumerate(self.choices) if self._stored[json.dumps(c)] != i)
             raise ValueError(f"the choice {twice!r} is listed twice")
         return self
 
@@ -161,8 +216,18 @@ class Choice(Declared):
         # By repr, because Python holds True, 1 and 1.0 to be equal, and lists have no hash.
         return {repr(choice): i for i, choice in enumerate(self.choices)}
 
+    @cached_property
+    def _stored(self) -> dict[str, int]:
+        """By JSON, in which a tuple is a list and every key is text."""
+        return {json.dumps(choice): i for i, choice in enumerate(self.choices)}
+
     def values(self) -> Sequence[Any]:
         return self.choices
+
+    def numbers(self, units: Array) -> Array:
+        """``decode`` for a whole column, where the choices are numbers; NaN stays NaN."""
+        index = (np.nan_to_num(units) * self.size).astype(int).clip(0, len(self.choices) - 1)
+        return np.where(np.isnan(units), np.nan, np.array(self.choices, dtype=float)[index])
 
     def decode(self, unit: float) -> Any:
         return self.choices[min(max(int(unit * self.size), 0), len(self.choices) - 1)]
@@ -175,8 +240,10 @@ class Choice(Declared):
 
     def coerce(self, value: Any, bounded: bool = True) -> Any:
         """The listed choice that a value from outside equals, such as ``16`` for ``16.0``."""
-        if repr(value) in self._index or repr(value := plain(value)) in self._index:
+        if repr(value) in self._index:
             return self.choices[self._index[repr(value)]]
+        if (stored := json.dumps(value := as_given(value))) in self._stored:
+            return self.choices[self._stored[stored]]
         with suppress(ValueError):
             return self.choices[self.choices.index(value)]
         if isinstance(value, float):

@@ -1,18 +1,20 @@
 """What is known of an objective before any trial."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
+from bolab.core.constraints import Limit, parse_constraints
 from bolab.core.errors import InputError, nearest, validated
 from bolab.core.limits import GOALS, check_limit
 from bolab.core.records import Incumbent, Outcome, as_number
-from bolab.core.space import Space
+from bolab.core.space import Params, Space
 
 DIRECTIONS = ("minimize", "maximize")
 
@@ -66,29 +68,6 @@ class Goal:
     def sign(self) -> int:
         """``sign * value`` is a loss: lower is better."""
         return 1 if self.direction == "minimize" else -1
-
-
-@dataclass(frozen=True)
-class Limit:
-    """A bound that a metric must keep, as in ``size_mb <= 50``."""
-
-    metric: str
-    #: One of ``<=``, ``<``, ``>=`` and ``>``.
-    relation: str
-    bound: float
-
-    def __str__(self) -> str:
-        return f"{self.metric} {self.relation} {self.bound:.12g}"
-
-    @property
-    def sign(self) -> int:
-        """``sign * (value - bound)`` is the excess, which is positive past the bound."""
-        return 1 if self.relation.startswith("<") else -1
-
-    def holds(self, value: float) -> bool:
-        return self.sign * (value - self.bound) < 0 or (
-            value == self.bound and "=" in self.relation
-        )
 
 
 @dataclass(frozen=True)
@@ -191,6 +170,12 @@ class Problem:
 
     def to_dict(self) -> dict[str, Any]:
         """What a journal keeps: enough for tables, and for an optimiser to go on."""
+        if_any = {
+            "other_goals": [asdict(goal) for goal in self.other_goals],
+            "limits": [asdict(limit) for limit in self.limits],
+            "constraints": list(dict.fromkeys(each.text for each in self.space.constraints)),
+            "choices": {name: _tagged(p.choices) for name, p in self.space.beyond_json.items()},
+        }
         return {
             "space": self.space.to_dict(),
             "direction": self.direction,
@@ -199,18 +184,79 @@ class Problem:
             "noisy": self.noisy,
             "optimum": self.optimum,
             "metric": self.metric,
-        } | {
-            key: [dict(vars(part)) for part in parts]
-            for key, parts in {"other_goals": self.other_goals, "limits": self.limits}.items()
-            if parts
-        }
+        } | {key: value for key, value in if_any.items() if value}
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Problem":
+        spec = dict(data["space"])
+        for name, choices in data.get("choices", {}).items():
+            spec[name] = spec[name] | {"choices": _untagged(choices)}
         return cls(
-            Space(data["space"]),
+            Space(spec, constraints=parse_constraints(data.get("constraints"), spec)[0]),
             fidelity=parse_fidelity(data["fidelity"]),
             other_goals=tuple(Goal(**goal) for goal in data.get("other_goals", ())),
             limits=tuple(Limit(**limit) for limit in data.get("limits", ())),
             **{key: data[key] for key in ("direction", "noisy", "optimum", "metric")},
         )
+
+
+def _tagged(value: Any) -> Any:
+    """JSON that tells a tuple from a list, and keeps the types of a dict's keys."""
+    if not isinstance(value, list | tuple | dict):
+        return value
+    parts = value.items() if isinstance(value, dict) else value
+    return {type(value).__name__: [_tagged(part) for part in parts]}
+
+
+def _untagged(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    ((kind, parts),) = value.items()
+    return {"list": list, "tuple": tuple, "dict": dict}[kind](map(_untagged, parts))
+
+
+def declared_problem(
+    space: Mapping[str, Any] | None = None,
+    direction: str | None = None,
+    fidelity: Mapping[str, Any] | None = None,
+    noisy: bool = False,
+    metric: str | None = None,
+    goals: Mapping[str, str] | None = None,
+    constraints: Sequence[str] | str | None = None,
+    rows: Sequence[Params] | None = None,
+) -> Problem:
+    """From the keys that every problem of a user's own has. ``rows`` are a table's settings."""
+    if not isinstance(noisy, bool):
+        raise InputError(f"noisy: expected true or false, got {noisy!r}")
+    if goals is None:
+        goals = {"value" if metric is None else metric: direction or "minimize"}
+    elif not (isinstance(goals, Mapping) and goals):
+        example = "{accuracy: maximize, latency_ms: minimize}"
+        raise InputError(f"goals: expected metrics and directions, as in {example}; got {goals!r}")
+    elif metric is not None or direction is not None:
+        raise InputError("goals: it takes the place of metric and direction; leave those out")
+    first, *others = (Goal(str(name), way) for name, way in goals.items())
+    narrowed = Space(space or {}, rows)
+    on_parameters, limits = parse_constraints(constraints, narrowed.names, list(map(str, goals)))
+    if on_parameters:
+        narrowed = Space(space or {}, rows, on_parameters)
+    if narrowed.region:
+        narrowed.region.check()
+    _check_limits(limits)
+    return Problem(
+        narrowed,
+        first.direction,
+        parse_fidelity(fidelity),
+        noisy,
+        metric=first.metric,
+        other_goals=tuple(others),
+        limits=tuple(limits),
+    )
+
+
+def _check_limits(limits: Sequence[Limit]) -> None:
+    for upper, lower in product(limits, repeat=2):
+        between = (upper.bound + lower.bound) / 2
+        is_pair = upper.metric == lower.metric and upper.sign > lower.sign
+        if is_pair and not (upper.holds(between) and lower.holds(between)):
+            raise InputError(f"constraints: no result can keep both {lower} and {upper}")

@@ -14,6 +14,8 @@ Status = Literal["ok", "stopped", "failed", "timeout"]
 
 #: The ``origin`` of an earlier result, which costs none of the budget.
 HISTORY = "history"
+#: The ``origin`` of a first trial that was given the user's defaults.
+DEFAULT = "default"
 #: The ``origin`` of a random point that stood in for a failed model step.
 FALLBACK = "fallback"
 #: The ``origin`` of an evaluation off the clock, which is never a row of ``trials``.

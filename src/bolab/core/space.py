@@ -4,6 +4,7 @@ Searchers work in ``[0, 1]^dim``, with one coordinate for each parameter that is
 An inactive parameter is NaN there, and absent from a setting.
 """
 
+import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -12,18 +13,31 @@ from typing import Any
 
 import numpy as np
 
+from bolab.core.constraints import Constraint
 from bolab.core.errors import InputError, nearest
 from bolab.core.limits import PARAMETERS, check_limit
-from bolab.core.parameters import Array, Parameter, parse_parameter
+from bolab.core.parameters import Array, Choice, Parameter, Range, parse_parameter
+from bolab.core.region import Region
 
 Params = dict[str, Any]
 Key = tuple[str | None, ...]
 
+#: The most settings that are tested against the constraints one by one.
+_SIFTED = 10_000
+
 
 class Space:
-    """Validates the mapping of a problem file. ``rows`` narrows it to the settings of a table."""
+    """Validates the mapping of a problem file.
 
-    def __init__(self, spec: Mapping[str, Any], rows: Sequence[Params] | None = None) -> None:
+    ``rows`` narrows it to the settings of a table, and ``constraints`` to those that keep them.
+    """
+
+    def __init__(
+        self,
+        spec: Mapping[str, Any],
+        rows: Sequence[Params] | None = None,
+        constraints: Sequence[Constraint] = (),
+    ) -> None:
         if not isinstance(spec, Mapping) or not spec:
             raise InputError(f"space: expected at least one named parameter, got {spec!r}")
         check_limit(len(spec), PARAMETERS, "parameters", "tune fewer at a time")
@@ -37,7 +51,9 @@ class Space:
         #: The coordinates of the unit cube, in order.
         self.free = {name: p for name, p in self.parameters.items() if p.size > 1}
         self.dim = len(self.free)
-        self.rows = rows
+        self.constraints = tuple(constraints)
+        self._check_constraints()
+        self.rows = self._allowed_rows(rows) if rows and constraints else rows
         self._conditions = {
             name: {parent: self._allowed(name, parent) for parent in p.when}
             for name, p in self.parameters.items()
@@ -49,6 +65,71 @@ class Space:
             if p.has_default
         }
 
+    def _check_constraints(self) -> None:
+        for constraint in self.constraints:
+            for name in constraint.names:
+                choices = getattr(self.parameters[name], "choices", ())
+                if others := [choice for choice in choices if not isinstance(choice, int | float)]:
+                    cause = f"{name} can be {others[0]!r}, which is no number"
+                    raise InputError(f"constraints: {constraint.text}: {cause}")
+
+    def _allowed_rows(self, rows: Sequence[Params]) -> list[Params]:
+        broken = np.any([gap > 0 for gap in self._gaps(rows)], axis=0)
+        if broken.all():
+            texts = " and ".join(dict.fromkeys(each.text for each in self.constraints))
+            raise InputError(f"constraints: no row of the table keeps {texts}")
+        return [row for row, out in zip(rows, broken, strict=True) if not out]
+
+    def _gaps(self, settings: Sequence[Params]) -> Iterator[Array]:
+        for constraint in self.constraints:
+            yield constraint.gap(
+                {
+                    name: np.array([params.get(name, math.nan) for params in settings], float)
+                    for name in constraint.names
+                }
+            )
+
+    @cached_property
+    def region(self) -> Region | None:
+        """What the constraints leave of the cube; None without any, and for a table."""
+        if not self.constraints or self.rows is not None:
+            return None
+        return Region(self.parameters, self.constraints, self._round)
+
+    def broken(self, params: Params) -> Constraint | None:
+        """The first constraint that a setting breaks."""
+        gaps = zip(self.constraints, self._gaps([params]), strict=True)
+        return next((constraint for constraint, gap in gaps if gap.any()), None)
+
+    def contains(self, params: Params) -> bool:
+        """Whether a checked setting lies within the ranges and keeps the constraints."""
+        ranges = ((p, params[n]) for n, p in self.parameters.items() if n in params)
+        inside = all(p.low <= value <= p.high for p, value in ranges if isinstance(p, Range))
+        return inside and not self.broken(params)
+
+    def nearest(self, params: Params) -> Params:
+        """A setting that is on every step and keeps every constraint: this one, or one close by."""
+        if self.rows is not None:
+            if not self.broken(params):
+                return params
+            distances = np.nansum((self.row_units - self.encode(params)) ** 2, axis=1)
+            return self.rows[int(distances.argmin())]
+        stepped = {n: p.decode(p.encode(params[n])) for n, p in self._stepped if n in params}
+        if self.region is None or not self.broken(params | stepped):
+            return params | stepped
+        units = np.nan_to_num([self.encode(params)], nan=0.5)
+        return self.decode(self.snap(units)[0])
+
+    @cached_property
+    def _stepped(self) -> list[tuple[str, Parameter]]:
+        return [(name, p) for name, p in self.free.items() if getattr(p, "step", None)]
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """``(count, dim)`` snapped points, spread evenly over what is allowed."""
+        if self.region:
+            return self.region.sample(count, rng)
+        return self._round(rng.random((count, self.dim)))
+
     def _allowed(self, name: str, parent: str) -> dict[str, Any]:
         where, values = f"space.{name}.when.{parent}", self.parameters[name].when[parent]
         if math.isinf(self.parameters[parent].size):
@@ -59,11 +140,25 @@ class Space:
 
     def to_dict(self) -> dict[str, Any]:
         """The mapping that builds this space again, spelt the same however it was typed."""
-        return {
+        spec = {
             name: self.parameters[name].model_dump(exclude_defaults=True)
             | ({"default": self.defaults[name]} if name in self.defaults else {})
             for name in self.names
         }
+        return dict(json.loads(json.dumps(spec)))
+
+    @cached_property
+    def beyond_json(self) -> dict[str, Choice]:
+        """The parameters with a choice that JSON would change: a tuple, or a dict with int keys."""
+        return {
+            name: p
+            for name, p in self.parameters.items()
+            if isinstance(p, Choice) and repr(json.loads(json.dumps(p.choices))) != repr(p.choices)
+        }
+
+    def from_json(self, params: Params) -> Params:
+        """A stored setting, with each choice as it was given."""
+        return params | {n: p.coerce(params[n]) for n, p in self.beyond_json.items() if n in params}
 
     def is_active(self, name: str, params: Params) -> bool:
         """Whether ``name`` applies, given the active values of its parents."""
@@ -89,7 +184,11 @@ class Space:
         return [p.encode(params[n]) if n in params else math.nan for n, p in self.free.items()]
 
     def snap(self, units: Array) -> Array:
-        """``encode(decode(u))`` for each row of an ``(m, dim)`` array."""
+        """The coordinates of the allowed setting nearest to each row of an ``(m, dim)`` array."""
+        return self.region.repair(units) if self.region else self._round(units)
+
+    def _round(self, units: Array) -> Array:
+        """``encode(decode(u))`` for each row."""
         snapped = units.copy()
         columns = dict(zip(self.free, snapped.T, strict=True))
         for name, parameter in self.parameters.items():
@@ -130,10 +229,17 @@ class Space:
         return np.array([self.encode(row) for row in self.rows or ()])
 
     def settings(self) -> Iterator[Params]:
-        """Every setting, lazily. A continuous parameter stands at its centre."""
+        """Every allowed setting, lazily. A continuous parameter stands at its centre.
+
+        Where constraints leave a few settings of too many to sift, those that sampling meets.
+        """
         if self.rows is not None:
-            yield from self.rows
-            return
+            return iter(self.rows)
+        if self.region and math.prod(p.size for p in self.free.values()) > _SIFTED:
+            return map(self.decode, self.sample(_SIFTED, np.random.default_rng(0)))
+        return (params for params in self._combinations() if not self.broken(params))
+
+    def _combinations(self) -> Iterator[Params]:
         names = list(self.parameters)
         stack: list[tuple[int, Iterator[Params]]] = [(0, iter([{}]))]
         while stack:

@@ -10,7 +10,7 @@ from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
 from bolab.core.protocols import Optimizer, Recommender, Restorable
 from bolab.core.recipe import build
-from bolab.core.records import FALLBACK, HISTORY, Outcome, Result, Trial
+from bolab.core.records import DEFAULT, FALLBACK, HISTORY, Outcome, Result, Suggestion, Trial
 from bolab.core.space import Params
 from bolab.store.journal import Journal
 from bolab.store.run import COST_TOLERANCE, Event, Header, Run, load, to_record
@@ -90,6 +90,8 @@ class Session:
         self._overhead += time.perf_counter() - began
         if suggestion is None:
             return None
+        if problem.space.defaults and not history.spent:
+            suggestion = self._with_defaults(suggestion)
         params, fidelity = self._checked(suggestion.params, suggestion.fidelity)
         key = problem.space.key(params)
         cost = history.cost(key, fidelity)
@@ -115,14 +117,30 @@ class Session:
             notify(f"{self.name}: trial {trial.id} is a random stand-in ({trial.cause})")
         return trial
 
+    def _with_defaults(self, suggestion: Suggestion) -> Suggestion:
+        """The first trial has the user's own defaults, whatever the optimiser, unless one had."""
+        space, defaults = self.header.problem.space, self.header.problem.space.defaults
+
+        def has_them(params: Params) -> bool:
+            return all(repr(params[n]) == repr(defaults[n]) for n in defaults.keys() & params)
+
+        earlier = (t for t in self.history.trials.values() if not t.advisory)
+        if has_them(suggestion.params) or any(has_them(trial.params) for trial in earlier):
+            return suggestion
+        middle = {name: parameter.decode(0.5) for name, parameter in space.parameters.items()}
+        settings = space.rows or [space.check(middle | suggestion.params | defaults)]
+        params = next(filter(has_them, settings), None)
+        return Suggestion(params, suggestion.fidelity, DEFAULT) if params else suggestion
+
     def _checked(
         self, params: Mapping[str, Any], fidelity: float | None
     ) -> tuple[Params, float | None]:
-        """In the declared types, whoever suggested them, so that a journal gives the same back."""
+        """In the declared types, on the steps and within the constraints, whoever suggested it."""
         problem = self.header.problem
+        setting = problem.space.nearest(problem.space.check(params))
         if problem.fidelity and fidelity:
-            return problem.space.check(params), problem.fidelity.snap(fidelity)
-        return problem.space.check(params), problem.full_fidelity
+            return setting, problem.fidelity.snap(fidelity)
+        return setting, problem.full_fidelity
 
     def _affords(self, cost: float) -> bool:
         if self.budget is None:
@@ -139,8 +157,9 @@ class Session:
         """
         trial, problem = self._trial(trial_id), self.header.problem
         if params is not None:
-            setting = problem.space.check(params)
-            trial = replace(trial, params=setting, key=problem.space.key(setting))
+            setting = problem.space.check(params, bounded=False)
+            key, outside = problem.space.key(setting), not problem.space.contains(setting)
+            trial = replace(trial, params=setting, key=key, advisory=outside)
         if outcome.reached is not None:
             unspent = problem.share(trial.fidelity) - problem.share(outcome.reached)
             trial = replace(trial, fidelity=outcome.reached, cost=trial.cost - unspent)
@@ -165,6 +184,7 @@ class Session:
         """Record an earlier result, which costs none of the budget."""
         problem = self.header.problem
         setting = problem.space.check(params, bounded=not advisory)
+        advisory = advisory or not problem.space.contains(setting)
         key, fidelity = problem.space.key(setting), fidelity or problem.full_fidelity
         repeat = self.history.repeats(key, fidelity)
         trial = Trial(self.history.next_id, setting, fidelity, key, HISTORY, 0.0, repeat=repeat)

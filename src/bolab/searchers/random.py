@@ -18,6 +18,8 @@ def step_generator(history: History, seed: int, stream: int = 0) -> np.random.Ge
 def _draw(space: Space, rng: np.random.Generator) -> Params:
     if space.rows is not None:
         return space.rows[int(rng.integers(len(space.rows)))]
+    if space.region:
+        return space.decode(space.sample(1, rng)[0])
     return space.decode(rng.random(space.dim).tolist())
 
 
@@ -26,7 +28,7 @@ def draw_untried(
 ) -> Params | None:
     """A random new setting. When none is left: a repeat if the objective is noisy, or None."""
     space = history.problem.space
-    for _ in range(_DRAWS):
+    for _ in range(_DRAWS // 10 if space.region else _DRAWS):  # those draws cost more
         params = _draw(space, rng)
         if not history.tried(space.key(params), fidelity):
             return params

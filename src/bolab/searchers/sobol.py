@@ -12,14 +12,28 @@ from bolab.searchers.random import draw_untried, step_generator
 
 
 def untried_at(history: History, units: Array, fidelity: float | None) -> Params | None:
-    """The setting at a point of the cube, or a table's nearest new row; None if it was tried."""
+    """The allowed setting nearest to a point of the cube; None if it was tried.
+
+    On a table, the nearest row that was not.
+    """
     space = history.problem.space
     if space.rows is None:
-        settings = iter([space.decode(units.tolist())])
+        settings = iter([space.nearest(space.decode(units.tolist()))])
     else:
         distances = np.nansum((space.row_units - units) ** 2, axis=1)
         settings = map(space.rows.__getitem__, np.argsort(distances, kind="stable").tolist())
     return next((s for s in settings if not history.tried(space.key(s), fidelity)), None)
+
+
+def evenly_at(history: History, units: Array, fidelity: float | None) -> Params | None:
+    """As ``untried_at``, but None for a point that breaks a constraint.
+
+    A design draws another instead: moved to the nearest allowed settings, its points would pile up
+    on the boundary.
+    """
+    space = history.problem.space
+    outside = space.region and space.broken(space.decode(units.tolist()))
+    return None if outside else untried_at(history, units, fidelity)
 
 
 class SobolSearcher:
@@ -39,6 +53,6 @@ class SobolSearcher:
         # Promotions and earlier results use up no point of the sequence.
         unread, self._read = history.events[self._read :], len(history.events)
         self._used += sum(isinstance(event, Trial) and event.origin == "sobol" for event in unread)
-        params = untried_at(history, self.point(self._used), fidelity)
+        params = evenly_at(history, self.point(self._used), fidelity)
         params = params or draw_untried(history, fidelity, step_generator(history, self._seed))
         return None if params is None else Suggestion(params, fidelity, "sobol")

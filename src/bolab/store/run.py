@@ -149,7 +149,9 @@ class Run:
     def _trial(self, keys: Record) -> Trial:
         if "prediction" in keys:
             keys["prediction"] = _from_keys(Prediction, keys["prediction"])
-        return _from_keys(Trial, keys | {"key": self.history.problem.space.key(keys["params"])})
+        space = self.history.problem.space
+        params = space.from_json(keys["params"])
+        return _from_keys(Trial, keys | {"params": params, "key": space.key(params)})
 
 
 def _from_keys(kind: type[Stored], keys: Record) -> Stored:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bolab.core.errors import InputError
+from bolab.core.problem import declared_problem
 from bolab.core.records import Incumbent, Trial
-from bolab.objectives.manual import declared_problem
 from bolab.tune.by_hand import ByHand
 from bolab.tune.folder import add_earlier, find_own_code, stored_search, write_config
 from bolab.tune.setup import Request, plan
@@ -35,9 +35,11 @@ class Tuner:
     def __init__(
         self,
         space: Mapping[str, Any],
-        direction: str = "minimize",
+        direction: str | None = None,
         seed: int | None = None,
         *,
+        goals: Mapping[str, str] | None = None,
+        constraints: Sequence[str] | None = None,
         optimizer: str | None = None,
         overrides: Sequence[str] = (),
         fidelity: Mapping[str, Any] | None = None,
@@ -50,7 +52,7 @@ class Tuner:
         if folder and stored:
             find_own_code(folder)
         noisy = noisy or bool(stored and stored.run.header.problem.noisy)
-        problem = declared_problem(space, direction, fidelity, noisy)
+        problem = declared_problem(space, direction, fidelity, noisy, None, goals, constraints)
         request = Request(problem, optimizer, None, overrides, seed, budget)
         search = plan(request, "gp_ei", folder, stored)
         session = search.session(folder)
@@ -99,6 +101,12 @@ class Tuner:
         """The best value, repeats averaged, at the highest fidelity reached."""
         with self._by_hand.reading() as history:
             return history.best and _own_copy(history.best)
+
+    @property
+    def front(self) -> list[Incumbent]:
+        """The feasible trials that no other beats on every goal, each with its ``metrics``."""
+        with self._by_hand.reading() as history:
+            return [_own_copy(entry) for entry in history.leaderboard.front]
 
     @property
     def recommended(self) -> Trial | None:

@@ -1,7 +1,7 @@
 import pytest
 
+from bolab.core.problem import declared_problem
 from bolab.core.records import SCORING, Outcome, Trial
-from bolab.objectives.manual import declared_problem
 from bolab.objectives.program.checkpoints import with_checkpoint
 
 FIDELITY = {"name": "n", "low": 1, "high": 9, "resumable": True}

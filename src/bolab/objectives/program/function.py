@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError
+from bolab.core.problem import declared_problem
 from bolab.core.recipe import locate
 from bolab.core.records import Outcome, Trial
-from bolab.objectives.manual import declared_problem
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, with_checkpoint
 from bolab.objectives.program.common import (
     arguments,

@@ -37,7 +37,7 @@ class Candidates:
         return units[list(fresh.values())]
 
     def uniform(self, count: int) -> Array:
-        return self._space.snap(self._rng.random((count, self._space.dim)))
+        return self._space.sample(count, self._rng)
 
     def grid(self, steps: int) -> Array:
         check_limit(steps**self._space.dim, _GRID_POINTS, "grid points", "lower search.grid")

@@ -7,7 +7,7 @@ from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.records import Suggestion
 from bolab.searchers.random import draw_untried, step_generator
-from bolab.searchers.sobol import SobolSearcher, untried_at
+from bolab.searchers.sobol import SobolSearcher, evenly_at, untried_at
 
 
 class Design:
@@ -56,7 +56,7 @@ class Design:
         if first and space.defaults:
             defaults = np.array(space.encode(space.defaults))
             point = np.where(np.isnan(defaults), point, defaults)
-        params = untried_at(history, point, fidelity)
+        params = (untried_at if first else evenly_at)(history, point, fidelity)
         if params and first and space.rows is None:  # as typed, not rounded through the cube
             exact = params | {name: v for name, v in space.defaults.items() if name in params}
             params = None if history.tried(space.key(exact), fidelity) else exact
