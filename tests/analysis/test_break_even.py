@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from bolab.analysis.ranking import winner_map
+from bolab.analysis.deadlines import leader_map
+from bolab.analysis.ranking import Standing
 from bolab.core.records import Outcome, Result, Trial
 from bolab.report.results import load
 from bolab.report.sentences import break_even
@@ -48,13 +49,13 @@ def test_the_interval_widens_with_the_spread_of_seeds(tmp_path):
 @pytest.mark.parametrize(("factor", "leader"), [(1 / 3, "random"), (3, "model")])
 def test_the_leader_flips_about_the_break_even(tmp_path, factor, leader):
     price = factor * TRUTH
-    results = load(write_study(tmp_path, race(200)), eval_time=price)
-    (verdict,) = results.verdicts(deadline=3.001 + 10 * price)
+    results = load(write_study(tmp_path, race(200)), eval_time=price, deadline=3.001 + 10 * price)
+    (verdict,) = results.verdicts
     assert (verdict.leader, verdict.significant) == (leader, True)
 
 
 def test_a_deadline_past_a_rivals_budget_is_not_significant(tmp_path):
-    (verdict,) = load(write_study(tmp_path, race(10)), eval_time=1).verdicts(deadline=1000)
+    (verdict,) = load(write_study(tmp_path, race(10)), eval_time=1, deadline=1000).verdicts
     assert (verdict.leader, verdict.significant, verdict.unobserved) == (
         "model",
         False,
@@ -63,12 +64,12 @@ def test_a_deadline_past_a_rivals_budget_is_not_significant(tmp_path):
 
 
 def test_the_map_agrees_with_single_verdicts(tmp_path):
-    found = winner_map(load(write_study(tmp_path, race(60, seeds=1))).cohorts[0])
-    seen = set()
+    found = leader_map(load(write_study(tmp_path, race(60, seeds=1))).cohorts[0])
+    seen, (cohort,) = set(), load(tmp_path).cohorts
     for i in range(1, len(found.eval_times), 11):
-        results = load(tmp_path, eval_time=found.eval_times[i])
         for j, deadline in enumerate(found.deadlines * (1 + 1e-9)):
-            (verdict,), winner = results.verdicts(deadline), found.winners[i, j]
+            verdict = Standing(cohort, found.eval_times[i], deadline).verdict
+            winner = found.leaders[i, j]
             assert verdict.leader == (found.optimizers[winner] if winner >= 0 else None)
             seen.add(verdict.leader)
     assert seen == {"model", "random", None}
@@ -88,4 +89,4 @@ def test_a_model_is_not_raced_against_more_workers(tmp_path):
 
 def test_too_few_seeds_cannot_tell(tmp_path):
     assert break_even(measured(tmp_path / "few", race(60, seeds=3))).startswith("Cannot tell")
-    assert break_even(measured(tmp_path / "more", race(60))).startswith("model is ahead")
+    assert break_even(measured(tmp_path / "more", race(60))).startswith("model is worth")

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from bolab.analysis import statistics
-from bolab.analysis.ranking import standing
+from bolab.analysis.ranking import judge
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.core.space import Space
@@ -11,14 +11,26 @@ from bolab.report.results import load
 from tests.analysis.scripted import LINE, Script, write_study
 
 
-def samples(losses):
-    return {f"o{i}": dict(enumerate(row)) for i, row in enumerate(losses)}
+def findings(studies):
+    """Of ``(studies, optimisers, seeds)`` losses."""
+    return judge([f"o{i}" for i in range(studies.shape[1])], studies).findings()
 
 
-@pytest.mark.parametrize("gains", [[1, 2, -3, 4, 5, 6.5], [1, 1, -1, 2, 0, 3, 3], range(-5, 30)])
+@pytest.mark.parametrize(
+    "gains",
+    [
+        [1, 2, -3, 4, 5, 6.5],
+        [1, 1, -1, 2, 0, 3, 3],
+        range(-5, 30),
+        np.arange(-9.3, 30),
+        np.arange(-20.3, 40),
+    ],
+)
 def test_p_is_scipys(gains):
     gains = np.array(gains, dtype=float)
-    assert statistics.signed_rank_test(gains)[0] == pytest.approx(stats.wilcoxon(gains).pvalue)
+    assert statistics.signed_rank_test(gains[None])[0][0] == pytest.approx(
+        stats.wilcoxon(gains).pvalue
+    )
 
 
 def test_the_interval_is_scipys():
@@ -28,7 +40,9 @@ def test_the_interval_is_scipys():
 
 
 def test_holm():
-    assert statistics.holm([0.01, 0.04, 0.03, 0.005]) == pytest.approx([0.03, 0.06, 0.06, 0.02])
+    assert statistics.holm(np.array([0.01, 0.04, 0.03, 0.005])) == pytest.approx(
+        [0.03, 0.06, 0.06, 0.02]
+    )
 
 
 @pytest.mark.parametrize(("optimizers", "seed_effect"), [(2, 0), (2, 100), (3, 0)])
@@ -36,29 +50,30 @@ def test_equal_searches_seldom_yield_a_winner(optimizers, seed_effect):
     rng = np.random.default_rng(0)
     best = (rng.random((1000, optimizers, 8, 30)) ** 2).min(axis=-1)
     studies = best + seed_effect * rng.random((1000, 1, 8))
-    winners = [any(duel.winner for duel in standing(samples(s)).duels) for s in studies]
+    winners = judge("abc"[:optimizers], studies).beats.any(axis=(1, 2))
     assert 0.01 < np.mean(winners) < 0.055
 
 
 def test_a_large_difference_is_found_with_eight_seeds():
     rng = np.random.default_rng(0)
     studies = rng.lognormal(size=(200, 3, 8)) * np.array([0.01, 1, 1])[:, None]
-    found = [standing(samples(study)) for study in studies]
+    found = findings(studies)
     assert np.mean([s.significant and s.leader == "o0" for s in found]) > 0.95
 
 
 @pytest.mark.parametrize("optimizers", [2, 3, 5, 7])
 def test_the_seeds_needed_are_just_enough(optimizers):
-    needed = statistics.seeds_needed(optimizers)
+    needed = statistics.seeds_needed(optimizers * (optimizers - 1) // 2)
     losses = np.arange(optimizers)[:, None] * np.arange(1.0, needed + 1)
-    assert standing(samples(losses)).significant
-    assert not standing(samples(losses[:, 1:])).significant
+    assert findings(losses[None])[0].significant
+    assert not findings(losses[None, :, 1:])[0].significant
 
 
 @pytest.mark.parametrize("loss", [1.0, np.inf])
 def test_a_tie_has_no_leader(loss):
-    found = standing(samples(np.full((2, 8), loss)))
-    assert (found.leader, found.significant, found.duels[0].p) == (None, False, 1)
+    tests = judge("ab", np.full((1, 2, 8), loss))
+    (found,) = tests.findings()
+    assert (found.leader, found.significant, tests.p[0, 0]) == (None, False, 1)
 
 
 def test_ranks_use_the_common_budget_and_shared_seeds(tmp_path):

@@ -17,7 +17,7 @@ def study(tmp_path, monkeypatch):
 def test_a_time_is_answered_in_two_sentences_and_writes_nothing(study, capsys):
     assert main(["report", "A", "--eval-time", "40min", "--deadline", "10h"]) == 0
     first, second = capsys.readouterr().out.strip().split(". ")
-    assert first.startswith("f: At 40 min an evaluation and a deadline of 10 h, model leads")
+    assert first.startswith("f, at 40 min an evaluation and a deadline of 10 h: model wins")
     assert "is significant on 8 seeds" in second
     assert {path.name for path in study.iterdir()} == {"journal", "manifest.json"}
 

@@ -11,7 +11,7 @@ from bolab.report import tables
 from bolab.report.figures.canvas import PALETTE, looks, panels, styled
 from bolab.report.output import write
 from bolab.report.page import report_page
-from bolab.report.results import TABLES, load
+from bolab.report.results import load
 from bolab.report.sentences import answer
 from bolab.report.terminal import print_ranking
 from tests.analysis.scripted import Script, race, write_study
@@ -32,7 +32,9 @@ def study(tmp_path_factory):
 
 
 def test_every_table_and_figure_is_written(study):
-    assert all((study / f"{t}.{kind}").exists() for t in TABLES for kind in ("csv", "parquet"))
+    assert all(
+        (study / f"{t}.{kind}").exists() for t in load(study).written for kind in ("csv", "parquet")
+    )
     pictures = {path.stem for path in (study / "plots").glob("*.png")}
     assert pictures == {path.stem for path in (study / "plots").glob("*.pdf")}
     assert {"f.wall_clock", "f.cost", "f.map", "broken.cost", "overhead", "overview"} <= pictures
@@ -48,7 +50,7 @@ def test_the_page_is_offline_inert_and_fits(study, visit, width):
     assert page.locator(".verdict a").nth(1).inner_text() == HOSTILE
     assert page.locator("pre").inner_text() == f"bolab run {HOSTILE}"
     assert "different machines (one; two)" in page.inner_text("main")
-    assert "model is ahead of random above 100 ms" in page.inner_text("main")
+    assert "against random when an evaluation takes over 100 ms" in page.inner_text("main")
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert page.locator("img").first.evaluate("i => (i.loading = 'eager', i.decode())") is None
     assert not trouble
@@ -57,7 +59,7 @@ def test_the_page_is_offline_inert_and_fits(study, visit, width):
 def test_a_hundred_objectives_can_be_filtered(tmp_path, visit):
     scripts = [Script("a", [1], objective=f"task {n}") for n in range(100)]
     path = tmp_path / "report.html"
-    path.write_text(report_page(load(write_study(tmp_path, scripts)), [], None, 0), "utf-8")
+    path.write_text(report_page(load(write_study(tmp_path, scripts)), [], tmp_path, 0), "utf-8")
     page, trouble = visit(path, 1280)
     page.fill("#filter", "task 42")
     page.click(".verdict:visible a")
@@ -71,19 +73,24 @@ def test_a_single_search_shows_its_best_and_stale_figures_go(tmp_path):
     (tmp_path / "plots" / "mine.png").write_bytes(b"")
     problem = Problem(Space({"depth": {"type": "categorical", "choices": [3, None]}}))
     params = [{"depth": 3}, {"depth": None}]
-    write(write_study(tmp_path, [Script("a", [2, 0.125], problem=problem, params=params)]))
+    write(
+        write_study(
+            tmp_path, [Script("a", [2, 0.125], problem=problem, params=params)], kind="tune"
+        )
+    )
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert "<strong>0.125</strong>" in page and "<td>depth</td><td>null</td>" in page
+    assert "is 0.125 (lower is better)" in page and ">depth: null</pre>" in page
     left = {path.name.partition(".")[0] for path in (tmp_path / "plots").glob("*.png")}
-    assert left == {"f", "overhead", "mine"}
+    assert left == {"f", "mine"}
 
 
 def test_users_text_stays_text_in_the_terminal_and_in_tables(study, capsys):
     results = load(study)
     print_ranking(results)
     assert HOSTILE in capsys.readouterr().out
-    assert r"\$\textbackslash{}x\$ {[}/b] 50\%\_\textbar{}" in tables.latex(results.summary)
-    assert r"\<script\>alert(1)\</script\> \$\\x\$ [/b] 50%\_\|" in tables.markdown(results.summary)
+    assert r"\<script\>alert(1)\</script\> \$\\x\$ [/b] 50%\_\|" in tables.markdown(
+        results.summary, results.standings
+    )
 
 
 def test_long_names_stay_on_one_line_of_the_terminal(tmp_path, capsys, monkeypatch):
@@ -91,7 +98,7 @@ def test_long_names_stay_on_one_line_of_the_terminal(tmp_path, capsys, monkeypat
     name = "gp_ei[kernel=matern52,acquisition=log_ei]"
     scripts = [Script(name, [1 / (7 + seed)], seed, overhead=0.0123) for seed in range(3)]
     print_ranking(load(write_study(tmp_path, scripts)))
-    assert capsys.readouterr().out.splitlines()[3].split()[:3] == ["1", name, "0.125"]
+    assert capsys.readouterr().out.splitlines()[2].split()[:3] == ["1", name, "0.125"]
 
 
 def test_one_optimiser_on_many_objectives_is_shown(tmp_path, capsys):
@@ -102,8 +109,8 @@ def test_one_optimiser_on_many_objectives_is_shown(tmp_path, capsys):
 def test_a_lead_on_equal_medians_is_explained(tmp_path):
     finals = {"a": [0, 2, 3], "b": [1, 2, 4]}
     scripts = [Script(n, [v], seed) for n in finals for seed, v in enumerate(finals[n])]
-    (verdict,) = load(write_study(tmp_path, scripts)).verdicts()
-    assert "a and b share a median of 2, and a wins more seeds" in answer(verdict)
+    (standing,) = load(write_study(tmp_path, scripts)).standings
+    assert "a is better than b on 2 of 3 seeds, and level on 1" in answer(standing)
 
 
 def test_an_axis_factor_is_clear_of_the_title():
@@ -119,7 +126,7 @@ def test_an_axis_factor_is_clear_of_the_title():
 
 def test_large_values_that_differ_are_shown_to_differ(tmp_path):
     results = load(write_study(tmp_path, [Script("a", [1e9 + 0.4]), Script("b", [1e9 + 2.5])]))
-    assert [row["quality"] for row in tables.cells(results.summary)] == [
+    assert [row["median"] for row in tables.cells(results.summary)] == [
         "1000000000.4",
         "1000000002.5",
     ]

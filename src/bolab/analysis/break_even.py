@@ -1,8 +1,8 @@
 """The evaluation time above which a model is worth its overhead.
 
-At evaluation time T the model-based run of a seed ends at W(T). The model is *ahead* when its
-median final loss is lower than the median loss of the baseline's runs at those same times. The
-break-even is the least T from which it stays ahead.
+At evaluation time T the model-based run of a seed ends at W(T), and is compared with the baseline's
+run of that seed at that time. The break-even is the least T from which the model stays ahead, by
+the rule that ranks optimisers everywhere.
 
 A baseline that stopped before W(T) is censored. Holding its last loss gives a lower bound on the
 break-even; granting it a perfect result gives an upper bound. Where they meet, it is measured.
@@ -16,30 +16,34 @@ import numpy as np
 import pandas as pd
 
 from bolab.analysis.columns import schema, table
-from bolab.analysis.statistics import ALPHA, envelope, median, resamples
+from bolab.analysis.ranking import Standing
+from bolab.analysis.statistics import ALPHA, envelope, gains, lead, resamples
 from bolab.analysis.traces import Cohort, Trace
 from bolab.core.parameters import Array
 
 BREAK_EVEN = schema("""
     objective:str optimizer:str baseline:str budget baseline_budget seeds:int64 outcome:str
     break_even_seconds low_seconds high_seconds at_least_seconds at_most_seconds
-    needed_budget setting:str
+    needed_budget setting:str verdict:str
 """)
 
 #: From a microsecond to eleven days, in steps of 6%.
 EVAL_TIMES = np.logspace(-6, 6, 481)
 
 
-def break_even(cohorts: Sequence[Cohort]) -> pd.DataFrame:
+def break_even(standings: Sequence[Standing]) -> pd.DataFrame:
+    """``standings`` are at the common budget, and give each pair its verdict."""
     rows = []
-    for cohort in cohorts:
+    for standing in standings:
+        cohort = standing.cohort.timed
         for model, baseline in _pairs(cohort):
             ours, theirs = cohort.included[model], cohort.included[baseline]
             seeds = sorted(ours.keys() & theirs.keys())
             models, baselines = [ours[s] for s in seeds], [theirs[s] for s in seeds]
             if any(t.end("cost") for t in models) and any(t.end("cost") for t in baselines):
                 labels = {"objective": cohort.objective, "optimizer": model, "baseline": baseline}
-                rows.append(labels | _measure(models, baselines))
+                verdict = {"verdict": standing.winner(model, baseline)}
+                rows.append(labels | verdict | _measure(models, baselines))
     return table(rows, BREAK_EVEN)
 
 
@@ -86,11 +90,11 @@ def _measure(models: list[Trace], baselines: list[Trace]) -> dict[str, Any]:
 
 def _crossing(finals: Array, baseline: Array, draws: Any) -> Array:
     """For each draw of seeds, from the baseline's ``(eval_times, seeds)`` losses."""
-    ours, crossing = median(finals[draws]), np.zeros(len(draws))
+    gained, crossing = gains(finals, baseline), np.zeros(len(draws))
     above = np.append(EVAL_TIMES[1:], np.inf)
     # Only the last of a stretch of equal rows can be the last at which the model is behind.
     for index in np.flatnonzero(np.append((baseline[1:] != baseline[:-1]).any(axis=1), True)):
-        crossing[~(ours < median(baseline[index][draws]))] = above[index]
+        crossing[lead(gained[index][draws]) <= 0] = above[index]
     return crossing
 
 

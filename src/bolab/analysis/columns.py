@@ -11,6 +11,7 @@ from bolab.core.parameters import Parameter, Range
 
 PARAM = "param_"
 METRIC = "metric_"
+GOAL = "goal_"
 
 _DTYPES: dict[type, str] = {float: "float64", int: "Int64", bool: "boolean", str: "str"}
 
@@ -92,7 +93,8 @@ def schema(spelt: str) -> Schema:
 
 TRIALS = schema("""
     step:int64 trial:int64 fidelity status:str origin:str value cost total_cost
-    eval_seconds overhead_seconds wall_seconds best_value quality test_quality regret
+    eval_seconds overhead_seconds wall_seconds
+    best_trial:Int64 best_value quality test_quality regret
     observations:int64 predicted predicted_low predicted_high error:str code:str
 """)
 RUNS = schema("""
@@ -100,12 +102,13 @@ RUNS = schema("""
     evaluations:int64 failures:int64 fallbacks:int64 total_cost quality test_quality regret
     best_trial:Int64 best_value recommended_trial:Int64 recommended_quality recommended_regret
     eval_seconds overhead_seconds wall_seconds
+    nearest_miss:str excess reference_point:str
     model_based:boolean workers:Int64 direction:str metric:str optimum error:str
     fallback_cause:str
 """)
 SOURCES = schema("""
     objective:str optimizer:str seed:int64 journal:str machine:str
-    objective_recipe:str optimizer_recipe:str
+    objective_recipe:str optimizer_recipe:str problem:str
 """)
 
 

@@ -19,7 +19,7 @@ CURVES = schema("""
 _POINTS = 80
 
 
-def span(traces: Collection[Trace], axis: str) -> tuple[float, float] | None:
+def _span(traces: Collection[Trace], axis: str) -> tuple[float, float] | None:
     """From when three runs in four have a result, to when the first that could go on stops."""
     firsts = [trace.along(axis)[np.isfinite(trace.losses[1:])][:1] for trace in traces]
     if not len(starts := np.concatenate(firsts)):
@@ -44,7 +44,8 @@ def _grid(spans: Collection[tuple[float, float]], axis: str) -> Array:
 
 
 def _rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
-    found = {name: span(seeds.values(), axis) for name, seeds in cohort.included.items()}
+    cohort = cohort if axis == "cost" else cohort.timed
+    found = {name: _span(seeds.values(), axis) for name, seeds in cohort.included.items()}
     spans = {name: ends for name, ends in found.items() if ends}
     grid = _grid(spans.values(), axis)
     for name, (start, end) in spans.items():

@@ -1,22 +1,18 @@
 """Statistics over seeds. An infinite loss is a run with nothing to show: the worst, not a gap."""
 
 import math
-from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from bolab.core.parameters import Array
 
-#: A loss for each seed.
-Sample = dict[int, float]
-
 ALPHA = 0.05
 RESAMPLES = 1000
-#: Up to here a test with tied ranks lists every pattern of signs.
-_ENUMERATED = 13
+#: As in SciPy, the signed-rank test is exact up to this many seeds, without and with tied ranks.
+_EXACT, _EXACT_WITH_TIES = 50, 13
 
 
 def median(values: Any) -> Any:
@@ -58,38 +54,63 @@ def interval(values: Array) -> tuple[float, float]:
 
 def gains(first: Array, second: Array) -> Array:
     """How much lower each of the first losses is. Two runs with nothing to show are level."""
-    return np.subtract(second, first, out=np.zeros(len(first)), where=first != second)
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.where(first == second, 0.0, second - first)
 
 
-def signed_rank_test(differences: Array) -> tuple[float, int]:
-    """Wilcoxon's two-sided p, and the sign of the side that it favours."""
-    untied = differences[differences != 0]
-    ranks = np.sign(untied) * stats.rankdata(np.abs(untied))
-    return _signed_rank_p(tuple(np.sort(ranks).tolist())), int(np.sign(ranks.sum()))
+def lead(gained: Array) -> Any:
+    """The one rule for who is ahead in a pair: 1 for the first, -1 for the other, 0 if level.
+
+    The last axis holds the first's gain on each seed. The sign of the median gain decides, and
+    where that is zero, who wins more seeds.
+    """
+    by_median = np.sign(np.nan_to_num(median(gained)))
+    return np.where(by_median, by_median, np.sign(np.sign(gained).sum(axis=-1))).astype(int)
+
+
+def signed_rank_test(gained: Array) -> tuple[Array, Array]:
+    """Wilcoxon's two-sided p for each row of ``(m, seeds)`` gains, and the side that it favours.
+
+    It gives what ``scipy.stats.wilcoxon`` does, which is too slow for the thousands of rows behind
+    a map. Seeds on which the two are level are left out.
+    """
+    zeros = (gained == 0).sum(axis=1, keepdims=True)
+    ranks = (stats.rankdata(np.abs(gained), axis=1) - zeros).clip(0)
+    signed = (np.sign(gained) * ranks).sum(axis=1)
+    spread = np.sqrt((ranks**2).sum(axis=1)).clip(1)
+    p = 2 * special.ndtr(-np.abs(signed) / spread)
+    lesser = (ranks.sum(axis=1) - np.abs(signed)).astype(int)  # twice the lesser sum of ranks
+    for row, doubled in enumerate((2 * np.sort(ranks, axis=1)).astype(int)):
+        if (cdf := _null_cdf(doubled.tobytes())) is not None:
+            p[row] = 2 * cdf[lesser[row]]
+    return np.minimum(p, 1.0), np.sign(signed)
 
 
 @lru_cache(maxsize=4096)
-def _signed_rank_p(ranks: tuple[float, ...]) -> float:
-    if len(ranks) < 2:
-        return 1.0
-    if len(set(map(abs, ranks))) < len(ranks) <= _ENUMERATED:
-        # What ``wilcoxon`` does with ties, but without ranking each pattern again.
-        return float(stats.permutation_test((ranks,), np.sum, permutation_type="samples").pvalue)
-    return float(stats.wilcoxon(ranks).pvalue)
+def _null_cdf(doubled_ranks: bytes) -> Array | None:
+    """Of the sum of the ranks that a fair coin keeps; None where a normal law stands in for it."""
+    ranks = np.trim_zeros(np.frombuffer(doubled_ranks, int)).tolist()
+    if len(ranks) > (_EXACT if len(set(ranks)) == len(ranks) else _EXACT_WITH_TIES):
+        return None
+    chances = np.zeros(sum(ranks) + 1)
+    chances[0] = 1.0
+    for rank in ranks:
+        chances[rank:] += chances[:-rank]
+    return np.asarray(chances.cumsum() / chances.sum())
 
 
-def holm(p: Sequence[float]) -> Array:
-    """Holm's step-down correction (Holm 1979)."""
+def holm(p: Array) -> Array:
+    """Holm's step-down correction (Holm 1979), along the last axis."""
     order = np.argsort(p, kind="stable")
-    corrected = np.empty(len(p))
-    corrected[order] = np.maximum.accumulate(np.asarray(p)[order] * np.arange(len(p), 0, -1))
+    scaled = np.take_along_axis(p, order, -1) * np.arange(p.shape[-1], 0, -1)
+    corrected = np.empty_like(p)
+    np.put_along_axis(corrected, order, np.maximum.accumulate(scaled, axis=-1), -1)
     return np.minimum(corrected, 1.0)
 
 
-def seeds_needed(optimizers: int) -> int:
-    """The fewest seeds with which winning on all of them can pass the corrected test."""
-    pairs = max(math.comb(optimizers, 2), 1)
-    return math.floor(math.log2(2 * pairs / ALPHA)) + 1
+def seeds_needed(tests: int) -> int:
+    """The fewest seeds with which winning on all of them can pass one of so many tests."""
+    return math.floor(math.log2(2 * max(tests, 1) / ALPHA)) + 1
 
 
 def censored_median(times: Array, reached: Any) -> float:

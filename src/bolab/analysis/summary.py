@@ -9,15 +9,16 @@ import pandas as pd
 from scipy import stats
 
 from bolab.analysis.columns import schema, table
-from bolab.analysis.curves import span
-from bolab.analysis.ranking import Standing
+from bolab.analysis.ranking import Race, Standing, at_costs, rank
 from bolab.analysis.statistics import ALPHA, censored_median, finite, interval, median
+from bolab.analysis.tabulation import total_seconds
 from bolab.analysis.traces import AXES, Cohort
 from bolab.core.parameters import Array
 
 SUMMARY = schema("""
-    objective:str optimizer:str rank:Int64 significant:bool budget seeds:int64
-    failed_runs:int64 unfinished_runs:int64 failures:int64 fallbacks:int64
+    objective:str optimizer:str rank:Int64 significant:bool metric:str direction:str
+    budget deadline_seconds seeds:int64 against:str seeds_won:Int64 seeds_lost:Int64
+    failed_runs:int64 unfinished_runs:int64 infeasible_runs:Int64 failures:int64 fallbacks:int64
     quality quality_low quality_high regret regret_low regret_high normalised_regret
     test_quality recommended_quality recommended_regret
     overhead_per_suggestion_seconds eval_seconds wall_seconds
@@ -25,20 +26,29 @@ SUMMARY = schema("""
 """)
 
 
-def summary(standings: Sequence[tuple[Cohort, Standing]]) -> pd.DataFrame:
+def summary(standings: Sequence[Standing]) -> pd.DataFrame:
     rows = []
-    for cohort, found in standings:
-        finals = np.array([loss for sample in cohort.finals.values() for loss in sample.values()])
-        for name in sorted(cohort.runs, key=lambda name: found.ranks.get(name, math.inf)):
-            row = _counts(cohort, name) | {
-                "rank": found.ranks.get(name),
-                "significant": found.significant and name == found.leader,
-            }
+    for standing in standings:
+        cohort, verdict = standing.cohort, standing.verdict
+        finals = standing.losses[~np.isnan(standing.losses)]
+        terms = ("metric", "direction", "budget", "deadline_seconds")
+        for name in dict.fromkeys([*standing.ranks, *cohort.runs]):
+            row = _counts(cohort, name) | {term: getattr(verdict, term) for term in terms}
+            row["significant"] = verdict.significant and name == verdict.leader
             if name in cohort.included:
-                row |= _quality(cohort, name, finals) | _spending(cohort, name)
-                row |= _to_target(cohort, name, finals)
+                row |= _place(standing, name) | _quality(standing, name, finals)
+                row |= _spending(standing, name) | _to_target(cohort, name, finals)
             rows.append(row)
     return table(rows, SUMMARY)
+
+
+def _place(standing: Standing, name: str) -> dict[str, Any]:
+    """The rank, and the record against the reference or else against the first in rank."""
+    row: dict[str, Any] = {"rank": standing.ranks[name]}
+    other = standing.verdict.reference or next(iter(standing.ranks))
+    if len(gained := standing.gains(name, other)) and name != other:
+        row |= {"against": other, "seeds_won": sum(gained > 0), "seeds_lost": sum(gained < 0)}
+    return row
 
 
 def _counts(cohort: Cohort, name: str) -> dict[str, Any]:
@@ -46,7 +56,6 @@ def _counts(cohort: Cohort, name: str) -> dict[str, Any]:
     return {
         "objective": cohort.objective,
         "optimizer": name,
-        "budget": cohort.budget,
         "seeds": len(cohort.included.get(name, ())),
         "failed_runs": sum(run.status == "failed" for run in runs),
         "unfinished_runs": sum(run.status in ("running", "pending") for run in runs),
@@ -60,8 +69,8 @@ def _known_median(values: Sequence[float]) -> float:
     return median(known) if known else math.nan
 
 
-def _quality(cohort: Cohort, name: str, finals: Array) -> dict[str, Any]:
-    losses = np.array(list(cohort.finals[name].values()))
+def _quality(standing: Standing, name: str, finals: Array) -> dict[str, Any]:
+    cohort, losses = standing.cohort, standing.samples[name]
     regrets = cohort.regrets(name, losses)
     low, high = finite(cohort.sign * np.array(interval(losses)))[:: cohort.sign]
     row = {"quality": finite(cohort.sign * median(losses)), "quality_low": low}
@@ -69,30 +78,28 @@ def _quality(cohort: Cohort, name: str, finals: Array) -> dict[str, Any]:
     row["regret_low"], row["regret_high"] = finite(interval(regrets))
     if len(shown := finals[np.isfinite(finals)]):
         gaps = regrets if cohort.has_optimum else losses - shown.min()
-        widest = _widest_regret(cohort) if cohort.has_optimum else np.ptp(shown)
+        widest = _widest_regret(standing) if cohort.has_optimum else np.ptp(shown)
         row["normalised_regret"] = np.minimum(gaps / (widest or 1.0), 1.0).mean()
     return row
 
 
-def _widest_regret(cohort: Cohort) -> float:
-    regrets = np.concatenate(
-        [cohort.regrets(name, np.array(list(s.values()))) for name, s in cohort.finals.items()]
-    )
+def _widest_regret(standing: Standing) -> float:
+    regrets = np.concatenate([standing.cohort.regrets(*pair) for pair in standing.samples.items()])
     return float(regrets[np.isfinite(regrets)].max(initial=0.0))
 
 
-def _spending(cohort: Cohort, name: str) -> dict[str, Any]:
-    traces = list(cohort.included[name].values())
+def _spending(standing: Standing, name: str) -> dict[str, Any]:
+    traces = list(standing.cohort.included[name].values())
     seen: dict[str, list[float]] = {}
     for trace in traces:
-        count = trace.count("cost", cohort.budget)
+        count = standing.count(trace)
         columns = {key: values[:count] for key, values in trace.columns.items()}
         if not (own := columns["cost"] > 0).any():
             continue
         found = {
             "test_quality": columns["test_quality"][-1],
             "wall_seconds": columns["wall_seconds"][-1],
-            "eval_seconds": np.nansum(columns["eval_seconds"][own]),
+            "eval_seconds": total_seconds(columns)["eval_seconds"],
             "overhead_per_suggestion_seconds": columns["overhead_seconds"][own].mean(),
         }
         if count == len(trace.losses) - 1:  # the model recommends only at the end of its run
@@ -100,7 +107,10 @@ def _spending(cohort: Cohort, name: str) -> dict[str, Any]:
             found["recommended_regret"] = trace.run.recommended_regret
         for key, value in found.items():
             seen.setdefault(key, []).append(value)
-    return {key: _known_median(values) for key, values in seen.items()}
+    row: dict[str, Any] = {key: _known_median(values) for key, values in seen.items()}
+    if (problem := standing.cohort.problem) and problem.limits:
+        row["infeasible_runs"] = np.isinf(standing.samples[name]).sum()
+    return row
 
 
 def _to_target(cohort: Cohort, name: str, finals: Array) -> dict[str, Any]:
@@ -112,6 +122,8 @@ def _to_target(cohort: Cohort, name: str, finals: Array) -> dict[str, Any]:
     reached = np.array([len(step) > 0 for step in steps])
     row = {"target": cohort.sign * target, "reached": reached.sum()}
     for column, axis in (("cost_to_target", "cost"), ("time_to_target_seconds", "wall_seconds")):
+        if axis != "cost" and not traces[0].is_timed:
+            continue
         # A run that cannot go on is known not to get there for as long as any other was watched.
         longest = max(trace.end(axis) for trace in traces)
         times = [
@@ -157,21 +169,29 @@ def overall(summary: pd.DataFrame) -> pd.DataFrame:
     return table(rows, OVERALL)
 
 
-def ranks_over_time(cohorts: Sequence[Cohort]) -> pd.DataFrame:
-    """Ranks within a seed, against the share of the cost or time for which all were observed."""
-    names = list(dict.fromkeys(name for cohort in cohorts for name in cohort.included))
+def ranks_over_time(standings: Sequence[Standing]) -> pd.DataFrame:
+    """Mean ranks on the way to the common budget, and to the deadline. They end in ``overall``.
+
+    Without a deadline, the clock runs to the latest time up to which every run is known.
+    """
     rows = []
     for axis in AXES:
-        means = []
-        for cohort in cohorts:
-            fields = [cohort.included.get(name, {}) for name in names]
-            seeds = sorted(set.intersection(*map(set, fields))) if fields else []
-            if seeds and (ends := span(cohort.traces, axis)):
-                x = _SHARES * ends[1]
-                losses = [[field[seed].at(axis, x) for seed in seeds] for field in fields]
-                means.append(stats.rankdata(losses, axis=0).mean(axis=1))
-        for name, curve in zip(names, np.mean(means, axis=0) if means else (), strict=False):
-            labels = {"optimizer": name, "axis": axis, "objectives": len(means)}
+        cohorts = [s.cohort if axis == "cost" else s.cohort.timed for s in standings]
+        names = list(dict.fromkeys(name for cohort in cohorts for name in cohort.included))
+        places = []
+        for standing, cohort in zip(standings, cohorts, strict=True):
+            if not names or len(cohort.included) < len(names):
+                continue
+            if axis == "cost":
+                losses = at_costs(cohort, _SHARES * cohort.budget)
+            else:
+                runs = Race(cohort, standing.verdict.eval_seconds)
+                end = standing.verdict.deadline_seconds
+                losses, _ = runs.at(_SHARES[None] * (runs.known_until if end is None else end))
+            ranks = stats.rankdata(rank(losses), axis=1)
+            places.append(ranks[:, [list(cohort.included).index(name) for name in names]])
+        for name, curve in zip(names, np.mean(places, axis=0).T if places else (), strict=False):
+            labels = {"optimizer": name, "axis": axis, "objectives": len(places)}
             points = zip(_SHARES, curve, strict=True)
-            rows += [labels | {"share": share, "mean_rank": rank} for share, rank in points]
+            rows += [labels | {"share": share, "mean_rank": place} for share, place in points]
     return table(rows, RANKS)

@@ -1,27 +1,46 @@
-"""Whether a model's predictions held, and which parameters moved the result."""
+"""What the trials say of the objective: whether predictions held, and which parameters matter.
 
+Importance comes from a small Gaussian process that is fitted here to the finished trials. It is
+the same for every optimiser, and needs neither PyTorch nor any code that a folder names.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import linalg, optimize, stats
 
-from bolab.analysis.columns import PAIR, PARAM, schema, spell, table
+from bolab.analysis.columns import PAIR, PARAM, schema, table
+from bolab.analysis.ranking import CANNOT_TELL, Standing
+from bolab.core.parameters import Array
+from bolab.core.problem import Problem
+from bolab.core.space import Params
 
 CALIBRATION = schema("""
     objective:str optimizer:str predictions:int64 coverage overconfident:bool
 """)
-IMPORTANCE = schema("objective:str parameter:str importance trials:int64")
+IMPORTANCE = schema("objective:str parameter:str importance verdict:str trials:int64")
+
+MATTERS, LITTLE = "matters", "little effect"
 
 #: A 95% band that holds less than this, beyond what chance explains, is confidently wrong.
 _POOR_COVERAGE = 0.8
-_FEWEST_TRIALS, _MOST_TRIALS = 10, 2000
+#: The trials that are fitted: the fewest, and the most for one search and for a study's objective.
+_FEWEST, _MOST, _MOST_IN_A_STUDY = 5, 300, 100
+#: By how much the log likelihood must fall, for the trials to rule a model out.
+_EVIDENCE = 3.0
+#: A parameter with less than this share of the variation has little effect.
+_SMALL = 0.05
 
 
 def predictions(trials: pd.DataFrame) -> pd.DataFrame:
-    """The trials that have both a prediction and a value."""
+    """The trials that have both a prediction and a value to hold against it."""
     columns = [*PAIR, "value", "predicted", "predicted_low", "predicted_high"]
-    made = trials.loc[trials["predicted"].notna() & trials["value"].notna(), columns]
+    made = trials.loc[trials["predicted"].notna() & (trials["status"] == "ok"), columns]
     return made.assign(inside=made["value"].between(made["predicted_low"], made["predicted_high"]))
 
 
@@ -33,37 +52,194 @@ def calibration(trials: pd.DataFrame) -> pd.DataFrame:
     return found[list(CALIBRATION)].astype(CALIBRATION)
 
 
-def importance(trials: pd.DataFrame) -> pd.DataFrame:
-    """Each parameter's share of the variance that a forest explains in the ranks of the values."""
-    names = [name for name in trials.columns if name.startswith(PARAM)]
-    rows = []
-    succeeded = trials.loc[trials["value"].notna(), ["objective"]]
-    for objective, labels in succeeded.groupby("objective", sort=False).groups.items():
-        kept = np.random.default_rng(0).permutation(np.asarray(labels))[:_MOST_TRIALS]
-        sample = trials.loc[kept, ["seed", "fidelity", "value", *names]]
-        codes = {name: _codes(sample[name]) for name in names}
-        varied = {name: column for name, column in codes.items() if np.ptp(column)}
-        if len(varied) > 1 and len(sample) >= _FEWEST_TRIALS:
-            shares = zip(varied, _shares(sample, list(varied.values())), strict=False)
-            labelled = {"objective": objective, "trials": len(sample)}
-            rows += [
-                labelled | {"parameter": name.removeprefix(PARAM), "importance": share}
-                for name, share in sorted(shares, key=lambda pair: -pair[1])
-            ]
+def settings(problem: Problem, trials: pd.DataFrame) -> list[Params]:
+    """The parameters of rows of ``trials``, as the objective got them."""
+    space, found = problem.space, []
+    for row in zip(*(trials[PARAM + name].tolist() for name in space.parameters), strict=True):
+        params: Params = {}
+        for name, value in zip(space.parameters, row, strict=True):
+            if space.is_active(name, params):
+                params[name] = value
+        found.append(params)
+    return found
+
+
+def own_rows(trials: pd.DataFrame) -> pd.DataFrame:
+    """The results of this problem: those with a value, and not merely advisory."""
+    advisory = trials["advisory"].fillna(False) if "advisory" in trials else False
+    return trials[trials["value"].notna() & np.logical_not(advisory)]
+
+
+@dataclass(frozen=True)
+class Effect:
+    parameter: str
+    #: ``MATTERS``, ``LITTLE`` or ``CANNOT_TELL``; with the last, the share is NaN.
+    verdict: str
+    importance: float
+
+
+class ResponseSurface:
+    """A Matérn-5/2 GP with a weight for each parameter, one for the fidelity, and noise.
+
+    It models the logarithm of each loss's gap to the best, so that a few diverged trials do not
+    decide everything. Hyperparameters are logarithms: the weights, the amplitude and the noise.
+    """
+
+    def __init__(self, problem: Problem, trials: pd.DataFrame) -> None:
+        space, self.problem, self.trials = problem.space, problem, trials
+        self._unordered = np.array([p.type == "categorical" for p in space.free.values()] + [False])
+        shares = (
+            np.array([problem.share(f) for f in trials["fidelity"].tolist()])
+            if problem.fidelity
+            else np.ones(len(trials))
+        )
+        depths = np.log(shares) / (np.log(shares.min()) or 1.0)
+        units = np.array([space.encode(params) for params in settings(problem, trials)])
+        self._x = np.column_stack([units, depths])
+        self._squares = self._distances(self._x)
+        losses = problem.sign * trials["value"].to_numpy().clip(-1e150, 1e150)
+        gaps = losses - losses.min()
+        self._floor = losses.min() - (offset := np.median(gaps[gaps > 0]))
+        logs = np.log(gaps + offset)
+        self._centre, self._scale = logs.mean(), logs.std() or 1.0
+        self._y = (logs - self._centre) / self._scale
+        count = len(self._squares)
+        starts = [np.log([*[weight] * count, 1.0, 0.1]) for weight in (1 / count, 12 / count)]
+        self._cost, self._fit = min((self._optimum(x) for x in starts), key=lambda pair: pair[0])
+
+    @classmethod
+    def of(
+        cls, problem: Problem, trials: pd.DataFrame, most: int = _MOST
+    ) -> "ResponseSurface | None":
+        """From rows of ``trials``; None if they are too few, or all alike."""
+        rows = own_rows(trials)
+        rows = rows.sample(most, random_state=0) if len(rows) > most else rows
+        enough = len(rows) >= _FEWEST and rows["value"].clip(-1e150, 1e150).nunique() > 1
+        return cls(problem, rows) if enough and problem.space.dim else None
+
+    def _distances(self, x: Array) -> Array:
+        """The ``(inputs, m, n)`` squared distances from ``m`` points to the trials."""
+        ours, theirs = x.T[:, :, None], self._x.T[:, None, :]
+        gaps = np.abs(ours - theirs)
+        gaps[self._unordered] = 0.5 * np.sign(gaps[self._unordered])
+        # An inactive parameter is equally far from every active value.
+        return np.where(np.isnan(gaps), 0.5 * (np.isnan(ours) != np.isnan(theirs)), gaps) ** 2
+
+    def _kernel(self, logs: Array, squares: Array) -> tuple[Array, Array]:
+        """The covariance, and its derivative by the weighted squared distance."""
+        r = np.sqrt(5 * np.tensordot(np.exp(logs[:-2]), squares, 1))
+        decay = np.exp(logs[-2] - r)
+        return (1 + r + r * r / 3) * decay, -5 / 6 * (1 + r) * decay
+
+    def _precision(self, logs: Array, covariance: Array) -> tuple[Array, float]:
+        """The inverse covariance of the trials, and half the logarithm of its determinant."""
+        noisy = covariance + np.exp(logs[-1]) * np.eye(len(covariance))
+        factor = linalg.cholesky(noisy, lower=True, check_finite=False)
+        half = linalg.lapack.dtrtri(factor, lower=True)[0]
+        return half.T @ half, np.log(factor.diagonal()).sum()
+
+    def _misfit(self, logs: Array) -> tuple[float, Array]:
+        """The negative log likelihood up to a constant (Rasmussen and Williams 2006, eq. 5.8-9)."""
+        covariance, slope = self._kernel(logs, self._squares)
+        precision, log_root = self._precision(logs, covariance)
+        weights = precision @ self._y
+        excess = (precision - np.outer(weights, weights)) / 2
+        by_weight = np.tensordot(self._squares, excess * slope, 2) * np.exp(logs[:-2])
+        gradient = [*by_weight, (excess * covariance).sum(), excess.trace() * np.exp(logs[-1])]
+        return weights @ self._y / 2 + log_root, np.array(gradient)
+
+    def _optimum(self, start: Array, fixed: dict[int, float] | None = None) -> tuple[float, Array]:
+        bounds = [(-10.0, 4.5)] * (len(start) - 2) + [(-3.0, 3.0), (-7.0, 0.5)]
+        for place, value in (fixed or {}).items():
+            bounds[place] = value, value
+        start = start.clip(*np.transpose(bounds))
+        options: Any = {"maxiter": 40, "ftol": 1e-4}
+        found = optimize.minimize(self._misfit, start, jac=True, bounds=bounds, options=options)
+        return float(found.fun), found.x
+
+    def _rules_out(self, place: int, log_weight: float, evidence: float) -> bool:
+        """Whether the trials fit much worse with this weight, however the rest adapts to it."""
+        logs = self._fit.copy()
+        logs[place] = log_weight
+        if self._misfit(logs)[0] - self._cost < evidence:
+            return False
+        # From a fresh start too: the best fit without a parameter may lie far from that with it.
+        fresh = np.append(np.zeros(len(logs) - 1), -1.0)
+        costs = (self._optimum(start, {place: log_weight})[0] for start in (logs, fresh))
+        return all(cost - self._cost >= evidence for cost in costs)
+
+    @cached_property
+    def _fitted_precision(self) -> Array:
+        return self._precision(self._fit, self._kernel(self._fit, self._squares)[0])[0]
+
+    def _cross(self, units: Array) -> Array:
+        """The covariance of settings at the full fidelity with the trials."""
+        return self._kernel(self._fit, self._distances(np.pad(units, [(0, 0), (0, 1)])))[0]
+
+    def band(self, units: Array) -> Array:
+        """The ``(3, m)`` median and 95% band of the noiseless value, in the user's units."""
+        cross = self._cross(units)
+        reach = cross @ self._fitted_precision
+        sigma = np.sqrt((np.exp(self._fit[-2]) - (reach * cross).sum(axis=1)).clip(0))
+        logs = reach @ self._y + np.outer([0, -1.96, 1.96], sigma)
+        losses = self._floor + np.exp((self._centre + self._scale * logs).clip(max=350))
+        return np.asarray(self.problem.sign * losses)
+
+    def _shares(self) -> Array:
+        """Sobol's total effects on the GP's mean (Jansen 1999), scaled to sum to one."""
+        space, weights = self.problem.space, self._fitted_precision @ self._y
+        base, other = np.random.default_rng(0).random((2, 256, space.dim))
+        units = space.snap(base)
+        mean, effects = self._cross(units) @ weights, []
+        for axis in np.eye(space.dim, dtype=bool):
+            moved = self._cross(space.snap(np.where(axis, other, base))) @ weights
+            effects.append(np.mean((moved - mean) ** 2))
+        return np.asarray(np.array(effects) / (sum(effects) or 1.0))
+
+    @cached_property
+    def effects(self) -> list[Effect]:
+        """The most important first.
+
+        A parameter matters if the trials rule out a model without it. It has little effect if they
+        rule out one that gives it even a small share.
+        """
+        names, shares = list(self.problem.space.free), self._shares()
+        # The more parameters are tried, the better the luckiest idle one fits.
+        evidence = _EVIDENCE + math.log(len(names)) / 2
+        matter = [self._rules_out(place, -20.0, evidence) for place in range(len(names))]
+        small = math.log(_SMALL * np.exp(self._fit[:-3])[matter].sum() or 1.0)
+        found = []
+        for place, (name, share) in enumerate(zip(names, shares.tolist(), strict=True)):
+            if matter[place]:
+                found.append(Effect(name, MATTERS, share))
+            elif (
+                any(matter)
+                and share < _SMALL
+                and self._fit[place] < small
+                and self._rules_out(place, small, _EVIDENCE)
+            ):
+                found.append(Effect(name, LITTLE, share))
+            else:
+                found.append(Effect(name, CANNOT_TELL, math.nan))
+        return sorted(found, key=lambda effect: -np.nan_to_num(effect.importance, nan=_SMALL))
+
+
+def surface(standing: Standing, trials: pd.DataFrame) -> ResponseSurface | None:
+    """From the compared trials of an objective's first seed: another seed may shift the problem."""
+    if not (problem := standing.cohort.problem):
+        return None
+    runs = [trace for trace in standing.cohort.traces if trace.problem]
+    seed = min(trace.run.seed for trace in runs)
+    rows = [t.rows.start + np.arange(standing.count(t)) for t in runs if t.run.seed == seed]
+    most = _MOST if len(runs) == 1 else _MOST_IN_A_STUDY
+    return ResponseSurface.of(problem, trials.iloc[np.concatenate(rows)], most)
+
+
+def importance(surfaces: Mapping[str, ResponseSurface | None]) -> pd.DataFrame:
+    rows = (
+        vars(effect) | {"objective": objective, "trials": len(fitted.trials)}
+        for objective, fitted in surfaces.items()
+        if fitted
+        for effect in fitted.effects
+    )
     return table(rows, IMPORTANCE)
-
-
-def _codes(column: "pd.Series[Any]") -> np.ndarray:
-    """Places in order, so that a log scale needs no telling; -1 where inactive."""
-    return pd.factorize(column.map(spell) if column.dtype == object else column, sort=True)[0]
-
-
-def _shares(sample: pd.DataFrame, features: list[np.ndarray]) -> list[float]:
-    from sklearn.ensemble import ExtraTreesRegressor  # slow to import, and most loads never ask
-
-    # Values compare only within one seed's problem and one fidelity.
-    ranks = sample.groupby(["seed", "fidelity"], dropna=False)["value"].rank(pct=True)
-    forest = ExtraTreesRegressor(16, min_samples_leaf=max(2, len(sample) // 200), random_state=0)
-    forest.fit(np.column_stack([*features, sample["seed"]]), ranks)
-    shares = forest.feature_importances_[:-1]
-    return list(shares / shares.sum()) if shares.sum() and sample["value"].nunique() > 1 else []

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from bolab.analysis.columns import (
+    GOAL,
     METRIC,
     PARAM,
     RUN,
@@ -27,9 +28,14 @@ from bolab.analysis.columns import (
 )
 from bolab.core.clock import Clock
 from bolab.core.errors import InputError
-from bolab.core.records import FALLBACK, HISTORY, Incumbent, Prediction, Result, Score
+from bolab.core.history import History
+from bolab.core.incumbent import Leaderboard
+from bolab.core.records import FALLBACK, Incumbent, Prediction, Result, Score
 from bolab.store.manifest import Entry, Manifest
 from bolab.store.run import Run, read_run
+
+#: Columns of ``trials`` that only some studies have, beside those of metrics and goals.
+_OPTIONAL: dict[str, Any] = {"feasible": "boolean", "advisory": "boolean", "setting": "Int64"}
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
     rows, sources, lengths = [], [], []
     pieces: dict[str, list[np.ndarray]] = defaultdict(list)
     params: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
-    metrics: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
+    optional: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
     kinds: dict[str, set[type]] = defaultdict(set)
     swept: dict[str, None] = {}
     total = 0
@@ -92,7 +98,9 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
                 pieces[name].append(values)
             for name in dict.fromkeys(n for result in results for n in result.outcome.metrics):
                 values = np.array([r.outcome.metrics.get(name, np.nan) for r in results])
-                metrics[METRIC + name].append((total, values))
+                optional[METRIC + name].append((total, values))
+            for name, values in _goal_columns(run).items():
+                optional[name].append((total, values))
             space = run.header.problem.space
             for name in space.names:
                 kinds[PARAM + name] |= parameter_kinds(space.parameters[name])
@@ -112,8 +120,9 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
         trials[name] = pd.Series(np.concatenate(pieces.pop(name, [[]])), dtype=dtype)
     for name in list(params):
         trials[name] = typed(_joined(params.pop(name), np.full(total, pd.NA, object)), kinds[name])
-    for name in list(metrics):
-        trials[name] = _joined(metrics.pop(name), np.full(total, np.nan))
+    for name in list(optional):
+        values = _joined(optional.pop(name), np.full(total, np.nan))
+        trials[name] = pd.Series(values).astype(_OPTIONAL.get(name, "float64"))
     return Records(pd.DataFrame(trials, copy=False), runs, table(sources, SOURCES))
 
 
@@ -126,6 +135,8 @@ def _joined(pieces: list[tuple[int, np.ndarray]], blank: np.ndarray) -> np.ndarr
 
 def total_seconds(columns: dict[str, np.ndarray]) -> dict[str, float]:
     """A run's times, from those of its trials."""
+    if np.isnan(columns["wall_seconds"]).any():  # it was run elsewhere
+        return dict.fromkeys(("eval_seconds", "overhead_seconds", "wall_seconds"), math.nan)
     return {
         "eval_seconds": np.nansum(columns["eval_seconds"][columns["cost"] > 0]),
         "overhead_seconds": columns["overhead_seconds"].sum(),
@@ -143,6 +154,7 @@ def _source(entry: Entry, run: Run | None) -> dict[str, Any]:
         "machine": " + ".join(dict.fromkeys(run.machines)) or None,
         "objective_recipe": _digest(recipe or header.problem.to_dict()),
         "optimizer_recipe": _digest([header.optimizer, header.workers]),
+        "problem": json.dumps(header.problem.to_dict(), ensure_ascii=False),
     }
 
 
@@ -151,8 +163,8 @@ def _digest(data: object) -> str:
     return hashlib.blake2s(text.encode(), digest_size=6).hexdigest()
 
 
-#: An optimiser whose trials all have one of these origins fits no model.
-MODEL_FREE = frozenset({"random", "sobol", "grid", "promoted", HISTORY})
+#: An optimiser is model-based if a trial has one of these origins, or comes with a prediction.
+_MODELLED = frozenset({"initial", "model", "peer", FALLBACK})
 
 _UNSCORED = Score(None)
 _UNPREDICTED = Prediction(math.nan, math.nan, math.nan)
@@ -210,6 +222,7 @@ def trial_columns(run: Run) -> dict[str, np.ndarray]:
         "eval_seconds": _floats([outcome.seconds for outcome in outcomes]),
         "overhead_seconds": _floats([trial.overhead for trial in trials]),
         "wall_seconds": _floats(Clock().replay(history.events)),
+        "best_trial": _floats([best and best.trial for best in history.incumbents]),
         "best_value": _floats([best and best.value for best in history.incumbents]),
         "quality": _floats([scores[key].quality for key in leaders]),
         "test_quality": _floats([scores[key].test_quality for key in leaders]),
@@ -221,6 +234,44 @@ def trial_columns(run: Run) -> dict[str, np.ndarray]:
         "error": objects([outcome.error for outcome in outcomes]),
         "code": objects([result.code for result in history.results]),
     }
+
+
+def _goal_columns(run: Run) -> dict[str, np.ndarray]:
+    """Which results may be the answer and, for several goals, where each puts its setting."""
+    problem, results = run.header.problem, run.history.results
+    columns: dict[str, Any] = {}
+    if any(result.trial.advisory for result in results):
+        columns["advisory"] = [result.trial.advisory for result in results]
+    if problem.limits:
+        outcomes = (result.outcome for result in results)
+        columns["feasible"] = [o.value is not None and problem.is_feasible(o) for o in outcomes]
+    if problem.other_goals:
+        board, entries = Leaderboard(problem), []
+        for result in results:
+            board.add(result)
+            whole = result.trial.fidelity == problem.full_fidelity
+            entries.append(board._entries.get(result.trial.key, [None])[0] if whole else None)
+        columns["setting"] = [entry and entry.trial for entry in entries]
+        for goal in problem.goals:
+            columns[GOAL + goal.metric] = [
+                problem.measured(entry, goal.metric)
+                if entry and problem.is_feasible(entry)
+                else None
+                for entry in entries
+            ]
+    return {name: _floats(values) for name, values in columns.items()}
+
+
+def _nearest_miss(history: History) -> dict[str, Any]:
+    """Of a run with no feasible trial. Each excess counts as a share of its bound."""
+    problem, miss = history.problem, history.leaderboard.nearest_miss
+    if miss is None:
+        return {}
+    measured = {limit: problem.measured(miss, limit.metric) for limit in problem.limits}
+    broken = {limit: value for limit, value in measured.items() if not limit.holds(value)}
+    told = ", ".join(f"{value:.6g} for {limit}" for limit, value in broken.items())
+    excess = sum(abs(value - c.bound) / (abs(c.bound) or 1.0) for c, value in broken.items())
+    return {"nearest_miss": f"trial {miss.trial}, with {told}", "excess": excess}
 
 
 def _has_ended(run: Run, budget: float | None) -> bool:
@@ -254,7 +305,7 @@ def run_row(run: Run, entry: Entry) -> dict[str, Any]:
         "regret": _regret(run, score.quality),
         "best_trial": best and best.trial,
         "best_value": best and best.value,
-        "model_based": any(trial.origin not in MODEL_FREE for trial in history.trials.values()),
+        "model_based": any(t.origin in _MODELLED or t.prediction for t in history.trials.values()),
         "workers": run.header.workers,
         "direction": problem.direction,
         "metric": problem.metric,
@@ -266,4 +317,5 @@ def run_row(run: Run, entry: Entry) -> dict[str, Any]:
         row["recommended_trial"] = ending.recommended
         row["recommended_quality"] = quality
         row["recommended_regret"] = _regret(run, quality)
+    row |= _nearest_miss(history)
     return row | {PARAM + name: value for name, value in (best.params if best else {}).items()}

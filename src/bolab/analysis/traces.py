@@ -1,19 +1,21 @@
 """Runs as step functions of cost and of time, grouped by objective."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from bolab.analysis.columns import RUN
-from bolab.analysis.statistics import Sample
+from bolab.analysis.columns import RUN, RUNS
 from bolab.analysis.tabulation import Records, total_seconds
 from bolab.core.clock import Clock
 from bolab.core.parameters import Array
+from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Result, Trial
 from bolab.store.run import COST_TOLERANCE
 
@@ -24,8 +26,13 @@ _COLUMNS = (
     *("trial", "observations", "cost", "total_cost", "quality", "test_quality"),
     *("eval_seconds", "overhead_seconds", "wall_seconds"),
 )
-#: With several workers the clock bends as evaluations outgrow suggestions; it is replayed here.
-_KNOTS = np.concatenate([[0.0], np.logspace(-5, 3, 25)])
+#: Evaluation times of 0, 1 µs, 2 µs, 5 µs, 10 µs and so on, up to 58 days.
+ROUND_TIMES = np.array([0.0, *(float(f"{m}e{e}") for e in range(-6, 7) for m in (1, 2, 5))])
+#: With several workers the clock bends as evaluations outgrow suggestions. It is replayed at these
+#: evaluation times, and is taken to be straight between them.
+_KNOTS = ROUND_TIMES[(ROUND_TIMES == 0) | ((ROUND_TIMES >= 1e-5) & (ROUND_TIMES <= 1e3))]
+#: A result that is late only by a rounding error is in time.
+_SLACK = 1 + 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +40,19 @@ class Trace:
     #: Its row of ``runs``, and its columns of ``trials``.
     run: Any
     columns: dict[str, Array]
+    #: Its rows of ``trials``, and its problem as JSON.
+    rows: slice
+    stored_problem: Any
+
+    @property
+    def problem(self) -> Problem | None:
+        """None if the run has not begun."""
+        return _problem(self.stored_problem) if isinstance(self.stored_problem, str) else None
+
+    @property
+    def is_timed(self) -> bool:
+        """Results that were run elsewhere have no clock."""
+        return not math.isnan(self.end("wall_seconds"))
 
     @cached_property
     def sign(self) -> int:
@@ -77,43 +97,51 @@ class Trace:
         return np.array([_priced_clock(seconds).replay(events) for seconds in eval_times])
 
     @cached_property
-    def _milestones(self) -> tuple[Array, Array, Array]:
-        """Prices; the clock at each, when the incumbent changes, when the first worker is left
-        idle, and at the end; and the loss after each change."""
-        knots = _KNOTS if self.run.workers > 1 else np.array([0.0, 1.0])
-        changes = np.flatnonzero(self.losses[1:] != self.losses[:-1])
-        last = len(self.losses) - 2
-        steps = [*changes, max(last + 1 - self.run.workers, 0), last]
-        return knots, self.replay(knots.tolist())[:, steps], self.losses[[0, *(changes + 1)]]
+    def _changes(self) -> Any:
+        """The steps at which the incumbent's loss changes."""
+        return np.flatnonzero(self.losses[1:] != self.losses[:-1])
 
-    def priced(self, eval_times: Array) -> "Priced":
+    @cached_property
+    def _milestones(self) -> tuple[Array, Array]:
+        """Evaluation times, and for each the clock at every change, at the moment when the first
+        worker is left idle, and at the end."""
+        knots = _KNOTS if self.run.workers > 1 else np.array([0.0, 1.0])
+        last = len(self.losses) - 2
+        steps = [*self._changes, max(last + 1 - self.run.workers, 0), last]
+        return knots, self.replay(knots.tolist())[:, steps]
+
+    def priced(self, eval_times: Array | None) -> "Priced":
+        """The run at each of these evaluation times, or else at the recorded ones."""
+        losses = self.losses[[0, *(self._changes + 1)]]
+        if eval_times is None:
+            end = np.array([self.end("wall_seconds")])
+            horizon = end + math.inf if self.is_final else end
+            return Priced(self.along("wall_seconds")[None, self._changes], losses, end, horizon)
         if len(self.losses) == 1:
             never = np.full(len(eval_times), np.inf)
-            return Priced(np.empty((len(never), 0)), self.losses, np.zeros(len(never)), never)
-        knots, clock, losses = self._milestones
+            return Priced(np.empty((len(never), 0)), losses, np.zeros(len(never)), never)
+        knots, clock = self._milestones
         left = (np.searchsorted(knots, eval_times, side="right") - 1).clip(0, len(knots) - 2)
         share = ((eval_times - knots[left]) / np.diff(knots)[left])[:, None]
         times = clock[left] + share * (clock[left + 1] - clock[left])
-        horizon = times[:, -2] + self._next_cost * eval_times
-        return Priced(times[:, :-2], losses, times[:, -1], np.maximum(horizon, times[:, -1]))
-
-    def recorded(self) -> "Priced":
-        """As ``priced``, at the evaluation times that were recorded."""
-        end = np.array([self.end("wall_seconds")])
-        horizon = end + math.inf if self.is_final else end
-        return Priced(self.along("wall_seconds")[None], self.losses, end, horizon)
+        wait = math.inf if self.is_final else self._next_cost * eval_times
+        horizon = np.maximum(times[:, -2] + wait, times[:, -1])
+        return Priced(times[:, :-2], losses, times[:, -1], horizon)
 
     @property
     def _next_cost(self) -> float:
         """The least that one more trial could have cost, given that it did not fit the budget."""
-        if self.is_final:
-            return math.inf
         left = self.run.budget - self.end("cost") if self.run.stop_reason == "budget" else 0.0
         costs = self.columns["cost"]
         return float(costs[costs > left + COST_TOLERANCE].min(initial=1.0))
 
 
 _ANY = Outcome(None)
+
+
+@lru_cache(maxsize=64)
+def _problem(stored: str) -> Problem:
+    return Problem.from_dict(json.loads(stored))
 
 
 def _priced_clock(seconds: float) -> Clock:
@@ -130,41 +158,57 @@ class Priced:
     #: Before this time, a run with a larger budget could have had no further result.
     horizon: Array
 
+    @cached_property
+    def events(self) -> Array:
+        """The first deadlines that include each change, and last the first past the horizon."""
+        return np.column_stack([self.times / _SLACK, self.horizon * _SLACK + 1e-300])
+
     def at(self, deadlines: Array) -> tuple[Array, Any]:
         """The loss at each of the ``(eval_times, k)`` deadlines, and whether it was observed."""
-        counts = (self.times[:, None, :] <= deadlines[:, :, None]).sum(axis=2)
-        return self.losses[counts], deadlines <= self.horizon[:, None]
+        passed = self.events[:, None, :] <= deadlines[:, :, None]
+        return self.losses[passed[..., :-1].sum(axis=2)], ~passed[..., -1]
 
 
 def traces(records: Records) -> Iterator[Trace]:
     columns = {name: records.trials[name].to_numpy() for name in _COLUMNS}
     lengths = records.trials.groupby(RUN, sort=False).size().to_dict()
-    start = 0
-    for run in records.runs.loc[:, :"error"].itertuples(index=False):
-        end = start + lengths.get((run.objective, run.optimizer, run.seed), 0)
-        yield Trace(run, {name: values[start:end] for name, values in columns.items()})
-        start = end
+    runs, start = records.runs.reindex(columns=list(RUNS)).itertuples(index=False), 0
+    for run, problem in zip(runs, records.sources.get("problem", repeat(None)), strict=False):
+        rows = slice(start, start + lengths.get((run.objective, run.optimizer, run.seed), 0))
+        yield Trace(run, {name: values[rows] for name, values in columns.items()}, rows, problem)
+        start = rows.stop
 
 
 def reprice(records: Records, eval_time: float) -> Records:
     """The same study, had each full evaluation taken ``eval_time`` seconds."""
     walls, totals = [np.empty(0)], []
     for trace in traces(records):
-        walls.append(trace.replay([eval_time])[0])
-        seconds = {"eval_seconds": trace.columns["cost"] * eval_time, "wall_seconds": walls[-1]}
+        price = eval_time if trace.is_timed else math.nan
+        walls.append(trace.replay([price])[0])
+        seconds = {"eval_seconds": trace.columns["cost"] * price, "wall_seconds": walls[-1]}
         totals.append(total_seconds(trace.columns | seconds))
-    trials = records.trials.assign(
-        eval_seconds=records.trials["cost"] * eval_time, wall_seconds=np.concatenate(walls)
-    )
+    wall = np.concatenate(walls)
+    priced = (records.trials["cost"] * eval_time).where(~np.isnan(wall))
+    trials = records.trials.assign(eval_seconds=priced, wall_seconds=wall)
     changed = {name: [total[name] for total in totals] for name in ("eval_seconds", "wall_seconds")}
     return replace(records, trials=trials, runs=records.runs.assign(**changed))
 
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
+    """The runs of one objective."""
+
     objective: str
     #: Every run, by optimiser.
     runs: dict[str, list[Trace]]
+    #: The optimiser that each other one is tested against; without it, every pair is tested.
+    reference: str | None = None
+
+    @cached_property
+    def timed(self) -> "Cohort":
+        """Without the optimisers that have no clock."""
+        runs = {name: ts for name, ts in self.runs.items() if all(t.is_timed for t in ts)}
+        return self if len(runs) == len(self.runs) else replace(self, runs=runs)
 
     @cached_property
     def is_provisional(self) -> bool:
@@ -208,12 +252,27 @@ class Cohort:
         return float(min(given, default=max(trace.end("cost") for trace in self.traces)))
 
     @cached_property
-    def finals(self) -> dict[str, Sample]:
-        """Each run's loss at the common budget."""
-        return {
-            optimizer: {seed: trace.at("cost", self.budget) for seed, trace in seeds.items()}
-            for optimizer, seeds in self.included.items()
-        }
+    def problem(self) -> Problem | None:
+        return next((trace.problem for trace in self.traces if trace.problem), None)
+
+    @cached_property
+    def seed_places(self) -> dict[int, int]:
+        return {seed: i for i, seed in enumerate(sorted({t.run.seed for t in self.traces}))}
+
+    def arrange(self, values: Sequence[Any], missing: Any = math.nan) -> Any:
+        """From ``m`` values for each of ``traces``, an ``(m, optimisers, seeds)`` array."""
+        count = np.size(values[0]) if values else 1
+        arranged = np.full((count, len(self.included), len(self.seed_places)), missing)
+        places = {name: place for place, name in enumerate(self.included)}
+        for trace, value in zip(self.traces, values, strict=True):
+            arranged[:, places[trace.run.optimizer], self.seed_places[trace.run.seed]] = np.ravel(
+                value
+            )
+        return arranged
+
+    @property
+    def is_a_race(self) -> bool:
+        return len(self.included) > 1 and any(trace.end("cost") for trace in self.traces)
 
     def is_model_based(self, optimizer: str) -> bool:
         runs = (trace.run for trace in self.runs[optimizer])
@@ -226,8 +285,8 @@ class Cohort:
         return np.where(np.isinf(losses), np.inf, regrets)
 
 
-def cohorts(traces: Iterable[Trace]) -> list[Cohort]:
+def cohorts(traces: Iterable[Trace], reference: str | None = None) -> list[Cohort]:
     grouped: dict[str, dict[str, list[Trace]]] = defaultdict(lambda: defaultdict(list))
     for trace in traces:
         grouped[trace.run.objective][trace.run.optimizer].append(trace)
-    return [Cohort(objective, dict(runs)) for objective, runs in grouped.items()]
+    return [Cohort(objective, dict(runs), reference) for objective, runs in grouped.items()]

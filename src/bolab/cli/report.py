@@ -9,7 +9,7 @@ from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, nearest, one_line
 from bolab.store.manifest import NAME
 
-_OUTPUT = "output="
+_OUTPUT, _REFERENCE = "output=", "reference="
 _MERGED = Path("results/merged")
 
 
@@ -19,9 +19,15 @@ def _parser() -> Parser:
         description="Rebuild the tables, figures and report.html from the journals. "
         "Nothing is evaluated again.",
         epilog=f"output=DIR writes the report there. Merged studies go to {_MERGED} by default; "
-        "with a time or --json, nothing is written unless output= is given.",
+        "with a time, reference= or --json, nothing is written unless output= is given. "
+        "reference=NAME tests that optimiser against each other one, and no other pair.",
     )
-    parser.add_argument("folders", nargs="+", metavar="DIR", help="several are merged")
+    parser.add_argument(
+        "folders",
+        nargs="+",
+        metavar="DIR",
+        help="several are merged; a file (objective, optimizer, seed, value) joins the study",
+    )
     parser.add_argument("--eval-time", metavar="TIME", help="of a full evaluation, as in 40min")
     parser.add_argument("--deadline", metavar="TIME", help="say who leads by then, as in 10h")
     parser.add_argument("--json", action="store_true", help="print each objective's verdict")
@@ -32,7 +38,7 @@ def _parser() -> Parser:
 def _folder(word: str) -> Path:
     folder, (key, equals, _) = Path(word).expanduser(), word.partition("=")
     if equals and not folder.exists() and Path(key).name == key:
-        hint = nearest(key, ["output=", "--eval-time", "--deadline"])
+        hint = nearest(key, [_OUTPUT, _REFERENCE, "--eval-time", "--deadline"])
         raise InputError(f"unknown key {key!r}; {hint}")
     return folder
 
@@ -53,7 +59,8 @@ def _destination(words: list[str], folders: list[Path], plain: bool, asks: bool)
 
 def main(argv: list[str]) -> int:
     args = _parser().parse_intermixed_args(argv)
-    folders = [_folder(word) for word in args.folders if not word.startswith(_OUTPUT)]
+    folders = [_folder(word) for word in args.folders if not word.startswith((_OUTPUT, _REFERENCE))]
+    references = [w.removeprefix(_REFERENCE) for w in args.folders if w.startswith(_REFERENCE)]
     if not folders:
         raise InputError("name the folder of a study, as in: bolab report results/default")
     eval_time, deadline = (
@@ -61,26 +68,28 @@ def main(argv: list[str]) -> int:
         for flag, text in (("--eval-time", args.eval_time), ("--deadline", args.deadline))
     )
     timed = eval_time is not None or deadline is not None
-    plain = len(folders) == 1 and not timed
-    output = _destination(args.folders, folders, plain, asks=timed or args.json)
+    plain = len(folders) == 1 and not timed and not references
+    output = _destination(
+        args.folders,
+        folders,
+        plain,
+        asks=timed or args.json or bool(references and len(folders) == 1),
+    )
 
     # Imported late, so that help and mistakes are answered at once.
     from bolab.report import terminal
     from bolab.report.results import rebuild
 
-    results = rebuild(folders, eval_time)
+    results = rebuild(folders, eval_time, deadline, references[-1] if references else None)
     if output:
         from bolab.report.output import publish
 
-        publish(results, output, deadline, args.all_figures)
+        publish(results, output, args.all_figures)
     if args.json:
-        print(json.dumps([asdict(verdict) for verdict in results.verdicts(deadline)], indent=1))
+        print(json.dumps([asdict(verdict) for verdict in results.verdicts], indent=1))
         terminal.print_warnings(results)
         return 0
-    if timed:
-        terminal.print_verdicts(results, deadline)
-    else:
-        terminal.print_ranking(results)
+    terminal.print_ranking(results)
     if output:
         print(one_line(f"Report: {output / 'report.html'}"))
     return 0

@@ -1,18 +1,19 @@
 """Which figures a study gets, and the name of each in ``plots/``."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from bolab.analysis.ranking import winner_map
+from bolab.analysis.deadlines import leader_map
 from bolab.analysis.surrogate import predictions
-from bolab.analysis.traces import Cohort
-from bolab.report.figures import progress, study
-from bolab.report.figures.canvas import Look, looks, save, styled
+from bolab.report.figures import progress, study, tuning
+from bolab.report.figures.canvas import Look, looks, save, shorten, styled
 from bolab.report.results import Results
+from bolab.report.search import Search
 
 #: Maps, predictions and the overview are for this many objectives, unless all are asked for.
 DETAILED = 12
@@ -25,17 +26,23 @@ class Picture:
     #: None for a figure of the whole study.
     objective: str | None
     kind: str
+    #: Its name in ``plots/``, without the suffix.
+    stem: str
     png: bytes
 
 
 def draw(results: Results, folder: Path, detailed: int) -> list[Picture]:
     """Save every figure in ``folder``, and remove those drawn for objectives that are gone."""
     slugs = _slugs([cohort.objective for cohort in results.cohorts])
-    pictures, stems = [], []
+    pictures, stems, search = [], [], Search.of(results)
     with styled():
-        for objective, kind, figure in _figures(results, detailed):
+        drawn: Iterable[tuple[str | None, str, Figure]] = _search_figures(search) if search else ()
+        # The curves of a single search would all be one, so only a study of one run gets them too.
+        if not search or any(manifest.kind != "tune" for manifest in results.manifests):
+            drawn = chain(drawn, _figures(results, detailed))
+        for objective, kind, figure in drawn:
             stems.append(kind if objective is None else f"{slugs[objective]}.{kind}")
-            pictures.append(Picture(objective, kind, save(figure, folder / stems[-1])))
+            pictures.append(Picture(objective, kind, stems[-1], save(figure, folder / stems[-1])))
     _remove_stale(folder, stems)
     return pictures
 
@@ -59,34 +66,45 @@ def _slugs(objectives: list[str]) -> dict[str, str]:
     return slugs
 
 
+def _search_figures(search: Search) -> Iterator[tuple[str | None, str, Figure]]:
+    name = search.run.objective
+    yield name, "trials", tuning.trials(search)
+    if len(search.front):
+        yield name, "front", tuning.front(search)
+    if len(made := predictions(search.trials)):
+        yield name, "predictions", study.calibration(name, made, looks([search.run.optimizer]))
+    if len(search.values):
+        for place, parameter in enumerate(search.parameters[:DETAILED], 1):
+            yield name, f"parameter_{place}", tuning.parameter(search, parameter)
+
+
 def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str, Figure]]:
-    style, cohorts = looks(results.runs["optimizer"]), results.cohorts
-    made = predictions(results.trials)
-    for place, cohort in enumerate(cohorts):
-        name = cohort.objective
-        if len(results.runs) == 1:
-            yield name, "trials", progress.search(cohort, results.trials)
+    style, made = looks(results.runs["optimizer"]), predictions(results.trials)
+    for place, standing in enumerate(results.standings):
+        cohort, name = standing.cohort, standing.cohort.objective
         for axis, kind in _AXES.items():
-            yield name, kind, progress.progress([cohort], results.curves, axis, style)
-        if place < detailed and _has_a_race(cohort):
-            yield name, "map", study.winners(name, winner_map(cohort), style)
+            yield name, kind, progress.progress([standing], results.curves, axis, style)
+        if cohort.problem and len(rows := results.front[results.front["objective"] == name]):
+            seed = rows["seed"].min()
+            groups = rows[rows["seed"] == seed].groupby("optimizer", sort=False)
+            points = {str(optimizer): part for optimizer, part in groups}
+            title = f"Fronts on {shorten(name, 20)}, seed {seed}"
+            yield name, "front", progress.fronts(cohort.problem, title, points, style)
+        if place < detailed and cohort.timed.is_a_race:
+            yield name, "map", study.leaders(name, leader_map(cohort.timed), style)
         if place < detailed and len(rows := made[made["objective"] == name]):
             yield name, "predictions", study.calibration(name, rows, style)
     for kind, figure in _study_figures(results, style):
         yield None, kind, figure
 
 
-def _has_a_race(cohort: Cohort) -> bool:
-    return len(cohort.included) > 1 and any(trace.end("cost") for trace in cohort.traces)
-
-
 def _study_figures(results: Results, style: Mapping[str, Look]) -> Iterator[tuple[str, Figure]]:
     yield "overhead", study.overhead(results.trials, style)
-    if len(results.cohorts) > 1:
-        first = results.cohorts[:DETAILED]
+    if len(results.standings) > 1:
+        first = results.standings[:DETAILED]
         yield "overview", progress.progress(first, results.curves, "wall_seconds", style)
-    if results.ranks["optimizer"].nunique() > 1:
-        for axis, kind in _AXES.items():
-            yield f"ranks_{kind}", study.ranks(results.ranks, axis, style)
+    for axis, kind in _AXES.items():
+        if results.ranks.loc[results.ranks["axis"] == axis, "optimizer"].nunique() > 1:
+            yield f"ranks_{kind}", study.ranks(results.ranks, axis, results.is_timed, style)
     if results.overall["critical_difference"].notna().any():
         yield "critical_difference", study.critical_difference(results.overall, style)

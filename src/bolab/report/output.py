@@ -5,7 +5,7 @@ from pathlib import Path
 from bolab.analysis.files import write_table
 from bolab.report import gallery, tables
 from bolab.report.page import report_page
-from bolab.report.results import TABLES, Results
+from bolab.report.results import Results
 from bolab.store.atomic import replace_file
 
 
@@ -16,15 +16,13 @@ def write(folder: Path) -> Results:
     return results
 
 
-def publish(
-    results: Results, folder: Path, deadline: float | None = None, all_figures: bool = False
-) -> None:
+def publish(results: Results, folder: Path, all_figures: bool = False) -> None:
     detailed = len(results.cohorts) if all_figures else gallery.DETAILED
-    for name in TABLES:
+    for name in results.written:
         write_table(getattr(results, name), folder, name)
-    replace_file(folder / "summary.md", tables.markdown(results.summary).encode())
-    replace_file(folder / "summary.tex", tables.latex(results.summary).encode())
-    pictures = gallery.draw(results, folder / "plots", detailed)
     replace_file(
-        folder / "report.html", report_page(results, pictures, deadline, detailed).encode()
+        folder / "summary.md", tables.markdown(results.summary, results.standings).encode()
     )
+    replace_file(folder / "summary.tex", tables.latex(results.summary, results.standings).encode())
+    pictures = gallery.draw(results, folder / "plots", detailed)
+    replace_file(folder / "report.html", report_page(results, pictures, folder, detailed).encode())

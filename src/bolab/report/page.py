@@ -1,26 +1,43 @@
 """``report.html``: one file that needs nothing else, with the verdict first."""
 
 import base64
+import re
+import shlex
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bolab.analysis.columns import PARAM, spell
+from bolab.analysis.deadlines import timeline_work, timelines
+from bolab.analysis.ranking import Standing
+from bolab.core.clock import _PART, _UNITS
 from bolab.report import sentences, tables, wording
 from bolab.report.figures.canvas import looks
-from bolab.report.gallery import Picture
 from bolab.report.results import Results
+from bolab.report.search import Search
+from bolab.report.tables import Cells
+from bolab.report.wording import duration, number, share, with_interval
 
+if TYPE_CHECKING:
+    from bolab.report.gallery import Picture
+
+#: The page's fields answer for as many objectives as fit in this work: a few seconds of it.
+_MOST_WORK = 5_000_000
 #: Of failures, so that a study in which everything failed still gives a page that opens.
 _LISTED = 50
 
 
 def _data_uri(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
+
+
+def _pieces(cell: str) -> list[str]:
+    """The parts of a cell between which a line may break: never within a number or its unit."""
+    return re.split(r"(?<=,) | (?=\[)", cell)
 
 
 @cache
@@ -37,9 +54,10 @@ def _environment() -> Environment:
         "duration": wording.duration,
         "counted": wording.counted,
         "data_uri": _data_uri,
-        "break_even": sentences.break_even,
+        "share": wording.share,
+        "pieces": _pieces,
     }
-    environment.globals["with_interval"] = wording.with_interval
+    environment.globals["sentences"] = sentences
     return environment
 
 
@@ -47,66 +65,146 @@ def render(template: str, **context: Any) -> str:
     return _environment().get_template(template).render(**context)
 
 
-def _by_objective(table: pd.DataFrame) -> dict[Any, list[Any]]:
-    grouped = defaultdict(list)
-    for row in table.itertuples(index=False):
-        grouped[row.objective].append(row)
-    return grouped
-
-
-def _best_setting(results: Results) -> dict[str, str | None]:
-    """Of a single search."""
-    names = [name for name in results.runs.columns if name.startswith(PARAM)]
-    values = {name: results.runs[name].tolist()[0] for name in names}
-    active = {name: v for name, v in values.items() if v is None or pd.isna(v) is not True}
-    return {name.removeprefix(PARAM): spell(value) for name, value in active.items()}
-
-
-def _errors(table: pd.DataFrame) -> list[Any]:
+def _errors(table: pd.DataFrame, noun: str) -> Cells:
     failed = table.loc[table["error"].notna(), ["objective", "optimizer", "error"]]
-    counts = failed.value_counts().head(_LISTED).rename("times").reset_index()
-    return list(counts.itertuples(index=False))
+    counts: Any = failed.value_counts().head(_LISTED).items()
+    return [
+        {"objective": objective, "optimiser": optimizer, noun: str(times), "cause": error[:1500]}
+        for (objective, optimizer, error), times in counts
+    ]
 
 
-def _machines(results: Results) -> list[Any]:
+def _machines(results: Results) -> Cells:
     """Overhead for each optimiser on each kind of hardware, never pooled across them."""
     timed = results.runs.assign(machine=results.sources["machine"].fillna("unknown"))
-    timed = timed[timed["evaluations"] > 0]
-    timed["suggestion"] = timed["overhead_seconds"] / timed["evaluations"]
-    groups = timed.groupby(["optimizer", "machine"], sort=False)
-    totals = groups.agg(
-        runs=("seed", "size"),
-        suggestion=("suggestion", "median"),
-        failures=("failures", "sum"),
-        fallbacks=("fallbacks", "sum"),
-    )
-    return list(totals.reset_index().itertuples(index=False))
+    timed = timed[(timed["evaluations"] > 0) & timed["overhead_seconds"].notna()]
+    return [
+        {
+            "optimiser": str(optimizer),
+            "a suggestion": duration((runs["overhead_seconds"] / runs["evaluations"]).median()),
+            "runs": str(len(runs)),
+            "failed trials": str(runs["failures"].sum()),
+            "fallbacks": str(runs["fallbacks"].sum()),
+            "timed on": str(machine),
+        }
+        for (optimizer, machine), runs in timed.groupby(["optimizer", "machine"], sort=False)
+    ]
+
+
+def _pair(row: Any) -> dict[str, str]:
+    return {
+        "optimiser": row.optimizer,
+        "against": row.other,
+        "better by": with_interval(row.effect, row.effect_low, row.effect_high, 3),
+        "seeds won": share(row.probability_of_improvement),
+        "seeds": str(row.seeds),
+        "corrected p": number(row.p_holm, 2),
+        "winner": row.verdict,
+    }
+
+
+def _to_target(row: Any) -> dict[str, str]:
+    return {
+        "optimiser": row.optimizer,
+        "runs that did": f"{number(row.reached)} of {row.seeds}",
+        "median cost": number(row.cost_to_target),
+        "median time": duration(row.time_to_target_seconds),
+    }
+
+
+def _sections(results: Results) -> Iterator[dict[str, Any]]:
+    """What the page says of each objective."""
+    names = ("summary", "comparisons", "break_even", "calibration", "importance")
+    groups = {name: dict(iter(getattr(results, name).groupby("objective"))) for name in names}
+    for standing in results.standings:
+        objective = standing.cohort.objective
+        own = {n: groups[n].get(objective, getattr(results, n).iloc[:0]) for n in names}
+        rows = {name: list(table.itertuples()) for name, table in own.items()}
+        ranking = tables.cells(own["summary"])
+        # The break-even is a finding at the common budget, so a page for a deadline has none.
+        pairs = [] if results.is_timed else [r for r in rows["break_even"] if pd.notna(r.verdict)]
+        yield rows | {
+            "name": objective,
+            "standing": standing,
+            "ranking": [
+                {n: c for n, c in row.items() if n not in ("objective", "metric")}
+                for row in ranking
+            ],
+            "pairs": list(map(_pair, rows["comparisons"])),
+            "to_target": [_to_target(row) for row in rows["summary"] if row.seeds],
+            "break_evens": list(map(sentences.break_even, pairs)),
+        }
+
+
+def _answers(results: Results) -> dict[str, Any] | None:
+    """All that the page's fields can be asked, so that the page only has to look it up."""
+    objectives, work = [], 0
+    for cohort in (cohort.timed for cohort in results.cohorts if cohort.timed.is_a_race):
+        entry: dict[str, Any] = {"name": cohort.objective, "texts": [], "timelines": []}
+        objectives.append(entry)
+        if (work := work + timeline_work(cohort)) > _MOST_WORK:
+            continue
+        design, places = Standing(cohort), dict[Any, int]()
+        for line in timelines(cohort):
+            findings = [places.setdefault(finding, len(places)) for finding in line.findings]
+            entry["timelines"].append(vars(line) | {"findings": findings})
+        entry["texts"] = [sentences.headline(finding, design) for finding in places]
+    reference = f" reference={shlex.quote(results.reference)}" if results.reference else ""
+    syntax = {
+        "units": _UNITS,
+        "part": _PART.pattern,
+        "command": f"bolab report .{reference}",
+    }
+    return syntax | {"objectives": objectives} if objectives else None
+
+
+def _origins(results: Results, folder: Path) -> Iterator[dict[str, Any]]:
+    """For each folder behind the page, the command that makes its trials again."""
+    for source, manifest in zip(results.folders, results.manifests, strict=True):
+        here = source.resolve() == folder.resolve()
+        config = "config.yaml" if here else f"{source.resolve().name}/config.yaml"
+        again = f"bolab {manifest.kind} study={shlex.quote(config)} output=again"
+        known = (source / "config.yaml").is_file()
+        yield {"manifest": manifest, "here": here, "config": config, "again": known and again}
 
 
 def report_page(
-    results: Results, pictures: Sequence[Picture], deadline: float | None, detailed: int
+    results: Results, pictures: Sequence["Picture"], folder: Path, detailed: int
 ) -> str:
-    figures: dict[str | None, dict[str, bytes]] = defaultdict(dict)
+    figures: dict[str | None, dict[str, Picture]] = defaultdict(dict)
     for picture in pictures:
-        figures[picture.objective][picture.kind] = picture.png
-    single = len(results.runs) == 1
-    names = ("summary", "comparisons", "break_even", "calibration", "importance")
+        figures[picture.objective][picture.kind] = picture
+    shared = {
+        "results": results,
+        "warnings": list(sentences.warnings(results)),
+        "colors": {name: look.color for name, look in looks(results.runs["optimizer"]).items()},
+        "figures": figures,
+        "pictures": pictures,
+        "origins": list(_origins(results, folder)),
+        "sections": list(_sections(results)),
+    }
+    if search := Search.of(results):
+        return render("search.html", search=search, **shared)
     return render(
         "report.html",
-        results=results,
-        search=next(results.runs.itertuples()) if single else None,
-        best=_best_setting(results) if single else {},
-        verdicts=results.verdicts(deadline),
-        answer=sentences.answer,
-        warnings=list(sentences.warnings(results)),
-        colors={name: look.color for name, look in looks(results.runs["optimizer"]).items()},
-        rankings={name: tables.cells(rows) for name, rows in results.summary.groupby("objective")},
+        terms={sentences.terms(verdict) for verdict in results.verdicts},
+        answers=_answers(results),
         legend=tables.LEGEND,
         detailed=detailed,
-        figures=figures,
-        overall=list(results.overall.itertuples()),
+        overall=tables.overall_cells(results.overall),
         machines=_machines(results),
-        failed_runs=_errors(results.runs),
-        failed_trials=_errors(results.trials),
-        **{name: _by_objective(getattr(results, name)) for name in names},
+        failed_runs=_errors(results.runs, "runs"),
+        failed_trials=_errors(results.trials, "trials"),
+        **shared,
     )
+
+
+def notebook_view(results: Results) -> str:
+    """The verdicts and the ranking, without any style that would reach the rest of a notebook."""
+    if search := Search.of(results):
+        lines, rows = list(search.answer()), search.front_rows() or search.best_trials()
+    else:
+        lines = list(map(sentences.line, results.standings[:_LISTED]))
+        rows = tables.cells(results.summary)
+    lines += sentences.warnings(results)
+    return render("notebook.html", lines=lines, rows=rows, most=_LISTED, names=results.written)

@@ -5,56 +5,137 @@ from dataclasses import fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from bolab.analysis import surrogate
+from bolab.analysis import fronts, surrogate
 from bolab.analysis.break_even import break_even
 from bolab.analysis.columns import with_settings
 from bolab.analysis.curves import curves
 from bolab.analysis.files import read_table
-from bolab.analysis.merging import merge
-from bolab.analysis.ranking import Standing, Verdict, at_budget, at_deadline, comparisons, standing
+from bolab.analysis.merging import merge, read_external
+from bolab.analysis.ranking import Standing, Verdict, comparisons
 from bolab.analysis.summary import overall, ranks_over_time, summary
 from bolab.analysis.tabulation import Records, read_records, tabulate
-from bolab.analysis.traces import Cohort, cohorts, reprice, traces
-from bolab.core.errors import InputError
+from bolab.analysis.traces import AXES, Cohort, cohorts, reprice, traces
+from bolab.core.errors import InputError, nearest
 from bolab.store.manifest import NAME, Manifest
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 TABLES = (
     *("trials", "runs", "sources", "curves", "summary", "comparisons", "break_even"),
-    *("overall", "ranks", "calibration", "importance"),
+    *("overall", "ranks", "calibration", "importance", "front"),
 )
 
 
 class Results:
-    """Each name in ``TABLES`` is a DataFrame, computed when it is first used."""
+    """The tables of a study or a search, each a DataFrame that is computed when first used.
+
+    They are ``trials``, ``runs``, ``sources``, ``curves``, ``summary``, ``comparisons``,
+    ``break_even``, ``overall``, ``ranks``, ``calibration``, ``importance`` and ``front``.
+
+    Example::
+
+        results = bolab.load("results/default")
+        results.summary[["objective", "optimizer", "rank", "quality"]]
+        results.plot("branin", axis="cost")
+    """
 
     def __init__(
-        self, records: Records, manifests: Sequence[Manifest], eval_time: float | None = None
+        self,
+        records: Records,
+        manifests: Mapping[Path, Manifest],
+        eval_time: float | None = None,
+        deadline: float | None = None,
+        reference: str | None = None,
     ) -> None:
         if eval_time is not None:
             records = reprice(records, eval_time)
+        records = fronts.with_hypervolume(records)
         self.trials, self.runs, self.sources = records.trials, records.runs, records.sources
-        self.manifests, self.eval_time = list(manifests), eval_time
+        self.folders, self.manifests = list(manifests), list(manifests.values())
+        self.eval_time, self.deadline = eval_time, deadline
+        if reference is not None and reference not in (
+            names := list(self.runs["optimizer"].unique())
+        ):
+            raise InputError(
+                f"reference: unknown optimiser {reference!r}; {nearest(reference, names)}"
+            )
+        stored = {getattr(manifest, "reference", None) for manifest in self.manifests} - {None}
+        self.reference = reference or (stored.pop() if len(stored) == 1 else None)
         # A copy, so that a user who sorts a table in place does not disturb the statistics.
         self._records = Records(*(frame.copy(deep=False) for frame in vars(records).values()))
 
     @classmethod
     def from_journals(cls, folder: Path) -> "Results":
         manifest = Manifest.read(folder)
-        return cls(read_records(folder, manifest), [manifest])
+        return cls(read_records(folder, manifest), {folder: manifest})
 
     def __repr__(self) -> str:
         return f"<Results of {len(self.runs):,} runs: {', '.join(TABLES)}>"
 
-    @cached_property
-    def cohorts(self) -> list[Cohort]:
-        return cohorts(traces(self._records))
+    def _repr_html_(self) -> str:
+        from bolab.report.page import notebook_view
+
+        return notebook_view(self)
+
+    def plot(
+        self, objective: str | None = None, axis: str = "wall_seconds", ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw each optimiser's median curve, and the middle half of its seeds, in your style.
+
+        Args:
+            objective: Its name in the tables. It may be left out if there is only one.
+            axis: ``"wall_seconds"``, or ``"cost"`` for the number of full evaluations.
+            ax: The matplotlib axes to draw on. By default, those of a new pyplot figure.
+
+        Returns:
+            The axes. Each curve is a line whose label is the optimiser's name.
+
+        Example::
+
+            figure, (left, right) = plt.subplots(1, 2)
+            results.plot("branin", ax=left)
+            results.plot("branin", axis="cost", ax=right)
+        """
+        from bolab.report.figures.progress import on_users_axes  # matplotlib is slow to import
+
+        known = {cohort.objective: cohort for cohort in self.cohorts}
+        name = next(iter(known)) if objective is None and len(known) == 1 else objective
+        if not known:
+            raise InputError("plot: these results have no trials table to draw from")
+        if name is None:
+            raise InputError(f"plot: name one of the objectives: {', '.join(known)}")
+        for what, given, options in (("objective", name, known), ("axis", axis, AXES)):
+            if given not in options:
+                raise InputError(f"plot: unknown {what} {given!r}; {nearest(str(given), options)}")
+        return on_users_axes(ax, known[name], self.curves, axis, self.runs["optimizer"].unique())
+
+    @property
+    def written(self) -> list[str]:
+        """The tables of its folder: ``front`` only where some objective has several goals."""
+        return [name for name in TABLES if name != "front" or "setting" in self.trials]
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether optimisers are compared at a deadline, and not at the common budget."""
+        return self.eval_time is not None or self.deadline is not None
 
     @cached_property
-    def _standings(self) -> list[tuple[Cohort, Standing]]:
-        return [(cohort, standing(cohort.finals)) for cohort in self.cohorts]
+    def cohorts(self) -> list[Cohort]:
+        return cohorts(traces(self._records), self.reference)
+
+    @cached_property
+    def standings(self) -> list[Standing]:
+        """The comparison on each objective, on which every table and sentence rests."""
+        return [Standing(cohort, self.eval_time, self.deadline) for cohort in self.cohorts]
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        return [standing.verdict for standing in self.standings]
 
     @cached_property
     def curves(self) -> pd.DataFrame:
@@ -62,15 +143,16 @@ class Results:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        return with_settings(summary(self._standings), self.runs)
+        return with_settings(summary(self.standings), self.runs)
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:
-        return comparisons(self._standings)
+        return comparisons(self.standings)
 
     @cached_property
     def break_even(self) -> pd.DataFrame:
-        return with_settings(break_even(self.cohorts), self.runs)
+        at_budget = list(map(Standing, self.cohorts)) if self.is_timed else self.standings
+        return with_settings(break_even(at_budget), self.runs)
 
     @cached_property
     def overall(self) -> pd.DataFrame:
@@ -78,21 +160,25 @@ class Results:
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
-        return ranks_over_time(self.cohorts)
+        return ranks_over_time(self.standings)
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
         return with_settings(surrogate.calibration(self.trials), self.runs)
 
     @cached_property
-    def importance(self) -> pd.DataFrame:
-        return surrogate.importance(self._records.trials)
+    def surfaces(self) -> dict[str, surrogate.ResponseSurface | None]:
+        trials = self._records.trials
+        return {s.cohort.objective: surrogate.surface(s, trials) for s in self.standings}
 
-    def verdicts(self, deadline: float | None = None) -> list[Verdict]:
-        """One for each objective: by the clock if a time was given, else at the common budget."""
-        if self.eval_time is None and deadline is None:
-            return [at_budget(*pair) for pair in self._standings]
-        return [at_deadline(cohort, self.eval_time, deadline) for cohort in self.cohorts]
+    @cached_property
+    def importance(self) -> pd.DataFrame:
+        return surrogate.importance(self.surfaces)
+
+    @cached_property
+    def front(self) -> pd.DataFrame:
+        counts = {trace: s.count(trace) for s in self.standings for trace in s.cohort.traces}
+        return fronts.front(self._records.trials, counts)
 
 
 def holds_only_tables(folder: Path) -> bool:
@@ -128,24 +214,36 @@ def _names(folders: Sequence[Path]) -> Mapping[str, Path]:
     return short if len(short) == len(distinct) else {str(folder): folder for folder in distinct}
 
 
-def rebuild(folders: Sequence[Path], eval_time: float | None = None) -> Results:
-    """From every trial, whether in journals or in tables."""
-    named = _names(folders)
-    manifests = {name: _manifest(folder) for name, folder in named.items()}
-    studies = {name: _records(folder, manifests[name]) for name, folder in named.items()}
-    return Results(merge(studies), list(manifests.values()), eval_time)
+def rebuild(
+    paths: Sequence[Path],
+    eval_time: float | None = None,
+    deadline: float | None = None,
+    reference: str | None = None,
+) -> Results:
+    """From every trial of these folders, and of these files of results from elsewhere."""
+    named = _names(paths)
+    files = {name: path for name, path in named.items() if path.is_file()}
+    manifests = {path: _manifest(path) for name, path in named.items() if name not in files}
+    if not manifests:
+        raise InputError(f"{paths[0]} is a file; name the folder of a study too, for it to join")
+    records = merge({n: _records(p, manifests[p]) for n, p in named.items() if n not in files})
+    records = merge({"": records} | {n: read_external(p, records) for n, p in files.items()})
+    return Results(records, manifests, eval_time, deadline, reference)
 
 
 def load(
-    directory: str | PathLike[str], *others: str | PathLike[str], eval_time: float | None = None
+    directory: str | PathLike[str],
+    *others: str | PathLike[str],
+    eval_time: float | None = None,
+    deadline: float | None = None,
 ) -> Results:
-    """Open a study, or several as one. ``eval_time`` re-prices a full evaluation, in seconds."""
+    """Open a study, or several as one. ``eval_time`` and ``deadline`` are in seconds."""
     folder, *rest = (Path(name).expanduser() for name in (directory, *others))
-    if others or eval_time is not None or not holds_only_tables(folder):
-        return rebuild([folder, *rest], eval_time)
+    if others or (eval_time, deadline) != (None, None) or not holds_only_tables(folder):
+        return rebuild([folder, *rest], eval_time, deadline)
     tables = {name: read_table(path) for name, path in _stored(folder).items()}
     parts = {name: tables.get(name, empty) for name, empty in vars(tabulate([])).items()}
-    results = Results(Records(**parts), [_manifest(folder)])
+    results = Results(Records(**parts), {folder: _manifest(folder)})
     # What was stored is not computed again, and without trials nothing else can be.
     vars(results).update(tables if "trials" in tables else {**tables, "cohorts": []})
     return results

@@ -1,37 +1,20 @@
 """The findings in plain words, the same in the terminal and on the page."""
 
+import json
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from bolab.analysis.ranking import Verdict
+from bolab.analysis.ranking import Finding, Standing, Verdict
 from bolab.analysis.statistics import seeds_needed
-from bolab.report.results import Results
-from bolab.report.wording import counted, digits_to_part, duration, listed, number
+from bolab.report.wording import better, counted, digits_to_part, duration, listed, number
+
+if TYPE_CHECKING:
+    from bolab.report.results import Results
 
 
-def answer(verdict: Verdict) -> str:
-    """Two sentences: who leads, and how sure that is."""
-    known = {name: value for name, value in verdict.quality.items() if value is not None}
-    if not known:
-        return f"{_terms(verdict)}, no optimiser has a result on most seeds. Cannot tell who leads."
-    digits = digits_to_part(known.values())
-    (first, best), *others = verdict.quality.items()
-    figure = number(best, digits)
-    if not others:
-        return f"{_terms(verdict)}, {first} reaches {figure}. There is no other to compare it with."
-    second, next_best = others[0]
-    if verdict.leader is None:
-        tie = f"{first} and {second} are level, with a median of {figure}"
-        return f"{_terms(verdict)}, {tie}. Cannot tell which is better."
-    against = "no result yet" if next_best is None else number(next_best, digits)
-    lead = f"{first} leads with a median of {figure}, against {against} for {second}"
-    if best == next_best:
-        lead = f"{first} and {second} share a median of {figure}, and {first} wins more seeds"
-    return f"{_terms(verdict)}, {lead}. {_certainty(verdict)}"
-
-
-def _terms(verdict: Verdict) -> str:
+def terms(verdict: Verdict) -> str:
+    """When the optimisers are compared, as the start of a sentence."""
     if verdict.max_time:
         return "Within max_time"
     if verdict.deadline_seconds is None:
@@ -43,45 +26,132 @@ def _terms(verdict: Verdict) -> str:
     return f"At {price} and a deadline of {duration(verdict.deadline_seconds)}"
 
 
-def _certainty(verdict: Verdict) -> str:
-    seeds, needed = counted(verdict.seeds, "seed"), seeds_needed(len(verdict.quality))
-    if verdict.significant:
-        return f"Its lead over every other optimiser is significant on {seeds}."
-    if verdict.unobserved:
-        return (
-            f"Cannot tell whether that lead is real: {listed(verdict.unobserved)} ran out of "
-            "budget before the deadline, so give a larger budget or an earlier deadline."
-        )
-    if verdict.seeds < needed:
-        return f"Cannot tell whether that lead is real: {seeds} cannot show it, and {needed} could."
-    return f"Cannot tell whether that lead is real: on {seeds} it could be chance."
+def line(standing: Standing) -> str:
+    """All that the terminal says of an objective."""
+    when = terms(standing.verdict)
+    return f"{standing.cohort.objective}, {when[0].lower()}{when[1:]}: {answer(standing)}"
+
+
+def answer(standing: Standing) -> str:
+    """Who leads and how sure that is, and then the figures behind it."""
+    verdict, finding = standing.verdict, standing.finding
+    if len(verdict.quality) == 1 and finding.first:
+        ((name, value),) = verdict.quality.items()
+        reached = "has no result on most seeds" if value is None else f"reaches {number(value)}"
+        return f"{name} {reached} ({_metric(verdict)}).{_nearest_miss(standing)}"
+    evidence = _evidence(standing) if finding.first else ""
+    return f"{headline(finding, standing)}{evidence}{_nearest_miss(standing)}"
+
+
+def headline(finding: Finding, standing: Standing) -> str:
+    """The finding at any budget or deadline; ``standing`` gives only the design of the study."""
+    if not finding.first:
+        limited = (problem := standing.cohort.problem) and problem.limits
+        return f"No optimiser has a {'feasible ' if limited else ''}result."
+    if len(standing.ranks) == 1:
+        return f"{finding.leader} has no rival."
+    if finding.significant:
+        return f"{finding.leader} wins."
+    lead = f"{finding.leader} is ahead" if finding.leader else f"{listed(finding.first)} are level"
+    if standing.verdict.reference:
+        outcomes = {
+            "beats": finding.beaten,
+            "loses to": finding.better,
+            "cannot be told from": finding.undecided,
+        }
+        told = "; ".join(f"{verb} {listed(names)}" for verb, names in outcomes.items() if names)
+        return f"{lead}. The reference, {finding.subject}, {told}.{_doubt(finding, standing)}"
+    if finding.leader:
+        beaten = f" and beats {listed(finding.beaten)}" if finding.beaten else ""
+        lead += f"{beaten}, but its lead over {listed(finding.undecided)} is not certain"
+    return f"Cannot tell: {lead}.{_doubt(finding, standing)}"
+
+
+def _doubt(finding: Finding, standing: Standing) -> str:
+    seeds, needed = standing.verdict.seeds, seeds_needed(len(standing.pairs))
+    if finding.unobserved:
+        return f" The budget of {listed(finding.unobserved)} ran out before the deadline."
+    if seeds < needed and finding.leader:
+        return f" A winner needs at least {needed} shared seeds, not {seeds}."
+    return ""
+
+
+def _metric(verdict: Verdict) -> str:
+    return f"{verdict.metric}, {better(verdict.direction)}"
+
+
+def _evidence(standing: Standing) -> str:
+    """The first in rank against the second."""
+    verdict = standing.verdict
+    (first, ours), (second, theirs), *_ = verdict.quality.items()
+    digits = digits_to_part([ours, theirs])
+    shown = ("no result" if value is None else number(value, digits) for value in (ours, theirs))
+    medians = f"median {verdict.metric} {' against '.join(shown)}, {better(verdict.direction)}"
+    if not len(gained := standing.gains(first, second)):
+        return f" {first} and {second} share no seed ({medians})."
+    record = f"better than {second} on {sum(gained > 0)} of {counted(len(gained), 'seed')}"
+    if level := sum(gained == 0):
+        record += f", and level on {level}"
+    text = f" {first} is {record} ({medians})."
+    if ours is not None and theirs is not None and standing.cohort.sign * (ours - theirs) > 0:
+        text += " The medians differ the other way, since they ignore which runs share a seed."
+    return text
+
+
+def _nearest_miss(standing: Standing) -> str:
+    runs = [trace.run for trace in standing.cohort.traces]
+    if not (missed := [run for run in runs if isinstance(run.nearest_miss, str)]):
+        return ""
+    run = min(missed, key=lambda run: run.excess)
+    return (
+        f" No trial was feasible in {len(missed):,} of "
+        f"{counted(len(runs), 'run')}, and such runs rank last. The nearest miss was by "
+        f"{run.optimizer} on seed {run.seed}: {run.nearest_miss}."
+    )
+
+
+def measure(standing: Standing) -> str:
+    """What is compared on an objective."""
+    verdict, problem = standing.verdict, standing.cohort.problem
+    text = f"Each run's best {verdict.metric}"
+    points = (trace.run.reference_point for trace in standing.cohort.traces)
+    if problem and (stored := next((p for p in points if isinstance(p, str)), None)):
+        goals = listed(f"{goal.metric} ({better(goal.direction)})" for goal in problem.goals)
+        point = ", ".join(f"{name} = {number(x)}" for name, x in json.loads(stored).items())
+        text = f"The hypervolume of each run's front over {goals}, up to the point {point}"
+    if problem and problem.limits:
+        text += f", among trials with {listed(problem.limits)}"
+    return f"{text}; {better(verdict.direction)}."
 
 
 def break_even(row: Any) -> str:
-    """One row of ``break_even``."""
-    ahead = f"{row.optimizer} is ahead of {row.baseline}"
+    """One row of ``break_even``. It claims a lead only where the pair's test does."""
+    model, baseline = row.optimizer, row.baseline
+    if row.verdict != model:
+        if row.verdict == baseline:
+            return f"{baseline} beats {model} even when overhead is not counted."
+        return f"Cannot tell whether {model} is better than {baseline}, so no break-even is given."
+    pays = f"{model} is worth its overhead against {baseline}"
     least, most = row.at_least_seconds, row.at_most_seconds
-    closing = f"{row.setting} would close the bound"
-    if row.outcome == "bound" and math.isinf(most):
-        floor = f", except that it is not below {duration(least)}" if least else ""
-        return f"Cannot tell when {ahead}{floor}: the baseline stopped too soon; {closing}."
-    found = {"always": "at any evaluation time", "never": "at no evaluation time"}.get(
-        row.outcome, f"above {duration(most)} an evaluation"
-    )
+    if row.outcome == "always":
+        found = f"{pays} however fast an evaluation is"
+    elif math.isinf(least):
+        return f"{model} beats {baseline} at the common budget, but not at the end of its own."
+    elif math.isinf(most):
+        found = f"Cannot tell when {pays}"
+    else:
+        found = f"{pays} when an evaluation takes over {duration(most)}"
     if row.outcome == "bound":
-        found += f", and perhaps from {duration(least)}" if least else ", and perhaps below"
-    end = f"; {closing}." if row.outcome == "bound" else "."
+        less = f"As little as {duration(least)}" if least else "Less"
+        return f"{found}. {less} may do: {baseline} stopped too soon, and {row.setting} would show."
     low, high = row.low_seconds, row.high_seconds
-    if row.seeds < seeds_needed(2) or (low == 0 and math.isinf(high)):
-        seeds = counted(row.seeds, "seed")
-        return f"Cannot tell when {ahead}: “{found}” could be chance on {seeds}{end}"
-    if low == high and row.outcome != "above":
-        return f"{ahead} {found}{end}"
-    limits = f"{duration(low)} to {duration(high)}" if low else f"at most {duration(high)}"
-    return f"{ahead} {found} (95% interval: {limits}){end}"
+    if low == high or math.isnan(low):
+        return f"{found}."
+    upper = "or more" if math.isinf(high) else f"to {duration(high)}"
+    return f"{found} (95% interval: {duration(low)} {upper})."
 
 
-def warnings(results: Results) -> Iterator[str]:
+def warnings(results: "Results") -> Iterator[str]:
     """What a reader must know before trusting the numbers."""
     statuses = results.runs["status"].value_counts()
     total = counted(len(results.runs), "run")
@@ -94,6 +164,13 @@ def warnings(results: Results) -> Iterator[str]:
         trials = counted(runs["fallbacks"].sum(), "trial")
         cause = f" ({runs['fallback_cause'].iloc[0]})" if "fallback_cause" in runs else ""
         yield f"A random point stood in for {name} in {trials}{cause}."
+    if untimed := [n for c in results.cohorts for n in c.runs if n not in c.timed.runs]:
+        left = "every comparison by the clock" + (", such as this one" if results.is_timed else "")
+        yield (
+            f"Run elsewhere: {listed(dict.fromkeys(untimed))}. Its values are taken as given, each "
+            f"as one full evaluation, and paired by seed. It has no clock, so it is left out of "
+            f"{left}."
+        )
     machines = results.sources["machine"].dropna().str.split(" + ", regex=False).explode().unique()
     if len(machines) > 1:
         yield (

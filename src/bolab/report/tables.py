@@ -1,78 +1,224 @@
 """The summary as text cells, and from them as Markdown and LaTeX."""
 
 import re
+import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
+from bolab.analysis.ranking import Standing
+from bolab.analysis.summary import SUMMARY
 from bolab.core.errors import one_line
-from bolab.report.wording import BLANK, digits_to_part, duration, number, with_interval
+from bolab.report import sentences
+from bolab.report.wording import (
+    BLANK,
+    better,
+    counted,
+    digits_to_part,
+    duration,
+    number,
+    with_interval,
+)
 
-_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # at the start of a row it would be read as an option of the line break
-    "µ": r"$\mu$",
-    BLANK: "--",
-}
+Cells = list[dict[str, str]]
+
+LEGEND = (
+    "Ranks compare optimisers within each seed, and a star marks a significant lead over all the "
+    "others. Figures are medians over seeds [95% interval]. Overhead is for one suggestion."
+)
 
 
-def cells(summary: pd.DataFrame) -> list[dict[str, str]]:
-    """A row of text for each of ``summary``. A column that says nothing anywhere is left out."""
-    figures = summary.groupby("objective")[["quality", "quality_low", "quality_high"]]
-    digits = {
-        str(objective): digits_to_part(rows.to_numpy().ravel()) for objective, rows in figures
-    }
-    rows = [_cells(row, digits[str(row.objective)]) for row in summary.itertuples()]
+def without_blank_columns(rows: Cells) -> Cells:
     used = {name for row in rows for name, cell in row.items() if cell != BLANK}
     return [{name: cell for name, cell in row.items() if name in used} for row in rows]
 
 
+def cells(summary: pd.DataFrame) -> Cells:
+    """A row of text for each of ``summary``. A column that says nothing anywhere is left out."""
+    summary = summary.reindex(columns=list(SUMMARY))
+    figures = summary.groupby("objective")[["quality", "quality_low", "quality_high"]]
+    digits = {
+        str(objective): digits_to_part(rows.to_numpy().ravel()) for objective, rows in figures
+    }
+    return without_blank_columns(
+        [_cells(r, digits[str(r.objective)]) for r in summary.itertuples()]
+    )
+
+
 def _cells(row: Any, digits: int) -> dict[str, str]:
+    named, paired = isinstance(row.metric, str), isinstance(row.against, str)
     return {
         "objective": one_line(row.objective),
+        "metric": f"{one_line(row.metric)}, {better(row.direction)}" if named else BLANK,
         "rank": number(row.rank) + ("*" if row.significant else ""),
         "optimiser": one_line(row.optimizer),
-        "quality": with_interval(row.quality, row.quality_low, row.quality_high, digits),
+        "median": with_interval(row.quality, row.quality_low, row.quality_high, digits),
+        "seeds won–lost": f"{row.seeds_won}–{row.seeds_lost}" if paired else BLANK,
+        "against": one_line(row.against) if paired else BLANK,
         "regret": with_interval(row.regret, row.regret_low, row.regret_high, 3),
-        "test quality": number(row.test_quality, digits),
-        "model's pick": number(row.recommended_quality, digits),
+        "on test data": number(row.test_quality, digits),
+        "recommended": number(row.recommended_quality, digits),
         "overhead": duration(row.overhead_per_suggestion_seconds),
         "wall-clock": duration(row.wall_seconds),
         "seeds": str(row.seeds),
         "failed runs": str(row.failed_runs or BLANK),
+        "none feasible": BLANK
+        if pd.isna(row.infeasible_runs)
+        else str(row.infeasible_runs or BLANK),
         "fallbacks": str(row.fallbacks or BLANK),
     }
 
 
-LEGEND = (
-    "Medians over seeds [95% interval]. Overhead is for one suggestion. "
-    "A star marks a significant lead over all the others."
-)
+def overall_cells(overall: pd.DataFrame) -> Cells:
+    return [
+        {
+            "optimiser": one_line(row.optimizer),
+            "mean rank": number(row.mean_rank, 3),
+            "normalised regret": number(row.normalised_regret, 2),
+        }
+        for row in overall.itertuples()
+    ]
 
 
-def markdown(summary: pd.DataFrame) -> str:
+def markdown(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     if not (rows := cells(summary)):
         return ""
     lines = [list(rows[0]), ["---"] * len(rows[0])]
     # Brackets alone are plain text, and intervals are full of them; "](" would make a link.
     special = re.compile(r"[\\`*_<>|&$~!]|(?<=\])\(")
     lines += [[special.sub(r"\\\g<0>", cell) for cell in row.values()] for row in rows]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{LEGEND}\n"
+    terms = "; ".join(dict.fromkeys(sentences.terms(standing.verdict) for standing in standings))
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{terms}. {LEGEND}\n"
 
 
-def latex(summary: pd.DataFrame) -> str:
-    if not (rows := cells(summary)):
-        return ""
-    escapes = str.maketrans(_LATEX)
-    head, *body = (
-        " & ".join(cell.translate(escapes) for cell in line) + r" \\"
-        for line in [list(rows[0]), *(list(row.values()) for row in rows)]
+_MATH = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "→": "to", "√": "surd"}
+_MATH |= {"±": "pm", "×": "times", "·": "cdot", "ℓ": "ell", "ς": "varsigma", "∑": "Sigma"}
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"$\\{name}$" for c, name in _MATH.items()}
+_LATEX |= {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "°": r"\textdegree{}",
+    '"': "''",
+    "`": "{`}",
+    "[": "{[}",  # at the start of a row it would be read as an option of the line break
+    "−": "$-$",
+    "—": "---",
+    BLANK: "--",
+}
+_LATEX |= dict(zip("‘’“”", ["{`}", "'", "{``}", "''"], strict=True))
+_LATEX |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True))  # TeX has no names for these
+_LATEX |= {
+    c: f"\\{n}{{}}" for c, n in zip("ßøØæÆłŁ", ["ss", "o", "O", "ae", "AE", "l", "L"], strict=True)
+}
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        "`'^~=u.\"rHvc",
+        strict=True,
     )
-    align = "".join("l" if name in ("objective", "optimiser") else "r" for name in rows[0])
-    lines = [f"% Needs booktabs. {LEGEND}", rf"\begin{{tabular}}{{{align}}}", r"\toprule", head]
-    return "\n".join([*lines, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+)
+#: After these, and after so many other letters in a row, a name may be broken across lines.
+_BREAKS, _UNBROKEN = "_,=/.]", 10
+
+
+def _latex_letter(letter: str) -> str:
+    if letter in _LATEX or letter.isascii():
+        return _LATEX.get(letter, letter)
+    if (plain := unicodedata.normalize("NFKD", letter)) != letter:
+        if plain[1:] in _ACCENTS and plain[0].isascii() and plain[0].isalpha():
+            return f"\\{_ACCENTS[plain[1:]]}{{{plain[0]}}}"
+        return "".join(_latex_letter(part) for part in plain if not unicodedata.combining(part))
+    if "Α" <= letter <= "ω" and (name := unicodedata.name(letter, "").replace("LAMDA", "LAMBDA")):
+        greek = name.split()[-1].lower()
+        return f"$\\{greek.capitalize() if letter.isupper() else greek}$"
+    return f"(U+{ord(letter):04X})"  # pdfLaTeX has no glyph for it without a further package
+
+
+def latex_text(text: str) -> str:
+    """Any text, as pdfLaTeX prints it with no package."""
+    parts, unbroken = [], 0
+    for letter in unicodedata.normalize("NFC", one_line(text)):
+        parts.append(spelt := _latex_letter(letter))
+        unbroken = 0 if letter == " " else unbroken + 1
+        if letter in _BREAKS or unbroken >= _UNBROKEN or "U+" in spelt:
+            # A line breaks at a separator if it can, and within a word only if it must.
+            parts.append(r"\allowbreak{}" if letter in _BREAKS else r"\penalty9000{}")
+            unbroken = 0
+    return "".join(parts)
+
+
+def _latex_figures(cell: str) -> str:
+    return re.sub(r"(?<!e)-(?=\d)", "$-$", "".join(map(_latex_letter, cell)))
+
+
+def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
+    """A table as wide as the text. Figures take the room that they need, and names wrap."""
+    if not (every := cells(summary)):
+        return ""
+    rows = without_blank_columns([_printed(row) for row in every])
+    # In ems, of which a digit takes a little over half. An interval may break at its comma.
+    widths = {
+        name: 0.54
+        * max(
+            len(part)
+            for text in (name, *(row[name] for row in rows))
+            for part in text.split(" " if name == "95% interval" else "\n")
+        )
+        for name in rows[0]
+        if name != "optimiser"
+    }
+    spare = rf"\dimexpr\linewidth-{sum(widths.values()) + 0.6 * len(widths):.1f}em\relax"
+    wrapped = {
+        "optimiser": rf"p{{\dimexpr{spare}*3/5\relax}}",
+        "95% interval": rf"p{{\dimexpr{spare}*2/5+{widths.get('95% interval', 0):.1f}em\relax}}",
+    }
+
+    def line(row: dict[str, str]) -> str:
+        texts = (
+            (r"\raggedright " if name in wrapped else "")
+            + (latex_text if name == "optimiser" else _latex_figures)(cell)
+            for name, cell in row.items()
+        )
+        return " & ".join(texts) + r" \tabularnewline"
+
+    columns = "".join(wrapped.get(name, "l" if name == "rank" else "r") for name in rows[0])
+    lines = [
+        f"% Needs booktabs. {LEGEND}",
+        r"\begingroup\footnotesize\setlength{\tabcolsep}{0.25em}\noindent",
+        rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{columns}@{{}}}}",
+        r"\toprule",
+        line({name: name for name in rows[0]}),
+    ]
+    for standing in standings:
+        verdict, when = standing.verdict, sentences.terms(standing.verdict)
+        about = f": {verdict.metric}, {better(verdict.direction)}; {when[0].lower()}{when[1:]}"
+        about += f", on {counted(verdict.seeds, 'seed')}"
+        title = rf"\raggedright\textit{{{latex_text(verdict.objective)}}}{latex_text(about)}"
+        span = rf"\multicolumn{{{len(rows[0])}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{title}}}"
+        own = (summary["objective"] == verdict.objective).tolist()
+        lines += [r"\midrule", span + r" \tabularnewline"]
+        lines += [line(row) for row, is_own in zip(rows, own, strict=True) if is_own]
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular*}\endgroup", ""])
+
+
+def _printed(row: dict[str, str]) -> dict[str, str]:
+    """The columns that fit a page."""
+    median, _, interval = row.get("median", BLANK).partition(" ")
+    notes = [
+        f"{name}: {row[name]}"
+        for name in ("failed runs", "none feasible", "fallbacks")
+        if row.get(name, BLANK) != BLANK
+    ]
+    return {
+        "rank": row.get("rank", BLANK),
+        "optimiser": row["optimiser"] + (f" ({', '.join(notes)})" if notes else ""),
+        "median": median,
+        "95% interval": interval or BLANK,
+        "regret": row.get("regret", BLANK).partition(" ")[0],
+        "overhead": row.get("overhead", BLANK),
+    }

@@ -8,45 +8,37 @@ from rich.text import Text
 from bolab.core.errors import one_line
 from bolab.report import sentences
 from bolab.report.results import Results
-from bolab.report.tables import cells
-from bolab.report.wording import counted, number
+from bolab.report.search import Search
+from bolab.report.tables import cells, overall_cells
+from bolab.report.wording import counted
 
-#: With more objectives than this, only the ranking across them is printed.
-_OBJECTIVES = 8
-#: Likewise for the break-evens of one objective.
-_PAIRS = 6
-_COLUMNS = ("rank", "optimiser", "quality", "regret", "overhead", "wall-clock")
+_COLUMNS = ("rank", "optimiser", "median", "regret", "overhead", "wall-clock")
 
 
 def print_ranking(results: Results) -> None:
-    console = Console()
-    verdicts = results.verdicts()
-    brief = len(verdicts) > _OBJECTIVES and len(results.overall) > 1
-    for verdict in [] if brief else verdicts:
-        console.print(Text(one_line(verdict.objective), style="bold"))
-        rows = cells(results.summary[results.summary["objective"] == verdict.objective])
-        console.print(_fitting(rows, console))
-        _say(console, sentences.answer(verdict))
-        for line in _break_even_lines(results, verdict.objective):
+    """A line for each objective, and one table: that of the only objective, or the mean ranks."""
+    console, standings = Console(), results.standings
+    if search := Search.of(results):
+        for line in search.answer():
             _say(console, line)
-        console.print()
+        if search.setting:
+            _say(console, search.describe(search.setting, exact=True))
+        return print_warnings(results)
+    if len(standings) == 1 and not results.is_timed:
+        console.print(_fitting(cells(results.summary), console))
+    for standing in standings:
+        _say(console, sentences.line(standing))
     if len(results.overall) > 1 and (count := results.overall["objectives"].iloc[0]) > 1:
-        console.print(Text(f"Across {counted(count, 'objective')}", style="bold"))
-        ranks = [
-            {
-                "optimiser": one_line(row.optimizer),
-                "mean rank": number(row.mean_rank, 3),
-                "normalised regret": number(row.normalised_regret, 2),
-            }
-            for row in results.overall.itertuples()
-        ]
-        console.print(_table(ranks))
-    print_warnings(results)
+        console.print(
+            Text(f"\nAcross {counted(count, 'objective')}; lower is better", style="bold")
+        )
+        console.print(_table(overall_cells(results.overall)))
+    return print_warnings(results)
 
 
 def _fitting(rows: list[dict[str, str]], console: Console) -> Table:
     """Where long names leave no room, the intervals go, and then the last columns."""
-    for bare, count in ((["regret"], 6), *((["quality", "regret"], n) for n in (6, 5, 4))):
+    for bare, count in ((["regret"], 6), *((["median", "regret"], n) for n in (6, 5, 4))):
         names = [name for name in _COLUMNS[:count] if name in rows[0]]
         table = _table(
             [{n: row[n].partition(" ")[0] if n in bare else row[n] for n in names} for row in rows]
@@ -55,19 +47,6 @@ def _fitting(rows: list[dict[str, str]], console: Console) -> Table:
         if console.measure(table, options=unbounded).maximum <= console.width:
             break
     return table
-
-
-def print_verdicts(results: Results, deadline: float | None) -> None:
-    for verdict in results.verdicts(deadline):
-        _say(Console(), f"{verdict.objective}: {sentences.answer(verdict)}")
-    print_warnings(results)
-
-
-def _break_even_lines(results: Results, objective: str) -> list[str]:
-    rows = results.break_even[results.break_even["objective"] == objective]
-    if len(rows) > _PAIRS:
-        return ["The break-even of each pair is in the report."]
-    return [sentences.break_even(row) for row in rows.itertuples()]
 
 
 def print_warnings(results: Results) -> None:

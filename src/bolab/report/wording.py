@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from bolab.analysis.columns import spell
 from bolab.core.clock import format_duration
 
 BLANK = "–"
@@ -34,12 +35,25 @@ def with_interval(value: Any, low: Any, high: Any, digits: int = 4) -> str:
     return f"{number(value, digits)} [{number(low, digits)}, {number(high, digits)}]"
 
 
+def share(fraction: Any) -> str:
+    return BLANK if pd.isna(fraction) else "under 1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"
+
+
+def better(direction: str) -> str:
+    return f"{'lower' if direction == 'minimize' else 'higher'} is better"
+
+
+def shown(value: object) -> str:
+    """A parameter's value."""
+    return number(value) if isinstance(value, float) else str(spell(value))
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
 
 
 def listed(names: Any, most: int = 6) -> str:
-    *rest, last = names = list(names)
+    *rest, last = names = list(map(str, names))
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return f"{', '.join(rest)} and {last}" if rest else str(last)
+    return f"{', '.join(rest)} and {last}" if rest else last

@@ -11,6 +11,7 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -18,7 +19,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from bolab.core.errors import one_line
-from bolab.report.wording import duration, number
+from bolab.core.parameters import Choice, Parameter
+from bolab.report.wording import better, duration, number, shown
 from bolab.store.atomic import replace_file
 
 #: Okabe and Ito's colours without their yellow, then four of Paul Tol's muted ones.
@@ -31,7 +33,9 @@ _KNOWN = (
     *("gp_ei", "random", "successive_halving", "gp_halving", "botorch_stock", "optuna_gp"),
     *("sobol", "ax", "optuna_tpe", "smac", "grid"),
 )
-_DASHES = ("solid", "dashed", "dotted", "dashdot")
+#: Their counts share no factor with each other or the palette's, so a look is long in repeating.
+_DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (5, 1.5, 1, 1.5, 1, 1.5)))
+_MARKERS = "os^DvPX"
 
 _SETTINGS = {
     "font.size": 9,
@@ -41,26 +45,28 @@ _SETTINGS = {
     "axes.edgecolor": "#666666",
     "axes.grid": True,
     "axes.axisbelow": True,
-    "axes.titlesize": 10,
-    "axes.titleweight": "bold",
+    "axes.titlesize": 10.5,
     "axes.titlelocation": "left",
     "axes.titley": 1.0,
     "grid.color": "#ebebeb",
     "legend.frameon": False,
     "legend.fontsize": 8.5,
     "lines.linewidth": 1.7,
+    "lines.markersize": 4.5,
     "savefig.dpi": 150,
+    "pdf.fonttype": 42,  # TrueType; many publishers refuse the default, Type 3
 }
 
 
 @dataclass(frozen=True)
 class Look:
     color: str
-    linestyle: str
+    linestyle: Any = "solid"
+    marker: str = ""
 
 
 def looks(optimizers: Iterable[str]) -> dict[str, Look]:
-    """One look an optimiser. Past the palette, its colours come again with other dashes."""
+    """One look an optimiser: a colour, and for print in grey a dash and a marker too."""
     names = list(dict.fromkeys(optimizers))
     free = list(range(len(names) + len(PALETTE)))
     places: dict[str, int] = {}
@@ -69,8 +75,8 @@ def looks(optimizers: Iterable[str]) -> dict[str, Look]:
         if family in _KNOWN and _KNOWN.index(family) in free:
             places[name] = free.pop(free.index(_KNOWN.index(family)))
     places |= {name: free.pop(0) for name in names if name not in places}
-    turns = {name: divmod(places[name], len(PALETTE)) for name in names}
-    return {n: Look(PALETTE[i], _DASHES[turn % len(_DASHES)]) for n, (turn, i) in turns.items()}
+    cycles: tuple[Sequence[Any], ...] = PALETTE, _DASHES, _MARKERS
+    return {n: Look(*(cycle[places[n] % len(cycle)] for cycle in cycles)) for n in names}
 
 
 @contextmanager
@@ -102,7 +108,10 @@ def save(figure: Figure, stem: Path) -> bytes:
 
 
 # In inches.
-_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 0.85, 0.25, 0.35, 0.55, 0.19, 0.068
+_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 0.95, 0.25, 0.35, 0.55, 0.19, 0.068
+
+#: Up to this many values of an integer are drawn apart, like choices.
+_FEW = 12
 
 _TIMES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 120, 1200, 10800, 172800, 1728000)
 
@@ -114,12 +123,12 @@ def shorten(text: str, most: int = 44) -> str:
 
 
 def metric_label(metric: str, sign: int) -> str:
-    return f"{shorten(metric, 23)}, to {'minimise' if sign > 0 else 'maximise'}"
+    return f"{shorten(metric, 30)}\n({better('minimize' if sign > 0 else 'maximize')})"
 
 
 def _legend_columns(labels: list[str], width: float) -> int:
     """As many as fit."""
-    lengths = 0.45 + _LETTER * np.array([len(label) for label in labels])
+    lengths = 0.58 + _LETTER * np.array([len(label) for label in labels])
     for columns in range(len(labels), 1, -1):
         if sum(column.max() for column in np.array_split(lengths, columns)) <= width:
             return columns
@@ -142,12 +151,12 @@ def panels(
         inner = (width - _LEFT - _RIGHT, height - _TOP - _BOTTOM)
         panel = figure.add_axes(tuple(np.concatenate([corner / whole, inner / whole])))
         panel.xaxis.set_label_coords(0.5, -0.3 / inner[1])
-        panel.yaxis.set_label_coords(-0.66 / inner[0], 0.5)
+        panel.yaxis.set_label_coords(-0.6 / inner[0], 0.5)
         panel.yaxis.offsetText.set(ha="right")  # a factor such as 1e7 would lie under the title
         axes.append(panel)
     if labels:
         handles = [Line2D([], [], **vars(h)) if isinstance(h, Look) else h for h in key.values()]
-        spacing = {"columnspacing": 1.2, "handlelength": 1.8, "labelspacing": 0.4}
+        spacing = {"columnspacing": 1.2, "handlelength": 3.0, "labelspacing": 0.4}
         figure.legend(handles, labels, loc="lower center", ncols=columns, **spacing)
     return figure, axes
 
@@ -180,6 +189,20 @@ def log_axis(panel: Axes, which: str, label: Callable[[float], str] = number) ->
     axis.set_minor_locator(NullLocator())
 
 
+def gap_axis(panel: Axes, sign: int, origin: float, best: float, worst: float) -> None:
+    """A y axis in the metric's units, spaced by the logarithm of each loss's gap to ``origin``."""
+    least = (best - origin) / 2
+
+    def forward(values: Any) -> Any:
+        return sign * np.log(np.maximum(sign * values - origin, least))
+
+    panel.set_yscale("function", functions=(forward, lambda y: sign * (origin + np.exp(sign * y))))
+    panel.set_ylim(*np.sort(sign * (origin + np.array([1.6 * least, 1.3 * (worst - origin)]))))
+    gaps = np.geomspace(best - origin, worst - origin, 5)
+    ticks = [round(sign * (origin + gap), -math.floor(math.log10(gap / 2))) for gap in gaps]
+    panel.yaxis.set_ticks(ticks, [number(tick, 12) for tick in ticks])
+
+
 def linear_axis(panel: Axes, which: str, label: Callable[[float], str] | None = None) -> None:
     axis: Axis = getattr(panel, f"{which}axis")
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
@@ -193,6 +216,43 @@ def scale(panel: Axes, which: str, values: Any, seconds: bool = False) -> None:
         log_axis(panel, which, duration if seconds else number)
     else:
         linear_axis(panel, which, duration if seconds else None)
+
+
+def places(parameter: Parameter, values: Iterable[Any]) -> Any:
+    """On its axis, a number stands at its value, a choice at its index, and ``pd.NA`` nowhere."""
+    if isinstance(parameter, Choice):
+        values = (v if v is pd.NA else int(parameter.encode(v) * parameter.size) for v in values)
+    return drawable(np.array([math.nan if value is pd.NA else value for value in values], float))
+
+
+def is_discrete(parameter: Parameter) -> bool:
+    return isinstance(parameter, Choice) or parameter.size <= _FEW
+
+
+def parameter_axis(panel: Axes, parameter: Parameter) -> None:
+    panel.set(xscale="linear")
+    if is_discrete(parameter):
+        values = parameter.values()
+        first = 0 if isinstance(parameter, Choice) else values[0]
+        ticks = range(0, len(values), math.ceil(len(values) / 6))
+        labels = [shorten(shown(values[i]), 33 // len(ticks)) for i in ticks]
+        panel.set_xticks([first + index for index in ticks], labels)
+        panel.set(xlim=(first - 0.5, first + len(values) - 0.5))
+        return
+    ends = drawable(np.array([parameter.decode(0.0), parameter.decode(1.0)], float))
+    margins = np.array([-0.03, 0.03])
+    if getattr(parameter, "log", False) and spans_decades(ends, 5):
+        panel.set(xlim=ends * (ends[1] / ends[0]) ** margins)
+        log_axis(panel, "x")
+    else:
+        panel.set(xlim=ends + (ends[1] - ends[0]) * margins)
+        linear_axis(panel, "x")
+
+
+def mark_moment(panel: Axes, x: float, label: str) -> None:
+    panel.axvline(x, color="#444444", linewidth=0.8)
+    place = panel.get_xaxis_transform()
+    panel.text(x, 0.98, label, rotation=90, ha="right", va="top", size=8, transform=place)
 
 
 def say_empty(panel: Axes, message: str = "no result yet") -> None:

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.lines import Line2D
 
-from bolab.analysis.ranking import NOBODY, WinnerMap
+from bolab.analysis.deadlines import NOBODY, TIE, LeaderMap
 from bolab.report.figures.canvas import (
     Look,
     drawable,
@@ -28,29 +29,32 @@ from bolab.report.wording import counted, duration
 _LEVEL, _EMPTY, _PALE = "#bbbbbb", "#ffffff", 0.3
 
 
-def winners(objective: str, found: WinnerMap, looks: Mapping[str, Look]) -> Figure:
+def leaders(objective: str, found: LeaderMap, looks: Mapping[str, Look]) -> Figure:
     # The two negative codes of the map count from the end of this list.
     names = [*found.optimizers, "level", "no result yet"]
-    colors = [*(looks[name].color for name in found.optimizers), _LEVEL, _EMPTY]
-    key = {names[i]: Patch(color=colors[i]) for i in np.unique(found.winners) if i != NOBODY}
-    figure, (panel,) = panels(1, key)
-    rgb = np.array([to_rgb(color) for color in colors])[found.winners]
-    rgb = np.where(found.observed[..., None], rgb, 1 - _PALE * (1 - rgb))
+    every = [*(looks[name] for name in found.optimizers), Look(_LEVEL), Look(_EMPTY)]
+    present = [code for code in np.unique(found.leaders) if code != NOBODY]
+    dot: dict[str, Any] = {"linestyle": "none", "markeredgecolor": "black", "markeredgewidth": 0.6}
+    marks: dict[int, Any] = {
+        i: dot | {"color": every[i].color, "marker": every[i].marker or "o"} for i in present
+    }
+    figure, (panel,) = panels(1, {names[i]: Line2D([], [], **marks[i]) for i in present})
+    rgb = np.array([to_rgb(look.color) for look in every])[found.leaders]
+    rgb = np.where(found.significant[..., None], rgb, 1 - _PALE * (1 - rgb))
     edges = [
         v[0] * (v[1] / v[0]) ** (np.arange(len(v) + 1) - 0.5)
         for v in (found.eval_times, found.deadlines)
     ]
     panel.pcolormesh(*edges, rgb.swapaxes(0, 1), rasterized=True)
-    # Paleness alone could be taken for another optimiser's colour.
-    unseen = (~found.observed & (found.winners != NOBODY)).T
-    axes = found.eval_times, found.deadlines
-    panel.contourf(*axes, unseen, [0.5, 1.5], hatches=["//"], colors="none").set_edgecolor("white")
-    panel.set(title=f"Leader on {shorten(objective, 26)}", xlabel="time an evaluation")
-    panel.set(ylabel="deadline", xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
+    for code in set(present) - {TIE}:  # each region carries its leader's marker, for print in grey
+        across, up = np.nonzero(found.leaders[2::5, 2::5] == code)
+        panel.plot(found.eval_times[2::5][across], found.deadlines[2::5][up], ms=3, **marks[code])
+    panel.set(title=f"Leader on {shorten(objective, 26)}", ylabel="deadline")
+    panel.set(xlabel="time an evaluation (pale: ahead, but cannot tell)")
+    panel.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     log_axis(panel, "x", duration)
     log_axis(panel, "y", duration)
     notes: dict[str, Any] = {"size": 8, "color": "#444444", "transform": panel.transAxes}
-    panel.text(0.02, 0.97, "hatched: a rival's budget ran out", va="top", **notes)
     panel.text(0.98, 0.03, "no result yet", ha="right", **notes)
     return figure
 
@@ -58,20 +62,27 @@ def winners(objective: str, found: WinnerMap, looks: Mapping[str, Look]) -> Figu
 def calibration(objective: str, made: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
     made = made.assign(**{name: drawable(made[name]) for name in ("value", "predicted")})
     groups = {str(name): rows for name, rows in made.groupby("optimizer", sort=False)}
-    key = {f"{n}: {rows['inside'].mean():.0%} in band": looks[n] for n, rows in groups.items()}
+    key = {
+        f"{name}: {rows['inside'].mean():.0%} in band": replace(looks[name], linestyle="none")
+        for name, rows in groups.items()
+    }
     figure, (panel,) = panels(1, key)
     ends = np.array([made["value"].min(), made["value"].max()])
     # On a log axis, a prediction far below every result is drawn at the edge.
     edge = ends[0] / 2 if spans_decades(ends) else None
     for name, rows in groups.items():
         few = rows.iloc[:: math.ceil(len(rows) / 600)]
-        for inside, marker in ((True, "."), (False, "x")):
-            dots = few[few["inside"] == inside]
-            style: dict[str, Any] = {"color": looks[name].color, "alpha": 0.6, "markersize": 4}
-            panel.plot(dots["predicted"].clip(lower=edge), dots["value"], marker, **style)
+        for inside, fill in ((True, "full"), (False, "none")):
+            dots, look = few[few["inside"] == inside], replace(looks[name], linestyle="none")
+            style: Any = vars(look) | {
+                "alpha": 0.6,
+                "markersize": 2.5 if inside else 4,
+                "fillstyle": fill,
+            }
+            panel.plot(dots["predicted"].clip(lower=edge), dots["value"], **style)
     panel.plot(ends, ends, color="#666666", linewidth=0.8)
     panel.set(title=f"Predictions on {shorten(objective, 22)}", ylabel="observed")
-    panel.set(xlabel="predicted; a cross fell outside its 95% band")
+    panel.set(xlabel="predicted (hollow: outside its 95% band)")
     scale(panel, "x", ends)
     scale(panel, "y", ends)
     return figure
@@ -79,7 +90,10 @@ def calibration(objective: str, made: pd.DataFrame, looks: Mapping[str, Look]) -
 
 def overhead(trials: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
     """The mean time of a suggestion, in bins of observations that widen as they grow."""
-    own = trials.loc[trials["cost"] > 0, ["optimizer", "observations", "overhead_seconds"]]
+    own = trials.loc[
+        (trials["cost"] > 0) & trials["overhead_seconds"].notna(),
+        ["optimizer", "observations", "overhead_seconds"],
+    ]
     # Even widths, so that a model that is refitted at every second step does not zigzag.
     edges = np.unique(np.geomspace(1, 1e7, 90).round()) * 2
     bins = own.groupby(["optimizer", np.searchsorted(edges, own["observations"], side="right")])
@@ -93,23 +107,27 @@ def overhead(trials: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
         return figure
     for name, look in key.items():
         line = points[points["optimizer"] == name]
-        panel.plot(line["observations"], line["overhead_seconds"], marker=".", **vars(look))
+        panel.plot(line["observations"], line["overhead_seconds"], ms=3.5, **vars(look))
     counts = points["observations"]
     scale(panel, "x", counts[counts > 0] if counts.max() > 200 else [])
     scale(panel, "y", points["overhead_seconds"], seconds=True)
     return figure
 
 
-def ranks(table: pd.DataFrame, axis: str, looks: Mapping[str, Look]) -> Figure:
+def ranks(table: pd.DataFrame, axis: str, timed: bool, looks: Mapping[str, Look]) -> Figure:
     rows = table[table["axis"] == axis]
     key = {name: looks[name] for name in rows["optimizer"].unique()}
     figure, (panel,) = panels(1, key)
     for name, look in key.items():
         line = rows[rows["optimizer"] == name]
-        panel.plot(line["share"], line["mean_rank"], **vars(look))
-    spent = "budget" if axis == "cost" else "time for which all optimisers ran"
+        panel.plot(line["share"], line["mean_rank"], markevery=slice(7, None, 8), **vars(look))
+    spent = "budget" if axis == "cost" else "deadline" if timed else "time for which all ran"
     panel.set(title=f"Rank on {counted(rows['objectives'].max(), 'objective')}")
-    panel.set(xlabel=f"share of the {spent}", ylabel="mean rank", ylim=(len(key) + 0.1, 0.9))
+    panel.set(
+        xlabel=f"share of the {spent}",
+        ylabel="mean rank\n(lower is better)",
+        ylim=(len(key) + 0.1, 0.9),
+    )
     linear_axis(panel, "x", "{:.0%}".format)
     linear_axis(panel, "y")
     return figure
@@ -133,5 +151,5 @@ def critical_difference(overall: pd.DataFrame, looks: Mapping[str, Look]) -> Fig
     panel.set(ylim=(count - 0.5, -0.5), xlim=(0.8, count + 0.3 + 0.04 * count * len(groups)))
     panel.set_xlabel(f"mean rank; bars join those within {reach:.2f}")
     over = counted(overall["objectives"].iloc[0], "objective")
-    figure.suptitle(f"Critical difference on {over}", size=10, weight="bold")
+    figure.suptitle(f"Critical difference on {over}", size=10.5)
     return figure

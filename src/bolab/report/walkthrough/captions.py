@@ -2,15 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from bolab.analysis.columns import spell
 from bolab.core.problem import Problem
 from bolab.report.walkthrough.improvement import Improvement
 from bolab.report.walkthrough.replay import Round, Subject
-from bolab.report.wording import counted, digits_to_part, listed, number
-
-
-def shown(value: object) -> str:
-    return number(value) if isinstance(value, float) else str(spell(value))
+from bolab.report.wording import counted, digits_to_part, listed, number, shown
 
 
 def setting(round_: Round, problem: Problem) -> str:

@@ -11,22 +11,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from bolab.core.parameters import Choice, Parameter
 from bolab.core.problem import Problem
 from bolab.report.figures import canvas
 from bolab.report.walkthrough import captions, panels
 from bolab.report.walkthrough.replay import Reasons, Round
+from bolab.report.wording import shown
 
 #: Of a panel, in inches.
 _SIZE = (4.3, 2.6)
 _DPI = 120
-#: Up to this many values of an integer are drawn apart, like choices.
-_FEW = 12
 
 
 @dataclass(frozen=True)
@@ -98,13 +95,13 @@ class Frame:
             (upper, lower), parameter = tile, self._problem.space.free[name]
             if upper.get_gid() != name:  # which parameters apply can differ between rounds
                 upper.set(gid=name, title=f"Belief along {canvas.shorten(name, 24)}")
-                _horizontal(upper, parameter)
-                _horizontal(lower, parameter)
-            chosen = canvas.shorten(f"{name} = {captions.shown(round_.trial.params[name])}", 36)
+                canvas.parameter_axis(upper, parameter)
+                canvas.parameter_axis(lower, parameter)
+            chosen = canvas.shorten(f"{name} = {shown(round_.trial.params[name])}", 36)
             upper.set(ylim=upper_range)
             lower.set(ylim=lower_range, xlabel=f"chosen: {chosen}", ylabel=f"EI{units}")
-            panels.belief(upper, piece, reasons.to_beat, value, _apart(parameter))
-            panels.improvement(lower, piece, _apart(parameter))
+            panels.belief(upper, piece, reasons.to_beat, value, canvas.is_discrete(parameter))
+            panels.improvement(lower, piece, canvas.is_discrete(parameter))
 
     def _write(self, round_: Round, reasons: Reasons, units: str) -> None:
         sums = captions.arithmetic(reasons.improvement)
@@ -114,30 +111,6 @@ class Frame:
         self._sums.text(1, 0.97, "\n".join(sums.values()), va="top", ha="right", linespacing=1.5)
         result = textwrap.fill(captions.result(round_, self._problem), 48)
         self._sums.text(0, 0, result, va="top", color="#57606a")
-
-
-def _apart(parameter: Parameter) -> bool:
-    return isinstance(parameter, Choice) or parameter.size <= _FEW
-
-
-def _horizontal(panel: Axes, parameter: Parameter) -> None:
-    panel.set(xscale="linear")
-    if _apart(parameter):
-        values = parameter.values()
-        first = 0 if isinstance(parameter, Choice) else values[0]
-        ticks = range(0, len(values), math.ceil(len(values) / 6))
-        labels = [canvas.shorten(captions.shown(values[i]), 33 // len(ticks)) for i in ticks]
-        panel.set_xticks([first + index for index in ticks], labels)
-        panel.set(xlim=(first - 0.5, first + len(values) - 0.5))
-        return
-    ends = canvas.drawable(np.array([parameter.decode(0.0), parameter.decode(1.0)], float))
-    margins = np.array([-0.03, 0.03])
-    if getattr(parameter, "log", False) and canvas.spans_decades(ends, 5):
-        panel.set(xlim=ends * (ends[1] / ends[0]) ** margins)
-        canvas.log_axis(panel, "x")
-    else:
-        panel.set(xlim=ends + (ends[1] - ends[0]) * margins)
-        canvas.linear_axis(panel, "x")
 
 
 def _png(image: Image.Image) -> bytes:

@@ -1,0 +1,133 @@
+"""Figures of a single search: its trials, the score against each parameter, and its front."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bolab.analysis.columns import GOAL
+from bolab.analysis.ranking import CANNOT_TELL
+from bolab.analysis.surrogate import MATTERS, ResponseSurface, settings
+from bolab.core.parameters import Array
+from bolab.core.space import Params
+from bolab.report.figures import canvas, progress
+from bolab.report.figures.canvas import PALETTE, Look, drawable, metric_label, panels, shorten
+from bolab.report.search import Search
+from bolab.report.wording import share
+
+_DOT: dict[str, Any] = {"linestyle": "none", "markersize": 3.5}
+_MARKS: dict[str, dict[str, Any]] = {
+    "trial": _DOT | {"color": PALETTE[0], "marker": "o"},
+    "at a lower fidelity": _DOT | {"color": PALETTE[5], "marker": "v"},
+    "earlier result": _DOT | {"color": PALETTE[1], "marker": "s"},
+    "breaks a limit": _DOT | {"color": "#888888", "marker": "o", "fillstyle": "none"},
+    "failed": _DOT | {"color": PALETTE[7], "marker": "x", "markersize": 5, "clip_on": False},
+    "recommended": _DOT | {"color": PALETTE[3], "marker": "*", "markersize": 10, "zorder": 4},
+    "best so far": {"color": "black", "linewidth": 1.2, "drawstyle": "steps-post"},
+    "model, 95% band": {"color": PALETTE[2], "linewidth": 1.4},
+}
+_MOST_DOTS = 2000
+
+
+def _kinds(search: Search) -> dict[str, Any]:
+    """For each mark that occurs, which of the search's trials have it."""
+    rows = search.trials
+    valued = rows.index.isin(search.values.index)
+    rules = {
+        "failed": rows["value"].isna() & (rows["cost"] > 0),
+        "breaks a limit": valued & ~rows.get("feasible", rows["value"].notna()),
+        "at a lower fidelity": valued & (rows["fidelity"] < (search.problem.full_fidelity or 0)),
+        "earlier result": valued & (rows["cost"] == 0),
+        "trial": valued,
+    }
+    first = np.select([np.asarray(rule, bool) for rule in rules.values()], list(rules), "")
+    kinds = {name: first == name for name in _MARKS}
+    kinds["recommended"] = rows["trial"].isin([search.recommended]).to_numpy()
+    return {name: chosen for name, chosen in kinds.items() if chosen.any()}
+
+
+def _scatter(search: Search, x: Array, lines: list[str], height: float) -> tuple[Figure, Axes]:
+    kinds, problem = _kinds(search), search.problem
+    key = {name: Line2D([], [], **_MARKS[name]) for name in (*kinds, *lines)}
+    figure, (panel,) = panels(1, key, (4.8, height))
+    panel.set_ylabel(metric_label(problem.metric, problem.sign))
+    values = drawable(search.trials["value"].to_numpy())
+    for name, chosen in kinds.items():
+        few = np.flatnonzero(chosen)[:: math.ceil(chosen.sum() / _MOST_DOTS)]
+        if name == "failed":  # along the edge of the worst values
+            edge = np.full(len(few), problem.sign > 0)
+            panel.plot(x[few], edge, transform=panel.get_xaxis_transform(), **_MARKS[name])
+        else:
+            panel.plot(x[few], values[few], **_MARKS[name])
+    return figure, panel
+
+
+def trials(search: Search) -> Figure:
+    """Every value in the order that they came, and the best so far."""
+    rows = search.trials
+    figure, panel = _scatter(search, rows["step"].to_numpy(), ["best so far"], 3.2)
+    panel.set(title=shorten(search.run.objective, 36), xlabel="results so far")
+    if search.values.empty:
+        canvas.say_empty(panel)
+        return figure
+    panel.plot(rows["step"], drawable(rows["best_value"]), **_MARKS["best so far"])
+    canvas.scale(panel, "y", drawable(search.values["value"]))
+    panel.locator_params(axis="x", integer=True, nbins=6)
+    return figure
+
+
+def parameter(search: Search, name: str) -> Figure:
+    """Every trial against one parameter, and the model with the others held at the answer."""
+    declared, surface = search.problem.space.free[name], search.surface
+    tried = settings(search.problem, search.trials)
+    x = canvas.places(declared, [params.get(name, pd.NA) for params in tried])
+    figure, panel = _scatter(search, x, ["model, 95% band"] if surface else [], 2.7)
+    values = drawable(search.values["value"].to_numpy())
+    effect = next(e for e in surface.effects if e.parameter == name) if surface else None
+    verdict = effect.verdict if effect else CANNOT_TELL
+    if effect and verdict == MATTERS:
+        verdict = f"{share(effect.importance)} of the variation"
+    panel.set(title=f"{shorten(name, 20)}: {verdict}", xlabel=shorten(name, 44))
+    canvas.scale(panel, "y", values)
+    panel.set_ylim(panel.get_ylim())  # a wide band must not flatten the trials
+    if surface:
+        # A parameter that the answer does not use is shown around the best trial that does.
+        ranked = np.argsort(search.problem.sign * search.trials["value"].to_numpy(), kind="stable")
+        around = [search.setting or {}, *(tried[place] for place in ranked)]
+        if centre := next((params for params in around if name in params), None):
+            _band(panel, surface, centre, name)
+    canvas.parameter_axis(panel, declared)
+    return figure
+
+
+def _band(panel: Axes, surface: ResponseSurface, centre: Params, name: str) -> None:
+    space, style = surface.problem.space, _MARKS["model, 95% band"]
+    declared = space.free[name]
+    line = np.unique(declared.snap(np.linspace(0, 1, 121)))
+    units = np.tile(np.nan_to_num(space.encode(centre), nan=0.5), (len(line), 1))
+    units[:, list(space.free).index(name)] = line
+    x = canvas.places(declared, [declared.decode(unit) for unit in line])
+    bottom, top = panel.get_ylim()
+    middle, *ends = surface.band(space.snap(units)).clip(bottom, top)
+    if canvas.is_discrete(declared):
+        x = np.add.outer(x, [-0.3, 0.3, np.nan]).ravel()
+        middle, *ends = np.repeat([middle, *ends], 3, axis=1)
+    panel.fill_between(x, *ends, color=style["color"], alpha=0.18, linewidth=0)
+    panel.plot(x, middle, **style)
+
+
+def front(search: Search) -> Figure:
+    goals = [GOAL + goal.metric for goal in search.problem.goals]
+    others = search.trials[~search.trials["setting"].isin(search.front["trial"])].dropna(
+        subset=goals
+    )
+    points = {"other trials": others, "the front": search.front}
+    looks = {
+        "other trials": Look("#aaaaaa", "none", "."),
+        "the front": Look(PALETTE[0], marker="o"),
+    }
+    return progress.fronts(search.problem, "The front", points, looks)
