@@ -4,7 +4,7 @@ benchmark: bolab.objectives.suites.bbob.Bbob
 task: 1
 dim: 5
 instance: null  # follows the seed
-fidelity: {name: epochs, low: 1, high: 27, resumable: false}
+fidelity: {name: epochs, low: 1, high: 27, resumable: false, reports: false}
 mislead: 0.25
 optimism: 0
 noise: 0

@@ -4,7 +4,7 @@ benchmark: bolab.objectives.synthetic.Continuous
 landscape: hartmann
 dim: 6
 shift: true
-fidelity: {name: epochs, low: 1, high: 27, resumable: false}
+fidelity: {name: epochs, low: 1, high: 27, resumable: false, reports: false}
 mislead: 0.25
 optimism: 0
 noise: 0

@@ -4,6 +4,7 @@ benchmark: bolab.objectives.suites.yahpo.Yahpo
 scenario: lcbench
 task: 167168
 data_dir: ${oc.env:BOLAB_DATA,null}
+fidelity: {reports: false, resumable: true}
 mislead: 0
 optimism: 0
 noise: 0

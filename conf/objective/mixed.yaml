@@ -5,7 +5,7 @@ landscape: hartmann
 dim: 3
 categories: 3
 choices: 4
-fidelity: {name: epochs, low: 1, high: 27, resumable: false}
+fidelity: {name: epochs, low: 1, high: 27, resumable: false, reports: false}
 mislead: 0.25
 optimism: 0
 noise: 0

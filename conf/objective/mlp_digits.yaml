@@ -9,4 +9,4 @@ space:
   hidden_layer_sizes: {type: int, low: 8, high: 96, log: true}
   batch_size: {type: int, low: 64, high: 512, log: true}
   activation: {type: categorical, choices: [relu, tanh]}
-fidelity: {name: epochs, low: 1, high: 27, resumable: true}
+fidelity: {name: epochs, low: 1, high: 27, resumable: true, reports: false}

@@ -34,30 +34,36 @@ class Search:
     workers: int = 1
     seed: int = 0
     overrides: tuple = ()
+    max_time: float | None = None
 
     def __post_init__(self):
         fidelity = self.fidelity
         if isinstance(fidelity, tuple):
             fidelity = {"name": "epochs"} | dict(
-                zip(["low", "high", "resumable"], fidelity, strict=False)
+                zip(["low", "high", "resumable", "reports"], fidelity, strict=False)
             )
         space = Space(self.space or SQUARE, self.rows)
         self.problem = Problem(
             space, self.direction, parse_fidelity(fidelity), self.noisy, live=False
         )
-        self.header = Header(self.problem, optimizer_recipe(self.name, self.overrides), self.seed)
+        recipe = optimizer_recipe(self.name, self.overrides)
+        self.header = Header(self.problem, recipe, self.seed, workers=self.workers)
 
     def evaluate(self, trial):
         return self.function(trial.params, trial.fidelity)
 
     def run(self, events=None, budget=None):
         """The finished session, which starts from ``events`` as a resumed one does."""
-        session = Session(self.header, budget or self.budget)
+        session = Session(self.header, budget or self.budget, max_time=self.max_time)
         for params, value, fidelity in self.earlier if events is None else ():
             session.add(params, Outcome(value), fidelity)
         for event in events or ():
             session.record(event)
-        search(session, SimulatedWorkers(self, session.history, self.seed, self.workers))
+        search(
+            session,
+            SimulatedWorkers(self, session.history, self.seed, self.workers),
+            max_time=self.max_time,
+        )
         return session
 
     def trials(self):

@@ -32,13 +32,13 @@ class Training:
         return Outcome(value, seconds=100 * trial.cost * (1 + trial.params["x"]), declared=True)
 
 
-def run(path, name, budget, workers=1, **more):
+def run(path, name, budget, workers=1, max_time=None):
     objective = Training()
     header = Header(objective.problem, optimizer_recipe(name), seed=0)
-    session = Session(header, budget, Journal(path, durable=False))
+    session = Session(header, budget, Journal(path, durable=False), max_time=max_time)
     with session.exclusive():
         pool = SimulatedWorkers(objective, session.history, 0, workers)
-        search(session, pool, partial(score, objective, 0), **more)
+        search(session, pool, partial(score, objective, 0), max_time)
     return objective.calls
 
 

@@ -35,6 +35,7 @@ class Clock:
             start = self.started.pop(event.trial.id)
             if not event.trial.imported:
                 self.now = max(self.now, start + self._duration(event))
+                self.now += event.overhead if self._overhead else 0.0
         return self.now
 
     def replay(self, events: Iterable[Trial | Result]) -> list[float]:

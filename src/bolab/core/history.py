@@ -18,7 +18,7 @@ class History:
         self.trials: dict[int, Trial] = {}
         self.pending: dict[int, Trial] = {}
         self.results: list[Result] = []
-        #: What each trial reported as it ran, by its id.
+        #: What each trial reported before it ended, by its id, in the order of the steps.
         self.curves: dict[int, list[Report]] = {}
         self.leaderboard = Leaderboard(problem)
         #: The incumbent after each of ``results``.
@@ -56,7 +56,10 @@ class History:
 
     def add(self, event: Trial | Report | Result) -> None:
         if isinstance(event, Report):
-            self.curves.setdefault(event.trial, []).append(event)
+            curve = self.curves.setdefault(event.trial, [])
+            while curve and curve[-1].step >= event.step:  # it is being run again after a kill
+                curve.pop()
+            curve.append(event)
             return
         self.events.append(event)
         if isinstance(event, Trial):
@@ -78,6 +81,7 @@ class History:
         trial, value, fidelity = result.trial, result.outcome.value, self.problem.fidelity
         if (asked := self.pending.pop(trial.id)) is not trial and asked != trial:
             self.spent -= asked.cost  # the cost is settled by what was really run
+            self._repeats[asked.key, asked.fidelity] -= 1
             self._count(trial)
         self.results.append(result)
         self.leaderboard.add(result)

@@ -1,15 +1,16 @@
 """The seams. A class that fits one is named by ``_target_`` in a YAML file.
 
-Its constructor is handed whichever of these it names: ``problem``, ``seed`` and ``budget`` for an
-optimiser or a searcher; ``seed`` and ``folder`` for an objective.
+Its constructor is handed whichever of these it names: ``problem``, ``seed``, ``budget``,
+``max_time`` and ``workers`` for an optimiser or a searcher; ``seed`` and ``folder`` for an
+objective.
 """
 
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from typing import Protocol, runtime_checkable
 
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Score, Suggestion, Trial
+from bolab.core.records import Outcome, Progress, Report, Score, Suggestion, Trial
 from bolab.core.space import Params
 
 
@@ -27,6 +28,16 @@ class Optimizer(Protocol):
 
         The answer depends on the history and the seed alone. A suggestion that does not fit the
         budget is dropped, and does not appear in the history.
+        """
+
+
+@runtime_checkable
+class Stopper(Protocol):
+    def should_stop(self, history: History, report: Report) -> bool:
+        """Whether to end a running trial at this report, which is not yet in ``history.curves``.
+
+        It is asked only between the lowest fidelity and the trial's own. The answer depends on
+        the history, the report and the seed alone.
         """
 
 
@@ -51,6 +62,15 @@ class Objective(Protocol):
 
 
 @runtime_checkable
+class Reporter(Protocol):
+    def run(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+        """Evaluate a trial: each report as it comes, and last the outcome, all with their seconds.
+
+        Closing the generator ends the trial.
+        """
+
+
+@runtime_checkable
 class Scorer(Protocol):
     def score(self, params: Params) -> Score:
         """An objective's own way to score a setting at full fidelity, without noise."""
@@ -63,5 +83,12 @@ class Workers(Protocol):
 
     def submit(self, trial: Trial) -> None: ...
 
-    def collect(self) -> tuple[Trial, Outcome]:
-        """Wait for the next trial to end."""
+    def collect(self) -> tuple[Trial, Progress | Outcome]:
+        """Wait for the next trial to report or to end."""
+
+    def answer(self, trial: Trial, go_on: bool) -> None:
+        """Called once for each ``Progress``, before the next ``collect``.
+
+        A trial that is not to go on has its result already. The workers end it, deliver nothing
+        more of it, and take another trial in its place.
+        """

@@ -125,12 +125,26 @@ class Outcome:
 
 
 @dataclass(frozen=True, slots=True)
+class Progress:
+    """What a running trial says of itself: its outcome, were it to end at this ``step``.
+
+    The step is in the fidelity's units, and ``outcome.seconds`` counts from the trial's start.
+    """
+
+    step: float
+    outcome: Outcome
+
+
+@dataclass(frozen=True, slots=True)
 class Report:
-    """The first goal's value part of the way through a trial; None if the run diverged."""
+    """The first goal's value part of the way through a trial, as the journal keeps it.
+
+    The report that ends a trial is kept as its ``Result`` instead.
+    """
 
     trial: int
     step: float
-    value: float | None
+    value: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +153,8 @@ class Result:
     outcome: Outcome
     #: The version of the objective's code, where it may change within a search.
     code: str | None = None
+    #: Seconds that the optimiser took to decide on the trial's reports.
+    overhead: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -51,16 +51,19 @@ class Distorted:
         self._inner = build({"_target_": benchmark, **settings}, seed=seed)
         self.notes: list[str] = getattr(self._inner, "notes", [])
         problem: Problem = self._inner.problem
-        if fidelity and problem.fidelity:
-            raise InputError(f"objective.fidelity: it has {problem.fidelity.name}; leave this out")
+        #: Whether the fidelity is ours, so that the benchmark's times are those of full runs.
+        self._added = bool(fidelity) and not problem.fidelity
+        if problem.fidelity:
+            if set(fidelity or ()) - {"reports", "resumable"}:
+                own = problem.fidelity.name
+                raise InputError(f"objective.fidelity: it has {own}; set only reports or resumable")
+            fidelity = problem.fidelity.model_dump() | (fidelity or {})
         self.problem = replace(
             problem,
-            fidelity=problem.fidelity or parse_fidelity(fidelity),
+            fidelity=parse_fidelity(fidelity),
             noisy=problem.noisy or self._amounts.noise > 0,
             sources=(*problem.sources, Path(inspect.getfile(type(self._inner)))),
         )
-        #: Whether the fidelity is ours, so that the benchmark's times are those of full runs.
-        self._added = bool(fidelity)
 
     @staticmethod
     def tasks(benchmark: str, **settings: Any) -> list[Any]:

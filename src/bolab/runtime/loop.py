@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from bolab.core.clock import Clock
 from bolab.core.protocols import Workers
-from bolab.core.records import Result, Score, Trial
+from bolab.core.records import Outcome, Result, Score, Trial
 from bolab.runtime.session import Session
 from bolab.store.manifest import this_machine
 from bolab.store.run import Ending, Machine, Scored
@@ -49,11 +49,22 @@ def search(
             on_event(trial)
         if not in_flight:
             return _end(session, score, in_time())
-        trial, outcome = workers.collect()
+        _await_result(session, workers)
         in_flight -= 1
-        session.tell(trial.id, outcome)
         clock.advance(history.results[-1])
         on_event(history.results[-1])
+
+
+def _await_result(session: Session, workers: Workers) -> None:
+    """Answer reports until a trial ends, by itself or because it is stopped."""
+    while True:
+        trial, news = workers.collect()
+        if isinstance(news, Outcome):
+            return session.tell(trial.id, news)
+        go_on = session.report(trial.id, news, ends_itself=True)
+        workers.answer(trial, go_on)
+        if not go_on:
+            return None
 
 
 def _score_once(session: Session, trial: Trial, score: Scoring) -> None:

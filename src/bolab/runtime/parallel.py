@@ -113,3 +113,6 @@ class ParallelWorkers:
         index, trial, outcome = done
         self._free.append(index)
         return trial, outcome
+
+    def answer(self, trial: Trial, go_on: bool) -> None:
+        raise NotImplementedError("a slot delivers no reports")

@@ -1,6 +1,8 @@
 """Ask and tell for one run: the budget, the cost of each trial, and the journal."""
 
+import math
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,17 +10,35 @@ from typing import Any
 
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
-from bolab.core.protocols import Optimizer, Recommender, Restorable
+from bolab.core.protocols import Optimizer, Recommender, Restorable, Stopper
 from bolab.core.recipe import build
-from bolab.core.records import DEFAULT, FALLBACK, HISTORY, Outcome, Result, Suggestion, Trial
+from bolab.core.records import (
+    DEFAULT,
+    FALLBACK,
+    HISTORY,
+    Outcome,
+    Progress,
+    Report,
+    Result,
+    Suggestion,
+    Trial,
+)
 from bolab.core.space import Params
 from bolab.store.journal import Journal
 from bolab.store.run import COST_TOLERANCE, Event, Header, Run, load, to_record
 
 
-def build_optimizer(header: Header, budget: float | None) -> Optimizer:
-    blind = replace(header.problem, optimum=None)
-    optimizer: Optimizer = build(header.optimizer, problem=blind, seed=header.seed, budget=budget)
+def build_optimizer(
+    header: Header, budget: float | None, max_time: float | None = None
+) -> Optimizer:
+    optimizer: Optimizer = build(
+        header.optimizer,
+        problem=replace(header.problem, optimum=None),
+        seed=header.seed,
+        budget=budget,
+        max_time=max_time,
+        workers=header.workers,
+    )
     return optimizer
 
 
@@ -32,8 +52,10 @@ class Session:
         journal: Journal | None = None,
         code: str | None = None,
         name: str | None = None,
+        max_time: float | None = None,
     ) -> None:
         self.header, self.budget, self.journal, self.code = header, budget, journal, code
+        self.max_time = max_time
         #: What notices call the optimiser. A study's runs have none: its summary speaks for them.
         self.name = name
         self.run = Run(header, History(header.problem))
@@ -42,6 +64,9 @@ class Session:
         self._loaded = False
         self._built: tuple[History, Optimizer] | None = None
         self._overhead = 0.0
+        #: For each running trial, the seconds spent deciding on its reports, and the last of them.
+        self._deciding: dict[int, float] = defaultdict(float)
+        self._latest: dict[int, Progress] = {}
 
     @property
     def history(self) -> History:
@@ -51,7 +76,7 @@ class Session:
     def optimizer(self) -> Optimizer:
         """Built on first use, so that ``tell`` imports no model, and again after a correction."""
         if self._built is None or self._built[0] is not self.history:
-            optimizer = build_optimizer(self.header, self.budget)
+            optimizer = build_optimizer(self.header, self.budget, self.max_time)
             if isinstance(optimizer, Restorable):
                 optimizer.restore(self.history)
             self._built = self.history, optimizer
@@ -75,7 +100,7 @@ class Session:
 
     def record(self, event: Event) -> None:
         if self.journal:
-            self.journal.append(to_record(event))
+            self.journal.append(to_record(event), sync=not isinstance(event, Report))
         self.run.apply(event)
 
     def ask(self) -> Trial | None:
@@ -160,13 +185,71 @@ class Session:
             setting = problem.space.check(params, bounded=False)
             key, outside = problem.space.key(setting), not problem.space.contains(setting)
             trial = replace(trial, params=setting, key=key, advisory=outside)
+        self._latest.pop(trial_id, None)
+        overhead = self._deciding.pop(trial_id, 0.0)
+        if trial_id not in self.history.pending:
+            first = next(result for result in self.history.results if result.trial.id == trial_id)
+            overhead = first.overhead
+            if first.outcome.status == "stopped" and outcome.value is not None:
+                outcome = replace(outcome, status="stopped", reached=first.outcome.reached)
+        elif outcome.value is None and (curve := self.history.curves.get(trial_id)):
+            outcome = replace(outcome, reached=outcome.reached or curve[-1].step)
         if outcome.reached is not None:
-            unspent = problem.share(trial.fidelity) - problem.share(outcome.reached)
-            trial = replace(trial, fidelity=outcome.reached, cost=trial.cost - unspent)
+            cost = problem.share(outcome.reached - (trial.start or 0))
+            # A failure counts against the fidelity that was asked for, however soon it came.
+            reached = trial.fidelity if outcome.value is None else outcome.reached
+            trial = replace(trial, fidelity=reached, cost=cost)
         try:
-            self.record(Result(trial, outcome, self.code))
+            self.record(Result(trial, outcome, self.code, overhead))
         except StorageError as error:
             raise StorageError(f"{error} (trial {trial_id} gave {outcome.value})") from None
+
+    def report(self, trial_id: int, progress: Progress, ends_itself: bool = False) -> bool:
+        """Take a running trial's report. False: the trial has ended, and has its result.
+
+        It ends as failed on a value that is not finite, as complete at its own fidelity, and as
+        stopped where the optimiser says so. A program that ``ends_itself`` is left to finish
+        after its last step, since it may have a model to save, unless it trains on.
+        """
+        trial, ladder = self._trial(trial_id), self.header.problem.fidelity
+        step, outcome = progress.step, progress.outcome
+        if not (ladder and ladder.reports and trial.fidelity):
+            example = "{name: epoch, low: 1, high: 50, reports: true}"
+            raise InputError(f"report: this search takes none; give it a fidelity like {example}")
+        if not (trial.start or 0) < step < math.inf:
+            raise InputError(
+                f"report: a step is the {ladder.name} reached so far, which is above "
+                f"{trial.start or 0:g}, got {step!r}; if you count from 0, add 1"
+            )
+        if trial_id not in self.history.pending:
+            return False
+        last = self._latest.get(trial_id)
+        may_save = ends_itself and (ladder.resumable or trial.fidelity == ladder.high)
+        if step > trial.fidelity and last and last.step == trial.fidelity:
+            self.tell(trial_id, replace(last.outcome, seconds=outcome.seconds))
+        elif outcome.value is None:
+            error = f"it diverged at {ladder.name} {step:g}: {outcome.error}"
+            self.tell(trial_id, replace(outcome, error=error, reached=min(step, trial.fidelity)))
+        elif step > trial.fidelity or (step == trial.fidelity and not may_save):
+            self.tell(trial_id, self.header.problem.outcome(outcome))
+        else:
+            report = Report(trial_id, step, outcome.value)
+            # Either record says all, so a kill cannot come between a report and its verdict.
+            if ladder.low <= step < trial.fidelity and self._stops(report):
+                self.tell(trial_id, replace(outcome, status="stopped", reached=step))
+            else:
+                self.record(report)
+                self._latest[trial_id] = progress
+        return trial_id in self.history.pending
+
+    def _stops(self, report: Report) -> bool:
+        optimizer = self.optimizer
+        if not isinstance(optimizer, Stopper):
+            return False
+        began = time.perf_counter()
+        stops = optimizer.should_stop(self.history, report)
+        self._deciding[report.trial] += time.perf_counter() - began
+        return stops
 
     def _trial(self, trial_id: int) -> Trial:
         if trial_id not in self.history.trials:

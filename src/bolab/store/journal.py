@@ -90,8 +90,11 @@ class Journal:
             self._close()
             lock.release()
 
-    def append(self, record: Record) -> None:
-        """Write one record, having read all the earlier ones under the same lock."""
+    def append(self, record: Record, sync: bool = True) -> None:
+        """Write one record, having read all the earlier ones under the same lock.
+
+        Without ``sync`` it does not wait for the disk, so a power cut may lose it.
+        """
         line = b"\n" * self._unended + seal(record)
         try:
             if self._file is None:
@@ -105,7 +108,7 @@ class Journal:
             written = 0
             while written < len(line):
                 written += self._file.write(line[written:])
-            if self.durable:
+            if self.durable and sync:
                 os.fsync(self._file.fileno())
         except OSError as error:
             self._close()

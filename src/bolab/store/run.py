@@ -140,7 +140,8 @@ class Run:
             if asked := self.history.trials.get(trial.id):  # it has the optimiser's notes too
                 notes = {key: getattr(asked, key) for key in ("overhead", "state", "prediction")}
                 trial = replace(trial, **notes)
-            return Result(trial, _from_keys(Outcome, record["outcome"]), record.get("code"))
+            outcome = _from_keys(Outcome, record["outcome"])
+            return Result(trial, outcome, record.get("code"), record.get("overhead", 0.0))
         if kind == "score":
             return Scored(record["trial"], _from_keys(Score, record["score"]))
         event: Event = _from_keys(_PLAIN_EVENTS[kind], record)
@@ -172,7 +173,7 @@ def to_record(event: Header | Event) -> Record:
         outcome = {name: getattr(event.outcome, name) for name in Outcome.__slots__}
         # The setting is written again, so that one damaged line never costs a finished result.
         record = {"event": "tell", "trial": _essentials(event.trial), "outcome": outcome}
-        return record | {"code": event.code} if event.code else record
+        return record | {key: v for key in ("code", "overhead") if (v := getattr(event, key))}
     if isinstance(event, Header):
         return {"event": "run", "format": FORMAT, **vars(event), "problem": event.problem.to_dict()}
     kinds = {kind: name for name, kind in _PLAIN_EVENTS.items()} | {Scored: "score"}
