@@ -3,6 +3,9 @@ from random import Random
 
 import pytest
 
+from bolab.core.errors import InputError
+from bolab.core.records import Outcome
+
 
 def bowl(p):
     return (p["x"] - 0.3) ** 2 + (p["y"] - 0.6) ** 2
@@ -71,3 +74,21 @@ def test_earlier_full_results_replace_the_design(search_with):
         "gp_halving", 4, function=honest, fidelity=(1, 9), earlier=earlier
     ).trials()
     assert {trial.origin for trial in trials} == {"model", "promoted"}
+
+
+@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize("evaluations", [0.3, 1, 2])
+def test_max_time_alone_ends_with_a_full_result(evaluations, workers, search_with):
+    def timed(p, epochs):
+        return Outcome(honest(p, epochs), seconds=1000 * epochs * (0.5 + p["x"]), declared=True)
+
+    limits = {"max_time": 27_000 * evaluations, "workers": workers}
+    session = search_with("gp_halving", None, function=timed, fidelity=(1, 27), **limits).run()
+    assert session.run.ending.reason == "max_time" and session.history.best.fidelity == 27
+
+
+def test_a_vast_range_of_fidelities_is_refused_by_what_would_start_at_its_foot(search_with):
+    for name in ("successive_halving", "hyperband", "asha", "top_k"):
+        with pytest.raises(InputError, match="limit of 10,000; raise low"):
+            search_with(name, 5, fidelity=(1, 10**9)).run()
+    assert len(search_with("gp_halving", 3, fidelity=(1, 10**9)).trials()) < 27

@@ -9,6 +9,7 @@ import math
 
 import numpy as np
 
+from bolab.core.clock import Clock
 from bolab.core.errors import whole_setting
 from bolab.core.history import History
 from bolab.core.parameters import Array
@@ -42,12 +43,14 @@ class GPHalving:
         seed: int,
         searcher: GPSearcher,
         budget: float | None = None,
+        max_time: float | None = None,
         eta: int = 3,
         levels: int = 3,
     ) -> None:
-        self._rungs = rungs(problem, eta)[-whole_setting("levels", levels, 2) :]
+        self._rungs = rungs(problem, eta, whole_setting("levels", levels, 2))
         self._problem, self._seed, self.searcher = problem, seed, searcher
         self._budget = budget if budget and budget >= 1 else math.inf
+        self._max_time = max_time
         self._low, self._full = self._rungs[0], self._rungs[-1]
 
     def suggest(self, history: History) -> Suggestion | None:
@@ -128,7 +131,18 @@ class GPHalving:
 
     def _too_late(self, history: History, rung: float | None) -> bool:
         """Whether a trial at ``rung`` would leave too little to take any setting to the top."""
-        return history.spent + self._problem.share(rung) + 1 > self._budget + 1e-9
+        needed = self._problem.share(rung) + 1
+        return needed > min(self._budget - history.spent, self._time_left(history)) + 1e-9
+
+    def _time_left(self, history: History) -> float:
+        """In full evaluations, at the pace of the trials so far."""
+        own = [result for result in history.results if not result.trial.imported]
+        seconds = sum(result.outcome.seconds or 0.0 for result in own)
+        if self._max_time is None or not seconds:
+            return math.inf
+        clock = Clock()
+        clock.replay(history.events)
+        return (self._max_time - clock.now) * sum(result.trial.cost for result in own) / seconds
 
     def recommend(self, history: History) -> Trial | None:
         return self.searcher.recommend(history, _misleads(weigh(history, self._low)))

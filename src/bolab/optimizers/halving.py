@@ -6,7 +6,7 @@ from bolab.core.errors import whole_setting
 from bolab.core.problem import Problem
 from bolab.core.protocols import Searcher
 from bolab.optimizers.brackets import Brackets, Rule
-from bolab.optimizers.rungs import require_fidelity, rungs
+from bolab.optimizers.rungs import require_ladder, rungs
 
 
 def successive_halving(
@@ -29,7 +29,7 @@ def hyperband(problem: Problem, searcher: Searcher, budget: float | None, eta: i
 
 def top_k(problem: Problem, searcher: Searcher, budget: float | None, k: int = 3) -> Brackets:
     """Screen at the lowest fidelity with all that is left once the best ``k`` are paid for."""
-    fidelity = require_fidelity(problem)
+    fidelity = require_ladder(problem)
     whole_setting("k", k, 1)
     fidelities = sorted({fidelity.snap(fidelity.low), fidelity.snap(fidelity.high)})
     # With no budget it goes in rounds, whose screening costs as much as their finalists.

@@ -1,6 +1,7 @@
 """The ladder of fidelities that early stopping climbs."""
 
 from bolab.core.errors import UnsupportedError, whole_setting
+from bolab.core.limits import FIDELITY_RATIO
 from bolab.core.problem import Fidelity, Problem
 
 #: The ``origin`` of a setting that is taken on to a higher fidelity.
@@ -16,11 +17,28 @@ def require_fidelity(problem: Problem) -> Fidelity:
     return problem.fidelity
 
 
-def rungs(problem: Problem, eta: int) -> list[float]:
-    """``high / eta**s`` for each ``s`` that stays above ``low``, as it can be run, lowest first."""
-    fidelity, divisors = require_fidelity(problem), [1]
+def require_ladder(problem: Problem) -> Fidelity:
+    """For a scheduler that starts at ``low``, where one full evaluation pays for many trials."""
+    fidelity = require_fidelity(problem)
+    if fidelity.high > fidelity.low * FIDELITY_RATIO:
+        raise UnsupportedError(
+            f"fidelity: high is {fidelity.high / fidelity.low:,.0f} times low, past this "
+            f"optimiser's limit of {FIDELITY_RATIO:,}; raise low to the least {fidelity.name} "
+            "that says something of a setting, or choose gp_halving"
+        )
+    return fidelity
+
+
+def rungs(problem: Problem, eta: int, levels: int | None = None) -> list[float]:
+    """``high / eta**s`` for each ``s`` that stays above ``low``, as it can be run, lowest first.
+
+    With ``levels``, only the highest so many.
+    """
+    fidelity, divisors = (require_fidelity if levels else require_ladder)(problem), [1]
     whole_setting("eta", eta, 2)
     # Multiplied, since log(243) / log(3) falls short of 5; with slack, since 0.1 * 3 passes 0.3.
     while fidelity.low * divisors[-1] * eta <= fidelity.high * (1 + 1e-12):
         divisors.append(divisors[-1] * eta)
-    return sorted({fidelity.snap(fidelity.high / divisor) for divisor in divisors})
+    return sorted({fidelity.snap(fidelity.high / divisor) for divisor in divisors})[
+        -(levels or 0) :
+    ]
