@@ -15,6 +15,8 @@ class History:
         self.problem = problem
         #: Asks and tells, in the order they happened.
         self.events: list[Trial | Result] = []
+        #: The same, with the reports among them.
+        self.log: list[Trial | Report | Result] = []
         self.trials: dict[int, Trial] = {}
         self.pending: dict[int, Trial] = {}
         self.results: list[Result] = []
@@ -55,6 +57,7 @@ class History:
         return self.problem.share(fidelity) - (self.problem.share(start) if start else 0.0)
 
     def add(self, event: Trial | Report | Result) -> None:
+        self.log.append(event)
         if isinstance(event, Report):
             curve = self.curves.setdefault(event.trial, [])
             while curve and curve[-1].step >= event.step:  # it is being run again after a kill
