@@ -128,7 +128,7 @@ class Program(Curves):
 
     epochs: list = field(default_factory=list)
 
-    def run(self, trial):
+    def stream_reports(self, trial):
         for epoch in range(2, 11):
             self.epochs.append(epoch)
             outcome = self.evaluate(type(trial)(0, trial.params, epoch, (), ""))

@@ -63,7 +63,7 @@ class Objective(Protocol):
 
 @runtime_checkable
 class Reporter(Protocol):
-    def run(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
         """Evaluate a trial: each report as it comes, and last the outcome, all with their seconds.
 
         Closing the generator ends the trial.

@@ -78,7 +78,7 @@ class SimulatedWorkers:
                     yield Progress(step, evaluate(objective, self._up_to(trial, step), self._seed))
             yield evaluate(objective, trial, self._seed)
             return
-        running = objective.run(trial)
+        running = objective.stream_reports(trial)
         try:
             # A program runs one trial at a time, so several workers replay whole runs of it.
             stream: Iterator[Progress | Outcome] = (
