@@ -18,7 +18,7 @@ def test_a_time_is_answered_in_two_sentences_and_writes_nothing(study, capsys):
     assert main(["report", "A", "--eval-time", "40min", "--deadline", "10h"]) == 0
     first, second = capsys.readouterr().out.strip().split(". ")
     assert first.startswith("f, at 40 min an evaluation and a deadline of 10 h: model wins")
-    assert "is significant on 8 seeds" in second
+    assert "on 8 of 8 seeds" in second and "lower is better" in second
     assert {path.name for path in study.iterdir()} == {"journal", "manifest.json"}
 
 
