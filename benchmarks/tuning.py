@@ -32,7 +32,7 @@ def spans(folder: Path, sleep: float, *args: str) -> tuple[float, float, float]:
     (folder / "train.py").write_text(SCRIPT.format(sleep=sleep))
     (folder / "p.yaml").write_text(f"function: train.py:f\nspace: {SPACE}")
     with contextlib.redirect_stderr(io.StringIO()):
-        _, session = tune([f"objective={folder}/p.yaml", f"output={folder}/out", *args])
+        session = tune([f"objective={folder}/p.yaml", f"output={folder}/out", *args]).session
     pairs = [[*map(float, line.split())] for line in (folder / "spans").read_text().splitlines()]
     wall = max(end for _, end in pairs) - min(start for start, _ in pairs)
     overhead = sum(trial.overhead for trial in session.history.trials.values())

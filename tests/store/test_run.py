@@ -137,6 +137,6 @@ def test_a_manifest_is_whole_or_absent(tmp_path):
 
 def test_a_manifest_that_cannot_be_written_leaves_no_draft(tmp_path):
     (tmp_path / "manifest.json").mkdir()
-    with pytest.raises(StorageError, match="cannot write to"):
+    with pytest.raises(StorageError, match=r"cannot write .*manifest"):
         Manifest().write(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["manifest.json"]

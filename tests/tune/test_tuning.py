@@ -36,8 +36,7 @@ def write(script, extra="", space=SPACE):
 
 
 def search(*args, optimizer="random", output="out"):
-    _, session = tune(["objective=./p.yaml", f"optimizer={optimizer}", f"output={output}", *args])
-    return session
+    return tune(["objective=./p.yaml", f"optimizer={optimizer}", f"output={output}", *args]).session
 
 
 def values(session):
@@ -170,7 +169,7 @@ def test_three_earlier_runs_lead_the_gp_to_the_peak():
     script = "from math import log10\ndef f(x): return -12 * (log10(x) + 2) ** 2 + 5"
     write(script, "direction: maximize")
     Path("runs.csv").write_text("x,value\n" + "".join(f"{x},{score(x)}\n" for x in (1e-4, 0.1, 1)))
-    _, session = tune(["objective=./p.yaml", "budget=6", "history=runs.csv"])
+    session = tune(["objective=./p.yaml", "budget=6", "history=runs.csv"]).session
     assert session.history.best.value > 4.9
     assert list(bolab.load("results/p").trials.origin).count("initial") <= 2
     assert (
@@ -183,14 +182,14 @@ def test_a_folder_alone_resumes_with_the_latest_problem():
     search("budget=1")
     Path("p.yaml").write_text(f"function: train.py:g\n{SPACE}")
     search("budget=2")
-    assert values(tune(["output=out", "budget=3"])[1]) == [1, 2, 2]
+    assert values(tune(["output=out", "budget=3"]).session) == [1, 2, 2]
 
 
 def test_the_default_with_a_fidelity_finishes_a_setting_within_each_budget():
     write(RESUMABLE, "fidelity: {name: n, low: 1, high: 9, resumable: true}")
-    first = tune(["objective=./p.yaml", "output=out", "budget=1.5"])[1].history
+    first = tune(["objective=./p.yaml", "output=out", "budget=1.5"]).session.history
     assert [result.trial.fidelity for result in first.results] == [1, 1, 1, 1, 9]
-    later = tune(["output=out", "budget=3"])[1].history
+    later = tune(["output=out", "budget=3"]).session.history
     assert later.results[:5] == first.results
     assert later.results[-1].trial.fidelity == 9
     assert 2 < later.spent <= 3 + 1e-9

@@ -9,15 +9,13 @@ The first call names the problem, and may set budget=, optimizer=, seed= and his
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 from bolab.core.errors import InputError, notify
 from bolab.core.records import Trial
 from bolab.runtime.session import Session
-from bolab.store.provenance import command_line
-from bolab.tune.by_hand import ByHand
-from bolab.tune.folder import Stored, existing_search, stored_search
+from bolab.tune.search import Request, open_search
 from bolab.tune.status import WHY_STOPPED
+from bolab.tune.tuner import Tuner
 
 
 def main(argv: list[str]) -> int:
@@ -28,46 +26,24 @@ def main(argv: list[str]) -> int:
         raise InputError("name the folder first, as in: bolab ask DIR objective=./problem.yaml")
     folder, args = Path(argv[0]).expanduser(), argv[1:]
     if args == ["--pending"]:
-        for waiting in existing_search(folder).run.history.pending.values():
+        stored = open_search(Request(purpose="tell", folder=folder)).stored
+        for waiting in stored.run.history.pending.values() if stored else ():
             print(_as_json(waiting))
         return 0
-    by_hand = _open(folder, args, stored_search(folder))
-    trial = by_hand.ask()
+    search = open_search(_request(folder, args))
+    trial = Tuner._of(search).ask()
     if trial is None:
-        notify(f"no trial: {_reason(by_hand.session)}")
+        notify(f"no trial: {_reason(search.session)}")
     print(_as_json(trial) if trial else "null")
     return 0
 
 
-def _open(folder: Path, args: list[str], stored: Stored | None) -> ByHand:
-    from bolab.config.compose import single
-    from bolab.data.merging import add_history
-    from bolab.tune import setup
-    from bolab.tune.folder import saved_config, write_config
+def _request(folder: Path, args: list[str]) -> Request:
+    if not args:
+        return Request(folder=folder)
+    from bolab.tune.arguments import parse_request  # Hydra is slow to import
 
-    config = setup.inherit(single(args), args, folder, stored)
-    if config["output"] or config["max_time"]:
-        raise InputError("output= and max_time= belong to bolab tune; leave them out")
-    # The journal knows all of a problem but a table's rows; a script may have moved since.
-    recipe = config["objective"] or {}
-    if config["objective_name"] or recipe.keys() & {"table", "benchmark"}:
-        objective = setup.build_objective(config)
-    else:
-        problem = (stored or existing_search(folder)).run.header.problem
-        objective = SimpleNamespace(problem=problem, target=recipe.get("target"))
-    search = setup.plan_from(config, objective.problem, folder, stored)
-    by_hand = ByHand(search.session(folder), folder)
-    _ = by_hand.session.optimizer  # imports its model before other processes have to wait
-    earlier = setup.read_history(config, objective, folder)
-    if args:
-        with by_hand.writing() as session:
-            search.settle(session, folder, command_line("ask", [str(folder), *args]))
-            if earlier:
-                add_history(
-                    session, earlier, saved_config(folder).get("history") == config["history"]
-                )
-            write_config(folder, search, history=config["history"])
-    return by_hand
+    return parse_request(args, asked_in=folder)
 
 
 def _as_json(trial: Trial) -> str:

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from bolab.core.errors import InputError, one_line
 from bolab.core.records import Outcome
-from bolab.runtime.session import Session
-from bolab.store.journal import Journal
-from bolab.tune.by_hand import ByHand
-from bolab.tune.folder import JOURNAL, existing_search, setting_line
+from bolab.tune.search import Request, open_search
+from bolab.tune.status import setting_line
+from bolab.tune.tuner import Tuner
 
 
 def main(argv: list[str]) -> int:
@@ -23,13 +22,14 @@ def main(argv: list[str]) -> int:
     if len(words) != 3 or not words[1].isdecimal():
         raise InputError("expected a folder, a trial's id and a value, as in: bolab tell DIR 3 0.9")
     folder, number, outcome = Path(words[0]).expanduser(), int(words[1]), _outcome(words[2])
-    stored = existing_search(folder)
-    session = Session(stored.run.header, stored.entry.budget, Journal(folder / JOURNAL))
-    earlier = ByHand(session, folder).tell(number, outcome)
+    search = open_search(Request(purpose="tell", folder=folder))
+    told = search.stored.run.history.results if search.stored else []
+    earlier = next((result.outcome for result in told if result.trial.id == number), None)
+    Tuner._of(search).tell(number, outcome)
     correction = f" (corrected from {_spelt(earlier)})" if earlier else ""
     print(f"trial {number}: {_spelt(outcome)}{correction}")
-    if best := session.history.best:
-        setting = setting_line(session.header.problem, best)
+    if best := search.recommended():
+        setting = setting_line(search.problem, best)
         print(one_line(f"best so far: {best.value:.6g}, in trial {best.trial}, with {setting}"))
     return 0
 

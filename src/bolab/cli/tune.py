@@ -24,10 +24,12 @@ def main(argv: list[str]) -> int:
     from bolab.tune.tuning import tune
 
     try:
-        folder, session = tune(argv)
+        search = tune(argv)
     except Interrupted as signal:
         notify("bolab: interrupted; finished trials are kept, and the same command resumes")
         return signal.status
+    folder, session = search.folder, search.session
+    assert folder is not None
     for line in conclusion(session.run):
         print(one_line(line), flush=True)
 

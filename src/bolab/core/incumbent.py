@@ -47,6 +47,10 @@ class Leaderboard:
         elif self._problem.is_feasible(entry):
             self.best = min(self.best or entry, entry, key=self._problem.losses)
 
+    def entry(self, key: Key) -> Incumbent | None:
+        """A setting with the mean of its repeats, if it has a value at the highest fidelity."""
+        return self._entries[key][0] if key in self._entries else None
+
     def _feasible(self) -> list[Incumbent]:
         return [entry for entry, _ in self._entries.values() if self._problem.is_feasible(entry)]
 

@@ -13,13 +13,13 @@ from typing import Any, Self
 
 from distributed import get_worker
 
-from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe
 from bolab.core.records import Outcome, Trial
 from bolab.engines.base import open_engine
 from bolab.engines.parcel import pack, unpack
 from bolab.objectives.program.checkpoints import rung_folder, setting_folder
 from bolab.runtime.isolated import Isolated
+from bolab.store.run import Header
 
 #: Seconds between a worker's looks at whether its trial is still wanted.
 _POLL = 0.2
@@ -81,12 +81,12 @@ class RemoteSlot:
         self,
         engine: Any,
         ticket: Any,
-        config: Mapping[str, Any],
+        header: Header,
         folder: Path,
         env: Mapping[str, str],
     ) -> None:
         self._engine, self._ticket, self._folder, self._env = engine, ticket, folder, env
-        self._recipe, self._seed = config["objective"], config["seed"]
+        self._recipe, self._seed = header.objective, header.seed
         self._woken, self._interrupted = threading.Event(), False
 
     def __enter__(self) -> Self:
@@ -120,8 +120,8 @@ class RemoteSlot:
 
 @contextmanager
 def remote_slots(
-    config: Mapping[str, Any], problem: Problem, folder: Path, envs: Sequence[Mapping[str, str]]
+    config: Recipe, header: Header, folder: Path, envs: Sequence[Mapping[str, str]]
 ) -> Iterator[list[RemoteSlot]]:
-    with open_engine(config["engine"], len(envs)) as engine:
-        ticket = engine.ship(pack([config["objective"]], problem.sources))
-        yield [RemoteSlot(engine, ticket, config, folder, env) for env in envs]
+    with open_engine(config, len(envs)) as engine:
+        ticket = engine.ship(pack([header.objective or {}], header.problem.sources))
+        yield [RemoteSlot(engine, ticket, header, folder, env) for env in envs]

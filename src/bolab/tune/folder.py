@@ -1,10 +1,8 @@
 """The folder of one search, which ``bolab tune``, ``ask``, ``tell`` and ``Tuner`` share."""
 
 import json
-import os
 import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -14,11 +12,9 @@ from bolab.config.problem_file import make_importable
 from bolab.config.sources import code_files, import_roots, is_installed
 from bolab.config.yaml_files import dump_yaml, read_yaml
 from bolab.core.errors import InputError
-from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import Incumbent, Outcome, Trial
+from bolab.core.records import Incumbent
 from bolab.objectives.program.common import arguments
-from bolab.objectives.program.template import spell
 from bolab.runtime.session import Session
 from bolab.store.atomic import replace_file
 from bolab.store.journal import Journal
@@ -27,38 +23,29 @@ from bolab.store.provenance import new_manifest
 from bolab.store.run import Header, Run, read_run
 
 BEST = "best.yaml"
+CONFIG = "config.yaml"
+JOURNAL = "journal/search.jsonl"
 
 
-def setting_line(problem: Problem, of: Trial | Incumbent) -> str:
-    given = arguments(problem, of.params, of.fidelity)
-    return " ".join(f"{shlex.quote(name)}={shlex.quote(spell(v))}" for name, v in given.items())
-
-
-def write_best(folder: Path, history: History) -> None:
+def write_best(folder: Path, problem: Problem, best: Incumbent | None) -> None:
     """The function's keyword arguments. Replaced in one step, since a script may be reading it."""
-    best, path = history.best, folder / BEST
+    path = folder / BEST
     if best is None:
         path.unlink(missing_ok=True)
         return
-    setting = dump_yaml(arguments(history.problem, best.params, best.fidelity))
-    draft = folder / f".{BEST}.{os.getpid()}"
-    draft.write_text(f"# trial {best.trial}, value {best.value!r}\n{setting}", encoding="utf-8")
-    draft.replace(path)
-
-
-CONFIG = "config.yaml"
-JOURNAL = "journal/search.jsonl"
-#: Seconds to wait for the journal while other processes ask and tell.
-WAIT = 120.0
+    setting = dump_yaml(arguments(problem, best.params, best.fidelity))
+    contents = f"# trial {best.trial}, value {best.value!r}\n{setting}".encode()
+    if not path.exists() or path.read_bytes() != contents:
+        replace_file(path, contents)
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredSearch:
     run: Run
     entry: Entry
 
 
-def stored_search(folder: Path) -> Stored | None:
+def stored_search(folder: Path) -> StoredSearch | None:
     """The search in a folder as it stands, if there is one."""
     if not (folder / NAME).exists():
         return None
@@ -68,14 +55,12 @@ def stored_search(folder: Path) -> Stored | None:
             f"{folder} holds a study of bolab run; give the search a folder of its own"
         )
     run = read_run(folder / JOURNAL)
-    return Stored(run, manifest.runs[0]) if run else None
+    return StoredSearch(run, manifest.runs[0]) if run else None
 
 
-def existing_search(folder: Path) -> Stored:
-    if stored := stored_search(folder):
-        return stored
+def no_search(folder: Path) -> InputError:
     start = shlex.join(["bolab", "ask", str(folder), "objective=./problem.yaml"])
-    raise InputError(f"{folder} holds no search; start one with: {start}")
+    return InputError(f"{folder} holds no search; start one with: {start}")
 
 
 def is_output(name: str) -> bool:
@@ -96,30 +81,6 @@ def refuse_occupied(folder: Path) -> None:
     # Looked for last: another process that is starting this search makes it before any other file.
     if lost and not (folder / JOURNAL).parent.is_dir():
         raise InputError(f"{folder} has a {lost[0]} that would be lost; {advice}")
-
-
-@dataclass(frozen=True)
-class Search:
-    """A search that has been checked, and of which nothing is written yet."""
-
-    header: Header
-    entry: Entry
-
-    def session(self, folder: Path | None, code: str | None = None) -> Session:
-        journal = Journal(folder / JOURNAL) if folder else None
-        return Session(self.header, self.entry.budget, journal, code, self.entry.optimizer)
-
-    def settle(self, session: Session, folder: Path, command: str) -> None:
-        """Write the manifest, within ``session.exclusive``."""
-        # Another process may have begun a different search here in the meantime.
-        refuse_changes(folder, session.run.header, self.header)
-        entry = self.entry
-        if entry.budget is not None and entry.budget < session.history.spent:
-            # Tables stop at the budget, and no finished trial may drop out of them.
-            entry = entry.model_copy(update={"budget": session.history.spent})
-        manifest = new_manifest("tune", command)
-        manifest.runs = [entry]
-        manifest.write(folder)
 
 
 def refuse_changes(folder: Path, stored: Header, wanted: Header) -> None:
@@ -162,17 +123,6 @@ def _differences(key: str, before: Any, after: Any) -> Iterator[str]:
         yield f"{key} was {old} and is now {new}"
 
 
-def add_earlier(
-    session: Session, params: Mapping[str, Any], outcome: Outcome, fidelity: float | None
-) -> None:
-    """Written at once, and synced with the next trial: thousands of syncs would take seconds."""
-    with ExitStack() as undo:
-        if session.journal:
-            undo.callback(setattr, session.journal, "durable", session.journal.durable)
-            session.journal.durable = False
-        session.add(params, outcome, fidelity)
-
-
 def set_aside(folder: Path) -> Path:
     """Move a search's journal and logs into a subfolder, to make way for a new start."""
     aside = next(path for n in count(1) if not (path := folder / f"failed-{n}").exists())
@@ -202,12 +152,19 @@ def find_own_code(folder: Path) -> None:
         make_importable(Path(place))
 
 
-def write_config(folder: Path, search: Search, **keys: Any) -> None:
-    """In the form of a study, so that ``study=DIR/config.yaml`` stands for the whole command.
+def write_settings(
+    folder: Path, session: Session, entry: Entry, command: str, keys: dict[str, Any]
+) -> None:
+    """The manifest, and a config.yaml in the form of a study, which stands for the whole command.
 
     What a call has no say in, as ``bolab ask`` has none in ``workers``, stays as it was saved.
     """
-    header, entry, saved = search.header, search.entry, saved_config(folder)
+    manifest = new_manifest("tune", command)
+    # Tables stop at the budget, and no finished trial may drop out of them.
+    reach = entry.budget and max(entry.budget, session.history.spent)
+    manifest.runs = [entry.model_copy(update={"budget": reach})]
+    manifest.write(folder)
+    header, saved = session.header, saved_config(folder)
     objective, files = saved_objective(folder), code_files(header.optimizer)
     if header.objective and header.objective != objective:  # asking needs none of its code
         objective, files = header.objective, files + code_files(header.objective)
@@ -219,6 +176,4 @@ def write_config(folder: Path, search: Search, **keys: Any) -> None:
         "budget": entry.budget,
         "imports": list(dict.fromkeys([*roots, *saved.get("imports", [])])),
     }
-    # The file's name outlasts a sitting without it, so that a later edit is still a correction.
-    keys["history"] = keys.get("history") or saved.get("history")
     replace_file(folder / CONFIG, dump_yaml(saved | keys).encode())

@@ -1,27 +1,31 @@
 """What ``bolab tune`` shows: each result as it comes, and the closing lines."""
 
+import shlex
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rich.console import Console
-from rich.live import Live
-from rich.text import Text
-
 from bolab.core.clock import Clock, format_duration
 from bolab.core.errors import notify, one_line
 from bolab.core.history import History
 from bolab.core.parameters import Range
+from bolab.core.problem import Problem
 from bolab.core.records import FALLBACK, Incumbent, Result, Trial
 from bolab.core.space import Space
+from bolab.objectives.program.common import arguments
 from bolab.objectives.program.logs import Log
+from bolab.objectives.program.template import spell
 from bolab.runtime.session import Session
 from bolab.store.run import Run
-from bolab.tune.folder import setting_line
 
 _LAST_LINES = 10
+
+
+def setting_line(problem: Problem, of: Trial | Incumbent) -> str:
+    given = arguments(problem, of.params, of.fidelity)
+    return " ".join(f"{shlex.quote(name)}={shlex.quote(spell(v))}" for name, v in given.items())
 
 
 def show_last_lines(folder: Path, trial: Trial) -> None:
@@ -52,7 +56,14 @@ class Status:
         if not sys.stderr.isatty():
             yield
             return
-        with Live(console=Console(stderr=True), get_renderable=self._panel, transient=True):
+        from rich.console import Console  # it would slow every bolab tell
+        from rich.live import Live
+        from rich.text import Text
+
+        def panel() -> Text:
+            return Text("\n".join(map(one_line, self._panel())), style="bold", no_wrap=True)
+
+        with Live(console=Console(stderr=True), get_renderable=panel, transient=True):
             yield
 
     def update(self, event: Trial | Result) -> None:
@@ -97,7 +108,7 @@ class Status:
             bounds.append(self._deadline - now)
         return max(round(min(bounds, default=0.0)), 0)
 
-    def _panel(self) -> Text:
+    def _panel(self) -> list[str]:
         problem, now = self._history.problem, time.monotonic()
         lines = [self._summary()]
         if best := self._history.best:
@@ -105,7 +116,7 @@ class Status:
         for trial, began in list(self._flying.values()):
             elapsed = format_duration(round(now - began))
             lines.append(f"trial {trial.id}, for {elapsed}: {setting_line(problem, trial)}")
-        return Text("\n".join(map(one_line, lines)), style="bold", no_wrap=True)
+        return lines
 
 
 #: A float within this share of its range from a bound lies on it.

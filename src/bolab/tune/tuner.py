@@ -1,19 +1,23 @@
-"""Ask and tell from Python."""
+"""Ask and tell, for trials that the caller runs: at any time, and from any thread or process."""
 
+import math
 import os
+import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError
 from bolab.core.problem import declared_problem
-from bolab.core.records import Incumbent, Trial
-from bolab.tune.by_hand import ByHand
-from bolab.tune.folder import add_earlier, find_own_code, stored_search, write_config
-from bolab.tune.setup import Request, plan
+from bolab.core.records import Incumbent, Trial, as_number
+from bolab.store.atomic import replace_file
+from bolab.store.run import Ending
+from bolab.tune.search import Request, Search, open_search
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,12 +28,29 @@ Record = TypeVar("Record", Trial, Incumbent)
 class Tuner:
     """One search, whose trials the caller runs.
 
-    ``space`` and ``fidelity`` are the mappings of a problem file, and ``overrides`` are as on the
-    command line. ``seed`` defaults to 0, ``optimizer`` to ``gp_ei`` and ``budget`` to no limit.
+    Args:
+        space: The parameters, as in a problem file.
+        direction: ``"minimize"`` (the default) or ``"maximize"``.
+        seed: By default 0.
+        goals: In place of ``direction``, a direction for each of up to four metrics.
+        constraints: On parameters or on metrics, as in ``["size_mb <= 50"]``.
+        optimizer: A name from ``bolab list``; by default ``gp_ei``.
+        overrides: The optimiser's settings, as in ``["optimizer/kernel=rbf"]``.
+        fidelity: As in a problem file.
+        budget: The cost to spend, in full evaluations; by default there is no limit.
+        max_time: Seconds, or a text such as ``"10h"``, after which no trial starts.
+        history: A table or a bolab folder of earlier results, which cost none of the budget.
+        directory: Journals every call there, safely beside other threads, other processes,
+            ``bolab ask`` and ``bolab tell``. A search that it holds already goes on, with its
+            own seed, optimiser and budget as the defaults.
+        noisy: Whether repeats of a setting give different values.
 
-    With a ``directory``, every call is journalled there, and is safe beside other threads, other
-    processes, ``bolab ask`` and ``bolab tell``. Where it holds a search already, that one goes on,
-    and those three defaults are its own.
+    Example:
+        >>> tuner = Tuner({"x": {"type": "float", "low": -5, "high": 5}}, budget=12)
+        >>> while trial := tuner.ask():
+        ...     tuner.tell(trial, (trial.params["x"] - 1) ** 2)
+        >>> round(tuner.recommended.params["x"])
+        1
     """
 
     def __init__(
@@ -44,37 +65,52 @@ class Tuner:
         overrides: Sequence[str] = (),
         fidelity: Mapping[str, Any] | None = None,
         budget: float | None = None,
+        max_time: float | str | None = None,
+        history: str | os.PathLike[str] | None = None,
         directory: str | os.PathLike[str] | None = None,
         noisy: bool = False,
     ) -> None:
-        folder = None if directory is None else Path(directory).expanduser().absolute()
-        stored = stored_search(folder) if folder else None
-        if folder and stored:
-            find_own_code(folder)
-        noisy = noisy or bool(stored and stored.run.header.problem.noisy)
-        problem = declared_problem(space, direction, fidelity, noisy, None, goals, constraints)
-        request = Request(problem, optimizer, None, overrides, seed, budget)
-        search = plan(request, "gp_ei", folder, stored)
-        session = search.session(folder)
-        _ = session.optimizer  # so that bad settings are refused here, before anything is written
-        self._entry, self._by_hand = search.entry, ByHand(session, folder)
-        if folder:
-            with self._by_hand.writing():
-                search.settle(session, folder, "bolab.Tuner")
-                write_config(folder, search)
+        request = Request(
+            folder=_path(directory, "directory"),
+            command="bolab.Tuner",
+            problem=declared_problem(space, direction, fidelity, noisy, None, goals, constraints),
+            optimizer_name=optimizer,
+            overrides=overrides,
+            default_optimizer="gp_ei",
+            seed=seed,
+            budget=budget,
+            max_time=None if max_time is None else parse_duration(max_time, "max_time"),
+            history=_path(history, "history"),
+        )
+        self._start(open_search(request))
+
+    @classmethod
+    def _of(cls, search: Search) -> Self:
+        """For bolab's commands and integrations, which make their own ``Request``."""
+        tuner = cls.__new__(cls)
+        tuner._start(search)
+        return tuner
+
+    def _start(self, search: Search) -> None:
+        self._search = search
+        #: When each pending trial was asked for, in a search without a folder.
+        self._asked_at: dict[int, float] = {}
+        if search.request.command:
+            with search.writing():
+                pass
 
     def add(self, params: Mapping[str, Any], value: Any, fidelity: float | None = None) -> None:
         """Record an earlier result, by default at full fidelity. It costs none of the budget."""
         if not isinstance(params, Mapping):
             raise InputError(f"params: expected names and values, got {params!r:.80}")
-        outcome = self._by_hand.session.header.problem.outcome(value)
-        with self._by_hand.writing() as session:
-            add_earlier(session, params, outcome, self._checked(fidelity))
+        outcome = self._search.problem.outcome(value)
+        with self._search.writing() as session:
+            session.add(params, outcome, self._checked(fidelity))
 
     def _checked(self, fidelity: float | None) -> float | None:
         if fidelity is None:
             return None
-        knob = self._by_hand.session.header.problem.fidelity
+        knob = self._search.problem.fidelity
         if knob is None:
             raise InputError("fidelity: this search has none; leave it out")
         if not isinstance(fidelity, float | Real) or knob.snap(fidelity) != fidelity:
@@ -82,43 +118,109 @@ class Tuner:
         return knob.snap(fidelity)
 
     def ask(self) -> Trial | None:
-        """The next trial, or None once the budget or the space is used up.
+        """The next trial, with ``id``, ``params`` and ``fidelity``; None once the search is over.
 
         An optimiser with rungs also gives None while it waits for the values of ``pending``.
         """
-        trial = self._by_hand.ask()
-        return trial and _own_copy(trial)
+        with self._search.writing() as session:
+            trial = session.ask() if self._in_time() else None
+            if trial is None:
+                self._end()
+                return None
+            self._start_timing(trial.id)
+            return _own_copy(trial)
 
-    def tell(self, trial: Trial | int, value: Any) -> None:
-        """None, NaN or an infinity marks the trial failed. A second value corrects the first."""
-        number: object = trial.id if isinstance(trial, Trial) else trial
-        if not isinstance(number, Integral):
-            raise InputError(f"tell: expected a trial from ask, or its id, got {trial!r:.80}")
-        self._by_hand.tell(int(number), self._by_hand.session.header.problem.outcome(value))
+    def tell(self, trial: Trial | int, value: Any, seconds: float | None = None) -> None:
+        """Record what a trial gave. Telling it again corrects it.
+
+        Args:
+            trial: A trial from ``ask``, or its id.
+            value: A number, or a dict of metrics. None, NaN or an infinity marks it failed.
+            seconds: How long it took; by default the time since its ``ask``.
+        """
+        number, outcome, now = _id(trial), self._search.problem.outcome(value), time.time()
+        if seconds is not None:
+            declared = as_number(seconds)
+            if declared is None or not 0 <= declared < math.inf:
+                raise InputError(f"seconds: expected a number from 0, got {seconds!r}")
+            outcome = replace(outcome, seconds=declared, declared=True)
+        with self._search.writing() as session:
+            measured = self._stop_timing(number, now)
+            if outcome.seconds is None:
+                outcome = replace(outcome, seconds=measured)
+            session.tell(number, outcome)
+            if session.budget is not None and session.history.spent >= session.budget:
+                session.out_of_budget = True
+                self._end()
+            elif not self._in_time():
+                self._end()
+
+    def _in_time(self) -> bool:
+        max_time = self._search.request.max_time
+        return max_time is None or self._search.elapsed() < max_time
+
+    def _end(self) -> None:
+        session = self._search.session
+        if not session.history.pending:
+            pick = session.recommended()
+            ending = Ending(
+                "max_time"
+                if not self._in_time()
+                else "budget"
+                if session.out_of_budget
+                else "exhausted",
+                session.budget,
+                pick.id if pick else None,
+            )
+            if ending != session.run.ending:
+                session.record(ending)
+
+    def _start_timing(self, trial_id: int) -> None:
+        """In a folder the time is kept in a file, for whichever process is told the value."""
+        if folder := self._search.folder:
+            replace_file(folder / "asked" / str(trial_id), repr(time.time()).encode())
+        else:
+            self._asked_at[trial_id] = time.time()
+
+    def _stop_timing(self, trial_id: int, now: float) -> float:
+        """Seconds since the ask. A correction keeps those of the result that it corrects."""
+        history = self._search.session.history
+        if trial_id not in history.pending:
+            told = (r.outcome.seconds for r in history.results if r.trial.id == trial_id)
+            return next(told, None) or 0.0
+        if folder := self._search.folder:
+            stamp = folder / "asked" / str(trial_id)
+            with suppress(FileNotFoundError, ValueError):
+                self._asked_at[trial_id] = float(stamp.read_text())
+                stamp.unlink()
+        return max(now - self._asked_at.pop(trial_id, now), 0.0)
 
     @property
     def best(self) -> Incumbent | None:
-        """The best value, repeats averaged, at the highest fidelity reached."""
-        with self._by_hand.reading() as history:
+        """The best feasible value seen, repeats averaged, at the highest fidelity reached."""
+        with self._search.reading() as history:
             return history.best and _own_copy(history.best)
+
+    @property
+    def recommended(self) -> Incumbent | None:
+        """The answer, with ``params`` and ``value``, as in best.yaml; None before any result.
+
+        It is ``best``, unless the model takes that for a lucky draw and believes another better.
+        """
+        with self._search.reading():
+            answer = self._search.recommended()
+        return answer and _own_copy(answer)
 
     @property
     def front(self) -> list[Incumbent]:
         """The feasible trials that no other beats on every goal, each with its ``metrics``."""
-        with self._by_hand.reading() as history:
+        with self._search.reading() as history:
             return [_own_copy(entry) for entry in history.leaderboard.front]
-
-    @property
-    def recommended(self) -> Trial | None:
-        """With ``noisy``, the trial whose setting the model believes best; otherwise None."""
-        with self._by_hand.reading():
-            trial = self._by_hand.session.recommended()
-        return trial and _own_copy(trial)
 
     @property
     def pending(self) -> list[Trial]:
         """The trials that wait for a value, whoever asked for them."""
-        with self._by_hand.reading() as history:
+        with self._search.reading() as history:
             return [_own_copy(trial) for trial in history.pending.values()]
 
     @property
@@ -126,9 +228,24 @@ class Tuner:
         """The finished trials, as the ``trials`` table of a study."""
         from bolab.analysis.tabulation import trials_table
 
-        with self._by_hand.reading():
-            run = self._by_hand.session.run
-            return trials_table(run, self._entry.objective, self._entry.optimizer)
+        search = self._search
+        with search.reading():
+            return trials_table(search.session.run, search.entry.objective, search.entry.optimizer)
+
+
+def _path(given: object, name: str) -> Path | None:
+    if given is None:
+        return None
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"{name}: expected a path, got {type(given).__name__}")
+    return Path(given).expanduser().absolute()
+
+
+def _id(trial: object) -> int:
+    number = trial.id if isinstance(trial, Trial) else trial
+    if not isinstance(number, Integral):
+        raise InputError(f"expected a trial from ask, or its id, got {trial!r:.80}")
+    return int(number)
 
 
 def _own_copy(record: Record) -> Record:

@@ -1,0 +1,277 @@
+"""One search, opened in one way for ``bolab tune``, ``ask``, ``tell``, ``Tuner`` and integrations.
+
+Hydra and pandas are imported only where a request needs them, so that ``bolab tell`` is quick.
+"""
+
+import math
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from bolab.config.sources import objective_digest
+from bolab.core.clock import Clock
+from bolab.core.errors import InputError, notify
+from bolab.core.history import History
+from bolab.core.problem import Problem
+from bolab.core.recipe import build
+from bolab.core.records import Incumbent
+from bolab.objectives.manual import BY_HAND, ManualObjective
+from bolab.runtime.session import Session
+from bolab.store.journal import Journal
+from bolab.store.manifest import Entry
+from bolab.store.run import Header
+from bolab.tune.folder import (
+    JOURNAL,
+    StoredSearch,
+    find_own_code,
+    is_output,
+    no_search,
+    refuse_changes,
+    refuse_occupied,
+    saved_config,
+    saved_objective,
+    stored_search,
+    write_best,
+    write_settings,
+)
+
+if TYPE_CHECKING:
+    from bolab.data.history import Earlier
+
+#: Of ``bolab tune``, where nothing else would end it.
+DEFAULT_BUDGET = 15
+#: Seconds to wait for the journal while other processes ask and tell.
+WAIT = 120.0
+_NOTES_SHOWN = 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a caller wants of a search. None stands for the folder's own setting, or the default."""
+
+    #: ``run`` evaluates the objective, ``ask`` needs the optimiser, and ``tell`` needs neither.
+    purpose: Literal["run", "ask", "tell"] = "ask"
+    #: Without one, the search lives in memory.
+    folder: Path | None = None
+    #: For the manifest. Without one, the folder's settings stay as they are.
+    command: str | None = None
+    #: Either a problem that the caller declares, or the recipe of an objective.
+    problem: Problem | None = None
+    objective: dict[str, Any] | None = None
+    objective_name: str | None = None
+    #: The recipe, where the caller has composed it from the name and the overrides already.
+    optimizer: dict[str, Any] | None = None
+    optimizer_name: str | None = None
+    overrides: Sequence[str] = ()
+    #: Of a new search; by default ``gp_halving`` with a fidelity, and otherwise ``gp_ei``.
+    default_optimizer: str | None = None
+    seed: int | None = None
+    budget: float | None = None
+    max_time: float | None = None
+    history: Path | None = None
+    workers: int = 1
+    #: The recipe of the engine that runs the trials; None for this machine.
+    engine: dict[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        seed, budget = self.seed, self.budget
+        if seed is not None and not (isinstance(seed, int | Integral) and 0 <= seed < 2**32):
+            raise InputError(f"seed: expected a whole number from 0 to 2**32 - 1, got {seed!r}")
+        if budget is not None and not (isinstance(budget, float | Real) and 0 < budget < math.inf):
+            raise InputError(f"budget: expected a number above 0, got {budget!r}")
+        texts = isinstance(self.overrides, list | tuple)
+        if not (texts and all(isinstance(text, str) for text in self.overrides)):
+            example = "['optimizer/kernel=rbf']"
+            raise InputError(
+                f"overrides: expected a list such as {example}, got {self.overrides!r}"
+            )
+
+
+class Search:
+    """An open search. Its journal is held for one ``writing`` block at a time."""
+
+    def __init__(self, request: Request, session: Session, entry: Entry) -> None:
+        self.request, self.session, self.entry = request, session, entry
+        self.folder, self.problem = request.folder, session.header.problem
+        #: The objective, where it had to be built, and the folder's search as it was found.
+        self.objective: Any = None
+        self.stored: StoredSearch | None = None
+        #: What the first ``writing`` block has to record.
+        self.earlier: Earlier | None = None
+        self._unsaved = bool(self.folder and request.command)
+        self._lock = threading.RLock()
+        self._clock = session.history, Clock(), 0
+        self._best_written: tuple[History, int] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None, "objective": None, "stored": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
+    @contextmanager
+    def writing(self, wait: float = WAIT) -> Iterator[Session]:
+        """Be the only writer, having read what others wrote. Afterwards best.yaml is up to date."""
+        with self._lock, self.session.exclusive(wait):
+            self._save_request()
+            yield self.session
+            self.update_best()
+
+    @contextmanager
+    def reading(self) -> Iterator[History]:
+        """Up to date without the journal's lock, which ``bolab tune`` may hold for hours."""
+        with self._lock:
+            if journal := self.session.journal:
+                self.session.run.catch_up(journal, journal.read())
+            yield self.session.history
+
+    def _save_request(self) -> None:
+        request, session, folder = self.request, self.session, self.folder
+        source = request.history and str(request.history)
+        if folder and self._unsaved:
+            # Another process may have begun a different search here in the meantime.
+            refuse_changes(folder, session.run.header, session.header)
+        if self.earlier:
+            from bolab.data.merging import add_history
+
+            seen_before = bool(folder and saved_config(folder).get("history") == source)
+            add_history(session, self.earlier, seen_before)
+        if folder and self._unsaved:
+            keys: dict[str, Any] = {"history": source} if source else {}
+            if request.purpose == "run":
+                keys |= {"max_time": request.max_time, "workers": request.workers}
+            write_settings(folder, session, self.entry, request.command or "", keys)
+        self.earlier, self._unsaved = None, False
+
+    def recommended(self) -> Incumbent | None:
+        """The answer: the model's pick where noise may flatter the incumbent, or else that."""
+        history = self.session.history
+        pick = history.best and self.session.recommended()
+        return (pick and history.leaderboard.entry(pick.key)) or history.best
+
+    def update_best(self) -> None:
+        history = self.session.history
+        if self.folder and self._best_written != (history, len(history.results)):
+            write_best(self.folder, self.problem, self.recommended())
+            self._best_written = history, len(history.results)
+
+    def elapsed(self) -> float:
+        """Seconds on the search's clock: evaluations and overhead, but no time between sittings."""
+        history = self.session.history
+        _, clock, read = self._clock if self._clock[0] is history else (history, Clock(), 0)
+        clock.replay(history.events[read:])
+        self._clock = history, clock, len(history.events)
+        return clock.now
+
+
+def open_search(request: Request) -> Search:
+    """Check a request against the folder's search and the defaults, and make one search of them.
+
+    Bad input is refused here. Nothing is recorded until the first ``Search.writing`` block.
+    """
+    folder = request.folder
+    stored = stored_search(folder) if folder else None
+    if folder and stored:
+        find_own_code(folder)
+        recipe = request.objective or saved_objective(folder) or stored.run.header.objective
+    else:
+        recipe = request.objective
+    entry = _entry(request, stored)
+    objective = _objective(request, recipe, entry.seed)
+    problem = objective.problem if objective else _declared_problem(request, stored)
+    entry.optimizer = entry.optimizer or ("gp_halving" if problem.fidelity else "gp_ei")
+    optimizer = _optimizer(request, entry.optimizer, stored)
+    header = Header(problem, optimizer, entry.seed, recipe, request.workers)
+    if folder and stored:
+        refuse_changes(folder, stored.run.header, header)
+    elif folder:
+        refuse_occupied(folder)
+    code = objective_digest(recipe, problem) if recipe and request.purpose == "run" else None
+    journal = Journal(folder / JOURNAL) if folder else None
+    session = Session(header, entry.budget, journal, code, entry.optimizer, request.max_time)
+    if request.purpose != "tell":
+        _ = session.optimizer  # refuses bad settings, and imports its model before others wait
+    search = Search(request, session, entry)
+    search.objective, search.stored = objective, stored
+    if request.history:
+        target = getattr(objective, "target", (recipe or {}).get("target"))
+        search.earlier = _read_history(request.history, problem, target, folder)
+    return search
+
+
+def _entry(request: Request, stored: StoredSearch | None) -> Entry:
+    default = request.default_optimizer or ""
+    new = Entry(journal=JOURNAL, objective="objective", optimizer=default, seed=0, budget=None)
+    own = stored.entry if stored else new
+    budget = own.budget if request.budget is None else float(request.budget)
+    if request.purpose == "run" and budget is None and request.max_time is None:
+        notify(f"no budget= was given, so it is {DEFAULT_BUDGET}")
+        budget = DEFAULT_BUDGET
+    return Entry(
+        journal=JOURNAL,
+        objective=request.objective_name or own.objective,
+        optimizer=request.optimizer_name or own.optimizer,
+        seed=own.seed if request.seed is None else int(request.seed),
+        budget=budget,
+    )
+
+
+def _objective(request: Request, recipe: dict[str, Any] | None, seed: int) -> Any:
+    """Built only where it is needed, since a script may have moved. This runs no user's script."""
+    if recipe is None:
+        if request.purpose == "run":
+            raise InputError("name what to tune, as in: bolab tune objective=./problem.yaml")
+        return None
+    # The journal knows all of a problem but a table's rows.
+    needs_rows = request.purpose == "ask" and recipe.keys() & {"table", "benchmark"}
+    if not (request.objective or request.purpose == "run" or needs_rows):
+        return None
+    objective = build(recipe, seed=seed, folder=None)
+    for note in getattr(objective, "notes", []) if request.objective else []:
+        notify(note)
+    if request.purpose == "run" and isinstance(objective, ManualObjective):
+        raise InputError(BY_HAND)
+    return objective
+
+
+def _declared_problem(request: Request, stored: StoredSearch | None) -> Problem:
+    if stored is None:
+        if request.problem is None:
+            raise no_search(request.folder or Path())
+        return request.problem
+    own = stored.run.header.problem
+    if request.problem is None:
+        return own
+    # A caller that names no metric, or does not mention the noise, means the folder's.
+    metric = own.metric if request.problem.metric == "value" else request.problem.metric
+    return replace(request.problem, metric=metric, noisy=request.problem.noisy or own.noisy)
+
+
+def _optimizer(request: Request, name: str, stored: StoredSearch | None) -> dict[str, Any]:
+    overridden = any(not text.startswith("--") for text in request.overrides)
+    if stored and not (request.optimizer_name or overridden):
+        return stored.run.header.optimizer
+    from bolab.config.compose import optimizer_recipe
+
+    return request.optimizer or optimizer_recipe(name, request.overrides)
+
+
+def _read_history(
+    path: Path, problem: Problem, target: str | None, folder: Path | None
+) -> "Earlier":
+    from bolab.data.history import read_earlier
+
+    if folder and path.resolve() == folder.resolve():
+        raise InputError(f"history: {path} is this search's own folder; give another output=")
+    if folder and path.resolve().parent == folder.resolve() and is_output(path.name):
+        raise InputError(f"history: the search would write over {path}; rename or move that file")
+    earlier = read_earlier(path, problem, target)
+    for note in earlier.notes[:_NOTES_SHOWN]:
+        notify(f"history: {note}")
+    if len(earlier.notes) > _NOTES_SHOWN:
+        notify(f"history: and {len(earlier.notes) - _NOTES_SHOWN:,} more such notes")
+    return earlier
