@@ -1,6 +1,7 @@
 """The stored format of a run: its events as journal records, and the run they add up to."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate
 from pathlib import Path
@@ -67,6 +68,8 @@ class Run:
     ending: Ending | None = None
     #: The format that the journal began in.
     version: int = FORMAT
+    _corrections: dict[int, Result] = field(default_factory=dict)
+    _gathering: bool = False
 
     def apply(self, event: Event) -> None:
         if isinstance(event, Trial):
@@ -77,6 +80,7 @@ class Run:
         elif isinstance(event, Result):
             self._tell(event)
         elif isinstance(event, Scored):
+            self._correct()  # its trial may have another setting by now
             self.scores[self.history.trials[event.trial].key] = event.score
         elif isinstance(event, Machine):
             self.machines.append(event.description)
@@ -89,9 +93,27 @@ class Run:
             self.history.add(trial)
         if trial.id in self.history.pending:
             self.history.add(result)
-        else:  # a correction takes the place of the first value, in a new history
+        else:
+            with self.correcting():
+                self._corrections[trial.id] = result
+
+    @contextmanager
+    def correcting(self) -> Iterator[None]:
+        """Corrections take effect when the outermost of these ends, so many cost as much as one."""
+        outer, self._gathering = self._gathering, True
+        try:
+            yield
+        finally:
+            self._gathering = outer
+            if not outer:
+                self._correct()
+
+    def _correct(self) -> None:
+        """A correction takes the place of the first value, in a new history."""
+        if corrections := self._corrections:
+            self._corrections = {}
             self._rebuild(
-                result if isinstance(event, Result) and event.trial.id == trial.id else event
+                corrections.get(event.trial.id, event) if isinstance(event, Result) else event
                 for event in self.history.events
             )
 
@@ -121,12 +143,13 @@ class Run:
             self.ending = None if self.history.pending else Ending("budget", budget)
 
     def catch_up(self, journal: Journal, records: Iterable[Record]) -> None:
-        for record in records:
-            try:
-                self.apply(self._event(record))
-            except (KeyError, TypeError, ValueError, AttributeError) as error:
-                cause = f"the record does not follow from those before it ({error!r})"
-                raise journal.damaged(cause) from None
+        with self.correcting():
+            for record in records:
+                try:
+                    self.apply(self._event(record))
+                except (KeyError, TypeError, ValueError, AttributeError) as error:
+                    cause = f"the record does not follow from those before it ({error!r})"
+                    raise journal.damaged(cause) from None
 
     def _event(self, record: Record) -> Event:
         record = forward(record, self.version)
@@ -225,7 +248,9 @@ def read_asks(path: Path, header: Header) -> Iterator[tuple[History, Trial]]:
     """
     records = Journal(path).read()
     run = Run(header, History(header.problem), version=next(records)["format"])
-    for record in records:
-        if isinstance(event := run._event(record), Trial):
-            yield run.history, event
-        run.apply(event)
+    with run.correcting():
+        for record in records:
+            if isinstance(event := run._event(record), Trial):
+                run._correct()
+                yield run.history, event
+            run.apply(event)
