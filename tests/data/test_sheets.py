@@ -1,3 +1,4 @@
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -99,3 +100,59 @@ def test_utf_8_is_not_taken_for_windows_1252(saved):
     rows = [f"{n},0 days 00:00:00.000{n},adam,COMPLETE,−{n}.286526051243413" for n in range(1, 9)]
     sheet = saved("\n".join(["number,duration,params_solver,state,value", *rows]))
     assert sheet.numbers("value").tolist() == pytest.approx([-n - 0.286526 for n in range(1, 9)])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "first", "second"),
+    [
+        ("cp932", "水", "油"),
+        ("cp932", "温度", "収率"),
+        ("cp932", "トルエン", "a"),
+        ("gbk", "乙醇溶液", "水"),
+        ("cp1251", "вода", "этанол"),
+    ],
+)
+def test_another_script_s_encoding_is_refused_and_not_garbled(saved, encoding, first, second):
+    with pytest.raises(InputError, match="encoding is not UTF-8"):
+        saved(f"solvent,y\n{first},1\n{second},2\n".encode(encoding))
+
+
+@pytest.mark.parametrize("word", ["°C", "µL", "Größe", "l’été", "10 €", "a–b", "solução"])
+def test_western_text_is_read_from_windows_1252(saved, word):
+    assert saved(f"kind,y\n{word},1\nb,2\n".encode("cp1252")).cells["kind"][2] == word
+
+
+def test_mean_and_sum_may_be_the_last_values_of_a_conditional_column(saved):
+    sheet = saved("model,pool,y\nmlp,,1\nmlp,,2\ngnn,mean,3\ngnn,sum,4\n")
+    assert (sheet.cells["pool"].tolist(), sheet.notes) == (["", "", "mean", "sum"], ())
+
+
+def test_a_row_of_totals_is_left_out_with_a_note(saved):
+    sheet = saved("x,y\n1,2\n3,4\nMean,3\n")
+    assert (len(sheet.cells), sheet.notes) == (
+        2,
+        ("t.csv, row 4: 'Mean' marks a summary; left out",),
+    )
+
+
+def test_a_workbook_gives_the_same_table(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    tab = book.create_sheet("runs")
+    for row in [["Results"], [], ["rate", "kind", "yield"], [1.234, "é µ", "0,5"], [2, "NA", 0.71]]:
+        tab.append(row)
+    tab["C5"].number_format = "0%"
+    book.save(tmp_path / "t.xlsx")
+    sheet = read_sheet(tmp_path / "t.xlsx")
+    assert sheet.numbers("rate").to_dict() == {4: 1.234, 5: 2}
+    assert sheet.cells["kind"].tolist() == ["é µ", "NA"]
+    assert sheet.cells["yield"].tolist() == ["0,5", "71%"]
+
+
+def test_of_several_worksheets_the_one_with_a_column_is_read_or_none(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"item": ["a"], "price": [3]}).to_excel(book, sheet_name="stock", index=False)
+        pd.DataFrame({"lr": [0.1], "loss": [5]}).to_excel(book, sheet_name="runs", index=False)
+    assert list(read_sheet(tmp_path / "t.xlsx", having="lr").cells) == ["lr", "loss"]
+    with pytest.raises(InputError, match=r"several worksheets \(stock, runs\)"):
+        read_sheet(tmp_path / "t.xlsx")

@@ -1,4 +1,5 @@
 import hashlib
+import json
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
@@ -121,6 +122,59 @@ def test_materials_average_their_replicates(built_in, shared, task, best):
     means = table.groupby(names)[result].mean()
     assert (list(problem.space.names), len(problem.space.rows)) == (names, len(means))
     assert problem.optimum == pytest.approx(best(means))
+
+
+def test_a_grid_s_size_and_latency_serve_as_limits_and_goals(built_in, trial_of):
+    suite = pytest.importorskip("hpo_benchmarks").NASBench201
+    reference = suite("cifar10", metric_names=["model_size", "latency"])
+    small = built_in("nasbench201", constraints=["model_size <= 0.1"])
+    settings = list(small.problem.space.settings())
+    allowed = [params for params in settings if reference(params)["model_size"] <= 0.1]
+    assert small.problem.optimum == max(small.score(params).quality for params in allowed) < 90
+    both = built_in("nasbench201", goals={"val_acc": "maximize", "latency": "minimize"})
+    metrics = both.evaluate(trial_of(both, settings[99])).metrics
+    assert metrics["latency"] == pytest.approx(reference(settings[99])["latency"])
+    with pytest.raises(InputError, match="did you mean model_size"):
+        built_in("nasbench201", constraints=["modelsize <= 0.1"])
+
+
+@pytest.mark.parametrize(
+    ("task", "rows", "goals"),
+    [
+        ("yield_cost", 1728, 2),
+        ("suzuki", 352, 2),
+        ("lnp3", 768, 3),
+        ("redoxmers", 1408, 3),
+        ("translation_so", 604, 2),
+        ("translation_sw", 767, 2),
+    ],
+)
+def test_the_tables_with_several_goals(built_in, trial_of, shared, task, rows, goals):
+    objective = built_in("tradeoffs", task=task, data_dir=str(shared / "data"))
+    problem = objective.problem
+    assert (len(problem.space.rows), len(problem.goals)) == (rows, goals)
+    first = pd.read_csv(problem.sources[0]).iloc[0]
+    metrics = objective.evaluate(trial_of(objective, problem.space.rows[0])).metrics
+    assert [metrics[n] for n in problem.metrics] == pytest.approx(
+        list(first[list(problem.metrics)])
+    )
+
+
+def test_published_files_are_converted_to_tables(built_in, trial_of, tmp_path, monkeypatch):
+    monkeypatch.setattr(pytest.importorskip("pooch"), "os_cache", lambda name: tmp_path / "cache")
+    (tmp_path / "so-en.hyps").write_text("1\t2\t3\t4\t5\t0.1\n2\t2\t3\t4\t5\t0.1\n")
+    (tmp_path / "so-en.evals").write_text("9\t400\t1\t1\t1\t1\n7\t300\t1\t1\t1\t1\n")
+    keys = {"goals": {"bleu": "maximize"}, "constraints": ["decode_seconds <= 350"]}
+    assert built_in("tradeoffs", task="translation_so", **keys).problem.optimum == 7
+    names = ["beta1", "beta2", "epsilon", "exponential_decay", "l1", "l2", "linear_decay"]
+    runs = [
+        {"hp": dict.fromkeys(names, 1) | {"learning_rate": n}, "valid": {"loss": [9, 4 * n, n]}}
+        for n in (1, 2)
+    ]
+    (tmp_path / "patch32_GRU128_bs128.json").write_text(json.dumps(runs))
+    curves = built_in("taskset")
+    assert (curves.problem.fidelity.levels, curves.problem.optimum) == ((1, 2), 1)
+    assert curves.evaluate(trial_of(curves, curves.problem.space.rows[1], 1)).value == 8
 
 
 @pytest.fixture

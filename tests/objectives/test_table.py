@@ -57,7 +57,7 @@ def test_the_space_is_inferred_and_shown(table):
         f"{i % 4 / 4 if i % 2 else ''},{['', '3', '8'][i % 3]},{i}"
         for i in range(21)
     ]
-    objective = table("\n".join(lines))
+    objective = table("\n".join(lines), space=["lr", "units", "solver", "momentum", "depth"])
     assert objective.problem.space.to_dict() == {
         "lr": {"type": "float", "low": 1e-4, "high": 1, "log": True},
         "units": {"type": "int", "low": 20, "high": 420},
@@ -70,9 +70,91 @@ def test_the_space_is_inferred_and_shown(table):
     assert objective.notes[-1] == "t.csv: not parameters: Run ID"
 
 
-def test_another_measurement_beside_a_grid_is_no_parameter(table):
+def test_a_grid_needs_no_space(table):
+    rows = [f"{a},{b},{a - b}" for a in range(4) for b in range(5)]
+    assert table("\n".join(["a,time,y", *rows[1:]])).problem.space.names == ("a", "time")
+
+
+@pytest.mark.parametrize("other", ["purity", "test_accuracy", "Duration"])
+def test_another_measurement_is_never_taken_for_a_parameter(table, other):
     rows = [f"{a},{b},{a * 7.1 + b * b},{a - b}" for a in range(4) for b in range(5)]
-    assert table("\n".join(["a,b,purity,y", *rows])).problem.space.names == ("a", "b")
+    with pytest.raises(InputError, match=r"`space: \[a, b\]`"):
+        table("\n".join([f"a,b,{other},y", *rows]), target="y")
+
+
+def test_columns_of_free_numbers_do_not_say_what_they_are(table):
+    rows = [f"{n * 7 % 20 / 20},{n * 3 % 20 / 9},{n}" for n in range(20)]
+    with pytest.raises(InputError, match=r'`space: \[x, "T \(K\)"\]`'):
+        table("\n".join(["x,T (K),y", *rows]))
+
+
+def test_an_export_gives_its_prefixed_columns_and_finished_runs(table):
+    text = "number,value,duration,params_x,params_seed,state\n" + "\n".join(
+        ["0,3,9,1,5,COMPLETE", "1,0,1,2,6,PRUNED", "2,-1,1,3,7,FAIL", "3,2,7,4,8,COMPLETE"]
+    )
+    problem = table(text).problem
+    assert (problem.space.rows, problem.optimum) == ([{"params_x": 1}, {"params_x": 4}], 2)
+    assert table(text, space=["x"]).problem.space.rows == [{"x": 1}, {"x": 4}]
+
+
+@pytest.mark.parametrize(
+    ("scores", "direction", "optimum"),
+    [((0.7, 0.9), "maximize", 0.9), ((-76, -55), "minimize", 55)],
+)
+def test_scikit_learn_s_best_row_is_the_best(table, scores, direction, optimum):
+    rows = [f"{x},{{}},{score},{score},{2 - x}" for x, score in enumerate(scores)]
+    text = "\n".join(["param_x,params,split0_test_score,mean_test_score,rank_test_score", *rows])
+    problem = table(text).problem
+    assert (problem.space.names, problem.direction) == (("param_x",), direction)
+    assert problem.optimum == optimum
+
+
+def test_real_exports_as_tables(table, shared):
+    exports = shared / "exports"
+    halving = table((exports / "sklearn_halving.csv").read_text()).problem
+    assert (len(halving.space.rows), halving.optimum) == (1, 0.9202462238775088)
+    with pytest.raises(InputError, match="`target: score`"):
+        table((exports / "ax.csv").read_text())
+    with pytest.raises(InputError, match=r"`space: \[lr, layers\]`"):
+        table((exports / "ax.csv").read_text(), target="score")
+
+
+def test_an_unnamed_accuracy_is_not_minimised(table):
+    with pytest.raises(InputError, match="`direction: maximize`"):
+        table("x,accuracy\n1,0.5\n2,0.9\n")
+
+
+def test_letter_case_makes_no_second_choice(table):
+    objective = table("solvent,y\nWater,1\nwater,3\nWater,5\nethanol,4\n")
+    assert objective.problem.space.rows == [{"solvent": "Water"}, {"solvent": "ethanol"}]
+    assert objective.problem.optimum == 3
+    assert len(table("SMILES,y\nC1CCCCC1,1\nc1ccccc1,3\n").problem.space.rows) == 2
+
+
+SEVERAL = "a,b,yield,cost\n1,1,10,1\n1,2,50,2\n2,1,70,3\n2,2,90,9\n"
+
+
+def test_several_goals_are_named_columns(table, trial_of):
+    objective = table(SEVERAL, goals={"yield": "maximize", "cost": "minimize"})
+    assert objective.problem.space.names == ("a", "b")
+    outcome = objective.evaluate(trial_of(objective, {"a": 2, "b": 1}))
+    assert (outcome.value, outcome.metrics) == (70, {"yield": 70, "cost": 3})
+
+
+@pytest.mark.parametrize(
+    ("constraints", "rows", "optimum"),
+    [
+        (["cost <= 3"], 4, 70),
+        (["cost <= 9", "a + b <= 3"], 3, 70),
+        (["cost < 3", "b <= 1"], 2, 10),
+        (["cost < 1"], 4, None),
+    ],
+)
+def test_the_optimum_is_the_best_row_that_keeps_the_constraints(table, constraints, rows, optimum):
+    keys = {"target": "yield", "direction": "maximize", "constraints": constraints}
+    problem = table(SEVERAL, space=["a", "b"], **keys).problem
+    assert (len(problem.space.rows), problem.optimum) == (rows, optimum)
+    assert table(SEVERAL, **keys).problem.to_dict() == problem.to_dict()
 
 
 def test_a_given_space_names_columns_and_narrows_the_rows(table):
@@ -96,11 +178,12 @@ def test_an_edited_file_is_read_again(table):
     [
         ({"target": "los"}, "did you mean loss"),
         ({"space": ["dept"]}, "space.dept"),
-        ({"space": ["loss"]}, "is the target"),
-        ({"space": {"depth": {"tpye": "int"}}}, "did you mean type"),
-        ({"space": {"depth": {"low": 5, "high": 6}}}, "no usable row"),
+        ({"space": ["loss"], "target": "loss"}, "is the target"),
+        ({"space": {"depth": {"tpye": "int"}}, "fidelity": "epochs"}, "did you mean type"),
+        ({"space": {"depth": {"low": 5, "high": 6}}, "fidelity": "epochs"}, "no usable row"),
         ({"fidelity": {"low": 1}}, "fidelity"),
-        ({"direction": "up"}, "direction"),
+        ({"direction": "up", "space": ["depth", "epochs"]}, "unknown direction"),
+        ({"space": ["depth"]}, "several values of epochs at one setting"),
     ],
 )
 def test_bad_keys_are_named(table, keys, message):

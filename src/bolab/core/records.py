@@ -111,6 +111,8 @@ class Outcome:
     metrics: Mapping[str, float] = field(default_factory=dict)
     #: The fidelity at which a trial that reports was ended early.
     reached: float | None = None
+    #: The history file that it was read from, where an edit corrects it.
+    source: str | None = None
 
     def __post_init__(self) -> None:
         number = as_number(self.value)

@@ -1,155 +1,363 @@
-"""Earlier results: a spreadsheet, any tool's export, or another bolab folder.
+"""Earlier results: a spreadsheet, any tool's export, or another bolab folder."""
 
-One rule reads every export: a column is a name, with or without a known prefix.
-"""
-
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import pandas as pd
+from typing import Any, NamedTuple
 
 from bolab.core.errors import InputError, nearest
-from bolab.core.problem import Fidelity, Problem
-from bolab.core.records import Outcome
+from bolab.core.problem import Goal, Problem
+from bolab.core.records import Outcome, Result
 from bolab.core.space import Params
-from bolab.data.history_folder import Row, check_level, check_one_objective, read_folder
+from bolab.data import results
 from bolab.data.reader import read_sheet
-from bolab.data.settings import read_settings
-from bolab.data.sheet import Complaints, Sheet, fold
+from bolab.data.sheet import RejectedRows, Sheet, fold, read_settings
+from bolab.store.manifest import NAME, Manifest
+from bolab.store.run import Header, Run, read_run
 
-_PARAMETERS = ("params_", "param_", "config/", "params.", "config.")
-_METRICS = ("metrics.", "summary.", "values_")
-_VALUES = ("value", "mean_test_score")
-_STATES = ("state", "trial_status", "status")
-_LEVELS = ("n_resources", "training_iteration")
-_UNFINISHED = (
-    r"(?i)(fail|error|crash|kill|time.?out|timed.out|prun|early.?stop|stop|abandon|abort|cancel"
-    r"|preempt|running|waiting|pending|paused|queued|scheduled|staged|candidate|stale).*"
+#: The keys of an objective's recipe that say which task it is, rather than how it is searched.
+_TASK_KEYS = (
+    *("function", "table", "estimator", "data"),
+    *("benchmark", "suite", "scenario", "landscape", "task", "dim", "instance", "shift"),
 )
+_NOTES = 100
+
+
+class Row(NamedTuple):
+    """The arguments of ``Session.add``."""
+
+    params: Params
+    outcome: Outcome
+    #: None for the full one.
+    fidelity: float | None = None
+    #: Measured on another task, or at a setting that the space does not allow today.
+    advisory: bool = False
 
 
 @dataclass(frozen=True)
 class Earlier:
-    rows: list[Row]
+    path: Path
+    #: By the seed of the bolab run that gave them; under None where there was no such run.
+    by_seed: dict[int | None, list[Row]] = field(default_factory=dict)
     #: What could not be used, by row and column.
-    notes: list[str]
+    notes: list[str] = field(default_factory=list)
+    #: The recipe of the objective that gave them, if bolab ran it.
+    objective: dict[str, Any] | None = None
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for rows in self.by_seed.values() for row in rows]
+
+    def for_run(self, header: Header, own_seed: bool = False) -> tuple[list[Row], str | None]:
+        """The rows that one run starts from, and a note if they are another task's.
+
+        With ``own_seed``, a run whose seed is among the earlier ones takes that seed's rows alone.
+        """
+        seeded = _depends_on_seed(header)
+        if header.seed in self.by_seed and (seeded or own_seed):
+            rows, other = self.by_seed[header.seed], None
+        else:
+            rows = self.rows
+            other = "another seed" if seeded and self.by_seed.keys() - {None} else None
+        if not (other := _other_task(self.objective, header) or other):
+            return rows, None
+        note = (
+            f"{self.path} is from another task ({other}), so its rows inform the model but are "
+            "never the answer"
+        )
+        return [row._replace(advisory=True) for row in rows], note
+
+
+def _depends_on_seed(header: Header) -> bool:
+    """Whether each seed has its own instance or data split, as a table and a script do not."""
+    recipe, problem = header.objective or {}, header.problem
+    tabulated = problem.space.is_finite and not problem.live
+    return bool(recipe.keys() & {"benchmark", "estimator"}) and recipe.get("shift", not tabulated)
+
+
+def _other_task(old: dict[str, Any] | None, header: Header) -> str | None:
+    """What shows that two objectives differ. An edit that adds a parameter shows nothing."""
+    if not (old and (new := header.objective)):
+        return None
+    for key in _TASK_KEYS:
+        if key in old and key in new and old[key] != new[key]:
+            return f"its {key} was {old[key]}"
+    if "command" in old and "command" in new:
+        before, after = _fixed_words(old["command"]), _fixed_words(new["command"])
+        if before - after and after - before:
+            return f"its command had {' '.join(sorted(before - after))}"
+    if "base" in old and "base" in new and old["base"] != new["base"]:
+        for path in header.problem.sources:
+            if path.is_relative_to(new["base"]):
+                namesake = Path(old["base"], path.relative_to(new["base"]))
+                if namesake.is_file() and namesake.read_bytes() != path.read_bytes():
+                    return f"it ran {namesake}"
+    return None
+
+
+def _fixed_words(command: str | list[Any]) -> set[str]:
+    """Without the placeholders, and without the flags that take one."""
+    parts = command.split() if isinstance(command, str) else list(map(str, command))
+    return {
+        word
+        for word, following in zip(parts, [*parts[1:], ""], strict=True)
+        if "{" not in word and not (word.startswith("-") and "{" in following)
+    }
 
 
 def read_earlier(path: Path, problem: Problem, target: str | None = None) -> Earlier:
-    if path.is_dir():
-        return Earlier(*read_folder(path, problem))
-    sheet, complaints = read_sheet(path), Complaints(path)
-    if sheet.find("optimizer") and sheet.find("origin") and (labels := sheet.find("objective")):
-        check_one_objective(path, sheet.cells[labels])
-    columns = _parameter_columns(sheet, problem)
-    result = _value_column(sheet, problem, target, list(columns.values()))
-    for name in _STATES:
-        if (column := sheet.find(name)) and column not in columns.values():
-            states = sheet.cells[column]
-            for state in states[states.str.fullmatch(_UNFINISHED)].unique():
-                complaints.add(states.index[states == state], column, f"the run is {state}")
+    """The results in a file or a bolab folder. ``target`` names the first goal's column."""
+    target = None if target is None else str(target)
+    earlier = (_read_folder if path.is_dir() else _read_file)(path, problem, target)
+    space, outside = problem.space, 0
+    listed = None if space.rows is None else set(map(space.key, space.rows))
+    for rows in earlier.by_seed.values():
+        for place, (params, *_) in enumerate(rows):
+            if not (space.contains(params) if listed is None else space.key(params) in listed):
+                rows[place], outside = rows[place]._replace(advisory=True), outside + 1
+    if outside:
+        earlier.notes.append(
+            f"{path.name}: {outside:,} outside today's space; they inform the model, but are never "
+            "the answer"
+        )
+    return earlier
+
+
+def _check_one_objective(path: Path, labels: Iterable[str]) -> None:
+    if len(names := sorted(set(labels))) > 1:
+        raise InputError(
+            f"history: {path} mixes {len(names)} objectives ({', '.join(names[:3])}); "
+            "give a copy of its trials.csv with the rows of one"
+        )
+
+
+def check_level(problem: Problem, level: float) -> float:
+    fidelity = problem.fidelity
+    assert fidelity is not None
+    if not math.isclose(snapped := fidelity.snap(level), level, rel_tol=1e-6):
+        span = f"{fidelity.low:g} to {fidelity.high:g}"
+        raise InputError(f"{level:g} is not a value of {fidelity.name} ({span})")
+    return snapped
+
+
+def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
+    whole = read_sheet(path, having=problem.space.names[0])
+    sheet = results.without_bolab_columns(whole)
+    rejected, space = RejectedRows(sheet), problem.space
+    parameters = _parameter_columns(sheet, problem)
+    metrics = _metric_columns(sheet, problem, target, list(parameters.values()))
+    taken = [*parameters.values(), *metrics.values()]
+    results.reject_unfinished(sheet, taken, rejected)
+    levels, told_by = _levels(sheet, problem, list(parameters.values()), taken, rejected)
+    metrics = results.other_metrics(sheet, [*taken, *told_by]) | metrics
     # 93% could be 93 or 0.93 in the objective's own units.
-    values = sheet.numbers(result, units=False)
-    complaints.add_non_numbers(sheet, result, values)
-    levels = _levels(sheet, problem, [*columns.values(), result], complaints)
-    settings = read_settings(sheet, problem.space, columns, complaints)
-    _check_listed(settings, problem, columns, complaints)
-    found = values.to_dict()
-    rows = [
-        (params, Outcome(found[row]), levels.get(row))
-        for row, params in settings.items()
-        if row not in complaints.rows
-    ]
-    varied = [
-        c for c in sheet.cells.columns if c.startswith(_PARAMETERS) and c not in columns.values()
-    ]
-    if problem.fidelity:
-        varied = [column for column in varied if not column.endswith(problem.fidelity.name)]
-    ignored = [
-        f"{path.name}, column {column}: it varies, but is not in the space; ignored"
-        for column in varied
-        if sheet.cells[column].nunique() > 1
-    ]
-    if target is not None and not fold(result).endswith(fold(str(target))):
-        ignored.append(f"{path.name} has no column {target}, so the result is taken from {result}")
-    return Earlier(rows, complaints.notes(most=100) + ignored)
+    numbers, notes = results.read_metrics(sheet, problem, metrics, rejected, units=False)
+    settings = read_settings(sheet, space, parameters, rejected, earlier=True)
+    result, names = metrics[problem.metric], list(map(str, numbers.columns))
+    rows = {}
+    for (row, params), values in zip(
+        settings.items(), numbers.loc[list(settings)].to_numpy().tolist(), strict=True
+    ):
+        named = {name: v for name, v in zip(names, values, strict=True) if not math.isnan(v)}
+        rows[row] = Row(params, _outcome(problem, named), levels.get(row))
+
+    for column in sheet.cells.columns:
+        unused = column.startswith(results.PARAMETER_PREFIXES) and column not in (*taken, *told_by)
+        if unused and sheet.cells[column].nunique() > 1:
+            notes.append(
+                f"{path.name}, column {column}: it varies, but is not in the space; ignored"
+            )
+    for name in space.free.keys() & space.defaults.keys() - parameters.keys():
+        notes.append(f"{path.name} has no column {name}; its rows count at the default")
+    if problem.fidelity and not told_by:
+        notes.append(f"{path.name} has no column {problem.fidelity.name}; its runs count as full")
+    if target and not fold(result).endswith(fold(target)):
+        notes.append(f"{path.name} has no column {target}, so the result is taken from {result}")
+    notes = rejected.notes(_NOTES) + notes
+    if not results.is_bolab_table(whole):
+        return Earlier(path, {None: list(rows.values())}, notes)
+    header, goal = _own_header(whole), problem.goals[0]
+    if result == "value" != target:
+        old = header.problem.goals[0] if header else _goal_of_copy(whole, goal)
+        _check_same_goal(path, old, goal, target)
+    seeds = whole.numbers("seed").dropna().to_dict() if "seed" in whole.cells else {}
+    seeded = [(int(seeds[row]) if row in seeds else None, 0, rows[row]) for row in rows]
+    return Earlier(path, _by_seed(problem, seeded), notes, header.objective if header else None)
+
+
+def _outcome(problem: Problem, named: dict[str, float]) -> Outcome:
+    """A lone result is a value, as from a script that gives one number."""
+    value = named.pop("value") if problem.metric == "value" else named[problem.metric]
+    return Outcome(value, metrics=named if named.keys() - {problem.metric} else {})
 
 
 def _parameter_columns(sheet: Sheet, problem: Problem) -> dict[str, str]:
-    columns = {}
-    for name, parameter in problem.space.parameters.items():
-        if column := sheet.find(*(prefix + name for prefix in (*_PARAMETERS, ""))):
+    space, columns = problem.space, {}
+    for name, parameter in space.parameters.items():
+        if column := results.parameter_column(sheet, name):
             columns[name] = column
-        elif name in problem.space.free and not parameter.when:
-            hint = nearest(name, sheet.cells.columns)
-            raise InputError(f"history: {sheet.path} has no column for {name}; {hint}")
+        elif name in space.free and not parameter.when and name not in space.defaults:
+            raise InputError(
+                f"history: {sheet.path} has no column for {name} "
+                f"({nearest(name, sheet.cells.columns)}); if all its runs had one value, "
+                f"state that as the default of {name} in the space"
+            )
+    unused = [c for c in sheet.cells.columns if c not in columns.values()]
+    for name in space.free.keys() & space.defaults.keys() - columns.keys():
+        # A column that is misnamed must not turn into the default.
+        if close := [c for c in unused if results.words(name) <= results.words(c)]:
+            raise InputError(
+                f"history: {sheet.path} has no column for {name}; rename {close[0]} to {name} "
+                "if it holds that, or else delete it, and the rows count at the default"
+            )
+    if not columns and space.free:
+        names = ", ".join(space.free)
+        raise InputError(f"history: {sheet.path} has no column for any parameter ({names})")
     return columns
 
 
-def _value_column(sheet: Sheet, problem: Problem, target: str | None, taken: list[str]) -> str:
-    metrics = [column for column in sheet.cells.columns if column.startswith(_METRICS)]
-    named = (
-        [] if target is None else [f"{prefix}{target}" for prefix in ("", *_METRICS, "mean_test_")]
-    )
-    own = [prefix + problem.metric for prefix in ("", *_METRICS)]
-    only = metrics if len(metrics) == 1 and target is None else []
-    for name in (*named, *_VALUES, *own, *only):
-        if (column := sheet.find(name)) and column not in taken:
-            return column
-    hint = nearest(str(target or "value"), [c for c in sheet.cells.columns if c not in taken])
-    raise InputError(
-        f"history: {sheet.path} has no column {target or 'value'!r}; "
-        f"name the result with target in the problem file ({hint})"
-    )
+def _metric_columns(
+    sheet: Sheet, problem: Problem, target: str | None, taken: list[str]
+) -> dict[str, str]:
+    others = {}
+    for name in problem.metrics[1:]:
+        if not (column := results.metric_column(sheet, name)):
+            hint = nearest(name, (c for c in sheet.cells.columns if c not in taken))
+            raise InputError(
+                f"history: {sheet.path} has no column {name}, which the problem needs; "
+                f"give that name to the column that holds it ({hint})"
+            )
+        others[name] = column
+    first = results.goal_column(sheet, problem, target, [*taken, *others.values()])
+    return {problem.metric: first} | others
 
 
 def _levels(
-    sheet: Sheet, problem: Problem, taken: list[str], complaints: Complaints
-) -> dict[int, float]:
-    """Each row's fidelity, where the problem has one and the file tells it."""
-    fidelity = problem.fidelity
-    own = [prefix + fidelity.name for prefix in ("", *_PARAMETERS, *_METRICS)] if fidelity else []
-    if fidelity or sheet.find("origin"):  # elsewhere than in our own tables it may be a result
-        own.append("fidelity")
-    names = [column for name in (*own, *_LEVELS) if (column := sheet.find(name))]
-    found = {column: sheet.numbers(column) for column in names if column not in taken}
-    found = {
-        column: levels
-        for column, levels in found.items()
-        # Iterations that equal a tuned number of epochs are no sign of early stopping.
-        if levels.notna().any() and not any(levels.equals(sheet.numbers(c)) for c in taken)
-    }
-    if not found:
-        return {}
-    # Of the planned and the reached fidelity, the one that varies tells what happened.
-    column = max(found, key=lambda column: found[column].nunique() > 1)
-    levels: pd.Series[float] = found[column]
-    complaints.add_non_numbers(sheet, column, levels)
-    if not (fidelity and _in_our_units(column, levels, fidelity)):
-        reason = f"it stopped short of {levels.max():g}, so is no full result"
-        complaints.add(levels.index[levels < levels.max()], column, reason)
-        return {}
-    usable = {}
-    for row, level in zip(levels.dropna().index, levels.dropna(), strict=True):
+    sheet: Sheet, problem: Problem, parameters: list[str], taken: list[str], rejected: RejectedRows
+) -> tuple[dict[int, float], list[str]]:
+    """Each row's fidelity, if the problem has one and the file tells it, and the columns read."""
+    column = problem.fidelity and results.fidelity_reached(sheet, problem.fidelity, taken)
+    if not (problem.fidelity and column):
+        counts = results.progress_columns(sheet, taken)
+        results.reject_short_runs(sheet, counts, rejected)
+        if not counts:
+            results.refuse_curves(sheet, parameters, taken)
+        return {}, counts
+    levels, usable = sheet.numbers(column), {}
+    rejected.add_non_numbers(column, levels)
+    for row, level in levels.dropna().to_dict().items():
         try:
-            usable[row] = check_level(problem, level)
+            usable[int(str(row))] = check_level(problem, level)
         except InputError as error:
-            complaints.add([row], column, str(error))
-    return usable
+            rejected.add([int(str(row))], column, str(error))
+    return usable, [column, *results.fidelity_columns(sheet, problem.fidelity.name, taken)]
 
 
-def _in_our_units(column: str, levels: "pd.Series[float]", fidelity: Fidelity) -> bool:
-    if column == "n_resources":  # by default rows of data, of which a few can pass for epochs
-        return bool(fidelity.low <= levels.max() <= fidelity.high)
-    return column not in _LEVELS or bool(levels.between(fidelity.low, fidelity.high).any())
+def _own_header(sheet: Sheet) -> Header | None:
+    """Of a run in the folder whose ``trials`` table this is, unless the table is a copy."""
+    folder = sheet.path.parent
+    if "objective" in sheet.cells:
+        _check_one_objective(sheet.path, sheet.cells["objective"])
+    if sheet.path.stem != "trials" or not (folder / NAME).is_file():
+        return None
+    runs = (read_run(folder / entry.journal) for entry in Manifest.read(folder).runs)
+    return next((run.header for run in runs if run), None)
 
 
-def _check_listed(
-    settings: dict[int, Params], problem: Problem, columns: dict[str, str], complaints: Complaints
-) -> None:
-    """A table objective can neither score nor repeat a setting that it has no row for."""
-    space = problem.space
-    if space.rows is not None:
-        listed = set(map(space.key, space.rows))
-        absent = [row for row, params in settings.items() if space.key(params) not in listed]
-        complaints.add(absent, ", ".join(columns.values()), "the objective's table has no such row")
+def _goal_of_copy(sheet: Sheet, goal: Goal) -> Goal:
+    """A copy of ``trials`` names no goal, but a ``best_value`` that only worsens shows its way."""
+    best = goal.sign * sheet.numbers("best_value").dropna() if "best_value" in sheet.cells else None
+    if best is None or not best.is_monotonic_increasing:
+        return goal
+    values = goal.sign * sheet.numbers("value")
+    opposite = Goal("value", "maximize" if goal.sign > 0 else "minimize")
+    return opposite if best.max() == values.max() > values.min() else goal
+
+
+def _check_same_goal(path: Path, old: Goal, new: Goal, target: str | None) -> None:
+    """An unnamed value may be any metric, but not one that is better the other way."""
+    same_name = old.metric == new.metric or "value" in (old.metric, new.metric)
+    if not ((same_name and old.direction == new.direction) or target == old.metric):
+        raise InputError(
+            f"history: {path} was run to {old.direction} {old.metric}, and this problem is to "
+            f"{new.direction} {new.metric}; if they are the same numbers, add "
+            f"`target: {results.quoted(old.metric)}` to the problem file"
+        )
+
+
+def _read_folder(folder: Path, problem: Problem, target: str | None) -> Earlier:
+    entries = Manifest.read(folder).runs
+    _check_one_objective(folder, (entry.objective for entry in entries))
+    rows: list[tuple[int | None, int, Row]] = []
+    notes: list[str] = []
+    recipe = None
+    for name in dict.fromkeys(entry.journal for entry in entries):
+        if (run := read_run(folder / name)) is None:
+            continue
+        old, recipe = run.header.problem, run.header.objective
+        sources = _metric_sources(folder, run, problem, target)
+        for lost in [n for n in old.space.free if n not in problem.space.names]:
+            if not (problem.fidelity and problem.fidelity.name == lost):
+                notes.append(f"{folder}: {lost} varies, but is not in the space; ignored")
+        for result in run.history.results:
+            try:
+                row = _carry(result, old, problem, sources)
+                rows.append((run.header.seed, result.trial.repeat, row))
+            except InputError as error:
+                notes.append(f"{folder / name}, trial {result.trial.id}: {error}; left out")
+    notes = list(dict.fromkeys(notes))
+    if len(notes) > _NOTES:
+        notes[_NOTES:] = [f"... and {len(notes) - _NOTES:,} more"]
+    return Earlier(folder, _by_seed(problem, rows), notes, recipe)
+
+
+def _by_seed(
+    problem: Problem, rows: list[tuple[int | None, int, Row]]
+) -> dict[int | None, list[Row]]:
+    """From each row's seed and repeat. Optimisers share a seed's design, which counts once."""
+    unique: dict[int | None, dict[object, Row]] = {}
+    for seed, repeat, row in rows:
+        identity = problem.space.key(row.params), row.fidelity, repeat, row.outcome.value
+        unique.setdefault(seed, {})[identity] = row
+    return {seed: list(found.values()) for seed, found in unique.items()}
+
+
+def _metric_sources(folder: Path, run: Run, new: Problem, target: str | None) -> dict[str, str]:
+    """For each metric that the new problem needs, its name in an earlier run."""
+    old = run.header.problem
+    recorded = {name for result in run.history.results for name in result.outcome.metrics}
+    named = (recorded | {old.metric}) - {"value"}
+    first = next((name for name in (target, new.metric) if name in named), old.metric)
+    if first == old.metric:
+        _check_same_goal(folder, old.goals[0], new.goals[0], target)
+    for name in new.metrics[1:]:
+        if name not in named and run.history.results:
+            raise InputError(
+                f"history: {folder} recorded no {name}, which this problem needs; "
+                f"it has {', '.join(sorted(named)) or 'only a value'}"
+            )
+    return {name: name for name in new.metrics} | {new.metric: first}
+
+
+def _carry(result: Result, old: Problem, new: Problem, sources: dict[str, str]) -> Row:
+    trial, outcome = result.trial, result.outcome
+    if outcome.value is None:
+        raise InputError(f"its status is {outcome.status}")
+    needed = {name: old.measured(outcome, source) for name, source in sources.items()}
+    if absent := [name for name, number in needed.items() if math.isnan(number)]:
+        raise InputError(f"it has no {absent[0]}")
+    given, level = new.space.defaults | trial.params, None
+    if old.fidelity:  # an edit may have made the fidelity a parameter, or the reverse
+        given[old.fidelity.name] = trial.fidelity
+    stems = {fold(name).removesuffix("s"): name for name in given if name not in new.space.names}
+    if new.fidelity and (name := stems.get(fold(new.fidelity.name).removesuffix("s"))):
+        level = check_level(new, given[name])
+    elif trial.fidelity != old.full_fidelity and not (
+        old.fidelity and old.fidelity.name in new.space.names
+    ):
+        raise InputError(f"it stopped short of {old.full_fidelity:g}, so is no full result")
+    params = new.space.check({n: given[n] for n in new.space.names if n in given}, bounded=False)
+    # A row that the old space allowed was advisory for being another task's, and stays so.
+    foreign = trial.advisory and old.space.contains(trial.params)
+    return Row(params, _outcome(new, {**outcome.metrics, **needed}), level, foreign)

@@ -1,16 +1,35 @@
-"""Earlier results merged into a search, so that each experiment counts once."""
+"""Earlier results merged into a search, so that each experiment counts once.
 
-from collections import Counter
-from collections.abc import Iterator, Mapping
+A row is the same experiment as a trial if their settings agree to the digits that the file shows.
+It is then known already, or gives a waiting trial its result, or corrects what the file said.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from decimal import Decimal
+from functools import cached_property
 from typing import Any, Protocol
+
+import numpy as np
 
 from bolab.core.errors import notify
 from bolab.core.history import History
-from bolab.core.records import Outcome, Result
-from bolab.data.history import Earlier
+from bolab.core.parameters import Array, Range
+from bolab.core.problem import Problem
+from bolab.core.records import Outcome, Result, Trial
+from bolab.data.history import Earlier, Row
 from bolab.store.journal import Journal
-from bolab.store.run import Header
+from bolab.store.run import Header, Run
+
+#: In a column of fewer numbers, 0.1 may be exact, so it is no rounding of 0.13 ...
+_FEW = 10
+#: ... but only of what lies within this share of its size.
+_CLOSE = 0.02
+#: A result that its own file changes by more than this share was edited, not rounded.
+_EDIT = 0.005
+_CORRECTIONS_SHOWN = 10
 
 
 class Search(Protocol):
@@ -18,6 +37,7 @@ class Search(Protocol):
 
     header: Header
     journal: Journal | None
+    run: Run
 
     @property
     def history(self) -> History: ...
@@ -35,48 +55,179 @@ class Search(Protocol):
     ) -> None: ...
 
 
-def add_history(session: Search, earlier: Earlier, seen_before: bool) -> None:
-    """Add the rows that the search lacks.
-
-    If this file was ``seen_before``, as the search's last history, an edited value is a correction.
-    """
-    with _unsynced(session.journal):
-        _merge(session, earlier, seen_before)
-
-
 @contextmanager
-def _unsynced(journal: Journal | None) -> Iterator[None]:
-    """Written at once, and synced with the next trial: thousands of syncs would take seconds."""
-    with ExitStack() as undo:
-        if journal:
-            undo.callback(setattr, journal, "durable", journal.durable)
+def in_bulk(session: Search) -> Iterator[None]:
+    """Many results at once: one sync of the journal, with the next trial, and one new history."""
+    with ExitStack() as stack:
+        if journal := session.journal:
+            stack.callback(setattr, journal, "durable", journal.durable)
             journal.durable = False
+        stack.enter_context(session.run.correcting())
         yield
 
 
-def _merge(session: Search, earlier: Earlier, seen_before: bool) -> None:
-    problem = session.header.problem
-    known = [result for result in session.history.results if result.trial.imported]
-    unmatched = Counter((r.trial.key, r.trial.fidelity, r.outcome.value) for r in known)
-    new = []
-    for params, outcome, fidelity in earlier.rows:
-        place = problem.space.key(problem.space.check(params)), fidelity or problem.full_fidelity
-        if unmatched[*place, outcome.value] > 0:
-            unmatched[*place, outcome.value] -= 1
-        else:
-            new.append((place, params, outcome))
-    edited: dict[Any, Result] = {}
-    if seen_before:
-        for result in known:
-            if unmatched[result.trial.key, result.trial.fidelity, result.outcome.value] > 0:
-                edited[result.trial.key, result.trial.fidelity] = result
-    added = 0
-    for place, params, outcome in new:
-        if old := edited.pop(place, None):
-            session.tell(old.trial.id, outcome)
-            change = f"from {old.outcome.value} to {outcome.value}"
-            notify(f"history: trial {old.trial.id} is corrected {change}")
-        else:
-            session.add(params, outcome, place[1])
-            added += 1
-    notify(f"history: {added:,} added, {len(earlier.rows) - added:,} already in the search")
+def add_history(session: Search, earlier: Earlier, seen_before: bool = False) -> None:
+    """Add the rows that the search lacks, and say what was done.
+
+    If this file was ``seen_before``, as the search's last history, it may correct the earlier
+    results that do not record which file they came from.
+    """
+    rows, note = earlier.for_run(session.header)
+    with in_bulk(session):
+        notes = merge(session, rows, str(earlier.path), seen_before, same_task=note is None)
+    for line in filter(None, [note, *notes]):
+        notify(f"history: {line}")
+
+
+def merge(
+    session: Search, rows: list[Row], source: str, seen_before: bool = False, same_task: bool = True
+) -> list[str]:
+    """Returns notes. Rows of another task can match nothing that was run here."""
+    problem, history = session.header.problem, session.history
+
+    def is_from_source(result: Result) -> bool:
+        unrecorded = seen_before and result.trial.imported and result.outcome.source is None
+        return result.outcome.source == source or unrecorded
+
+    results = [r for r in history.results if r.outcome.value is not None]
+    results = [result for result in results if same_task or result.trial.imported]
+    trials = [result.trial for result in results] + list(history.pending.values()) * same_task
+    matcher = _Matcher(problem, rows, trials, [result.outcome for result in results])
+    edited = {place for place, result in enumerate(results) if is_from_source(result)}
+    known = matcher.pair(range(len(results)), values="equal")
+    rounded = matcher.pair(range(len(results)), values="rounded")
+    closed = matcher.pair(range(len(results), len(trials)))
+    corrected = {r: t for r, t in rounded.items() if t in edited and matcher.was_edited(r, t)}
+    corrected |= matcher.pair(edited)
+    matched = known | rounded | closed | corrected
+
+    notes = []
+    for place, (params, outcome, fidelity, advisory) in enumerate(rows):
+        outcome = replace(outcome, source=source)
+        if place in closed or place in corrected:
+            session.tell(trials[matched[place]].id, outcome)
+        elif place not in matched:
+            session.add(params, outcome, fidelity, advisory)
+    for row, old in list(corrected.items())[:_CORRECTIONS_SHOWN]:
+        change = f"from {results[old].outcome.value} to {rows[row].outcome.value}"
+        notes.append(f"trial {trials[old].id} is corrected {change}")
+    if gone := edited - set(matched.values()):
+        numbers = ", ".join(str(trials[place].id) for place in sorted(gone)[:_CORRECTIONS_SHOWN])
+        notes.append(f"{len(gone):,} no longer in the file stay in the search (trial {numbers})")
+    counts = [f"{len(rows) - len(matched):,} added"]
+    counts += [f"{len(closed):,} told to trials that waited"] * bool(closed)
+    counts += [f"{len(matched) - len(closed):,} already in the search"]
+    return [*notes, ", ".join(counts)]
+
+
+class _Matcher:
+    """Pairs rows with trials, each at most once. The first trials have ``outcomes``."""
+
+    def __init__(
+        self, problem: Problem, rows: list[Row], trials: list[Trial], outcomes: list[Outcome]
+    ) -> None:
+        space = problem.space
+        floats = [n for n, p in space.free.items() if isinstance(p, Range) and p.type == "float"]
+        exact = [name for name in space.names if name not in floats]
+
+        def group(of: Row | Trial) -> object:
+            return repr(
+                [of.params.get(name) for name in exact]
+            ), of.fidelity or problem.full_fidelity
+
+        def numbers(settings: Sequence[Row | Trial], results: Sequence[Outcome]) -> Array:
+            """``(m, floats + metrics)``, with 0 for what is inactive or not known yet."""
+            table = np.zeros((len(settings), len(floats) + len(problem.metrics)))
+            for column, name in enumerate(floats):
+                table[:, column] = [each.params.get(name, 0.0) for each in settings]
+            for column, name in enumerate(problem.metrics, len(floats)):
+                table[: len(results), column] = [problem.measured(o, name) for o in results]
+            return table
+
+        self._floats = len(floats)
+        self._row_groups, self._trial_groups = list(map(group, rows)), list(map(group, trials))
+        self._rows = numbers(rows, [row.outcome for row in rows])
+        self._trials = numbers(trials, outcomes)
+        self._free_rows, self._free_trials = set(range(len(rows))), set(range(len(trials)))
+
+    def pair(self, candidates: Iterable[int], values: str | None = None) -> dict[int, int]:
+        """Free rows with free trials among ``candidates``, by their places.
+
+        Their ``values`` must be ``equal``, equal when ``rounded``, or, for None, may be any.
+        """
+        groups: dict[object, list[int]] = defaultdict(list)
+        for place in sorted(self._free_trials.intersection(candidates)):
+            groups[self._trial_groups[place]].append(place)
+        waiting: dict[object, list[int]] = defaultdict(list)
+        for row in sorted(self._free_rows):
+            waiting[self._row_groups[row]].append(row)
+        pairs: dict[int, int] = {}
+        for group in groups.keys() & waiting.keys():
+            search = self._equal if values == "equal" else self._nearest
+            pairs |= search(waiting[group], groups[group], None if values else self._floats)
+        self._free_rows -= pairs.keys()
+        self._free_trials -= set(pairs.values())
+        return dict(sorted(pairs.items()))
+
+    def _equal(self, rows: list[int], trials: list[int], width: int | None) -> dict[int, int]:
+        places = defaultdict(list)
+        for trial in reversed(trials):
+            places[self._trials[trial, :width].tobytes()].append(trial)
+        found = ((row, places[self._rows[row, :width].tobytes()]) for row in rows)
+        return {row: same.pop() for row, same in found if same}
+
+    def _nearest(self, rows: list[int], trials: list[int], width: int | None) -> dict[int, int]:
+        if width == 0:
+            return dict(zip(rows, trials, strict=False))
+        (row_slack, trial_slack), pairs = self._slack, {}
+        # Sorted on the column that tells most, a row is compared with its neighbours alone.
+        axis = np.argmax([len(np.unique(column)) for column in self._rows[rows, :width].T])
+        order = np.array(trials)[np.argsort(self._trials[trials, axis], kind="stable")]
+        keys, free = self._trials[order, axis], np.ones(len(order), bool)
+        reaches = np.maximum(row_slack[rows, axis], trial_slack[order, axis].max())
+        starts = np.searchsorted(keys, self._rows[rows, axis] - reaches)
+        ends = np.searchsorted(keys, self._rows[rows, axis] + reaches, "right")
+        for row, start, end in zip(rows, starts, ends, strict=True):
+            if len(near := start + np.flatnonzero(free[start:end])):
+                gaps = np.abs(self._trials[order[near], :width] - self._rows[row, :width])
+                slack = np.maximum(row_slack[row, :width], trial_slack[order[near], :width])
+                distances = (gaps / slack).max(axis=1)
+                if distances.min() <= 1:
+                    free[best := near[distances.argmin()]] = False
+                    pairs[row] = int(order[best])
+        return pairs
+
+    @cached_property
+    def _slack(self) -> tuple[Array, Array]:
+        return _rounding(self._rows), _rounding(self._trials, least_digits=3)
+
+    def was_edited(self, row: int, trial: int) -> bool:
+        """Whether the results of a pair differ by more than the file's rounding of the old ones."""
+        new, old = self._rows[row, self._floats :], self._trials[trial, self._floats :]
+        slack = self._slack[0][row, self._floats :]
+        few = [len(np.unique(column[:100])) < _FEW for column in self._rows.T[self._floats :]]
+        return bool(
+            (np.abs(new - old) > np.where(few, np.minimum(slack, _EDIT * abs(old)), slack)).any()
+        )
+
+
+def _rounding(table: Array, least_digits: int = 1) -> Array:
+    """How far each number may be from the one that it was rounded from.
+
+    A column is saved with so many decimals, or so many digits; its longest numbers show how many.
+    One with fewer than ``least_digits`` is taken as exact.
+    """
+    slack = np.abs(table) * 1e-12 + 1e-300
+    for column, numbers in enumerate(table.T):
+        distinct = np.unique(numbers[np.isfinite(numbers) & (numbers != 0)])
+        sample = distinct[:: max(len(distinct) // 200, 1)].tolist()
+        spelt = [Decimal(repr(number)).normalize().as_tuple() for number in sample]
+        if (digits := max((len(each.digits) for each in spelt), default=0)) < least_digits:
+            continue
+        last_decimal = min(0, *(int(each.exponent) for each in spelt))
+        last_digit = np.floor(np.log10(np.abs(numbers).clip(1e-300))) - digits + 1
+        half = 0.5000001 * 10.0 ** np.maximum(last_digit, last_decimal)
+        if len(distinct) < _FEW:
+            half = np.minimum(half, _CLOSE * np.abs(numbers))
+        slack[:, column] += half
+    return slack

@@ -1,17 +1,24 @@
-"""A table's cells as text, with its columns found by name and its numbers read in any locale."""
+"""A table's cells as text: columns found by name, numbers in any locale, and rows as settings."""
 
+import ast
+import json
+import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bolab.core.errors import InputError, nearest
+from bolab.core.parameters import Parameter, Range
+from bolab.core.space import Params, Space
 
 #: How spreadsheets, R and pandas spell a number that is not there.
 MISSING = r"(?i)(|n/?a|n\.a\.|nan|[-+]?inf(inity)?|null|<na>|-+|–|—|\?|#[a-z/0]+[!?]?)"
@@ -23,11 +30,12 @@ _STYLES = {
     ",": _NUMBER.replace("D", ",").replace("G", "[. ']"),
 }
 _SPELLINGS = {"−": "-", "\u00a0": " ", "\u202f": " ", "’": "'"}
+_WORDS = {"": None, "none": None, "null": None, "true": True, "false": False}
 
 
 def fold(name: str) -> str:
     """A name without the differences of case and spacing that people do not mean."""
-    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold().lstrip("'"))
 
 
 def _fits(cells: "pd.Series[str]") -> tuple["pd.Series[bool]", "pd.Series[bool]"]:
@@ -46,8 +54,10 @@ class Sheet:
     path: Path
     #: Text, "" where blank, indexed by the row number that a spreadsheet shows.
     cells: pd.DataFrame
-    #: None for Parquet.
+    #: None for Parquet and workbooks.
     delimiter: str | None
+    #: The rows of totals that were left out.
+    notes: tuple[str, ...] = ()
 
     def find(self, *names: str) -> str | None:
         """The column with the first of these names that there is."""
@@ -67,7 +77,7 @@ class Sheet:
         raise InputError(f"{where}: {self.path} has no column {name!r}; {hint}")
 
     def numbers(self, column: str, units: bool = True) -> "pd.Series[float]":
-        """NaN where a cell is no finite number. With ``units``, ``12%`` and ``$12`` are 12."""
+        """NaN where a cell is no finite number. With ``units``, ``12%`` and ``12°`` are 12."""
         if (column, units) not in self._numbers:
             codes, spellings = self.cells[column].factorize()
             parsed = self._parse(column, pd.Series(spellings, dtype=str), units)
@@ -83,7 +93,7 @@ class Sheet:
             cells = cells.str.replace(spelling, meaning, regex=False)
         cells = cells.str.replace(r"^'|^\+", "", regex=True)
         if units:
-            cells = cells.str.replace(r" ?[%$€£] ?", "", regex=True)
+            cells = cells.str.replace(r" ?([%$€£]|°C?) ?", "", regex=True)
         point, comma = _fits(cells)
         either = point & comma & cells.str.contains(r"[.,]")
         if either.any() and (_mark(cells) or self._usual_mark(column, cells[either])) == ",":
@@ -94,11 +104,12 @@ class Sheet:
 
     def _usual_mark(self, column: str, doubtful: "pd.Series[str]") -> str:
         """For a column such as 1,250 and 2,500, the rest of the file decides."""
-        if mark := self._file_mark:
-            return mark
-        commas = doubtful[doubtful.str.contains(",")]
-        if commas.empty or self.delimiter == ";":
-            return "." if commas.empty else ","
+        mark, commas = self._file_mark, doubtful[doubtful.str.contains(",")]
+        if commas.empty or mark == ",":
+            return mark or "."
+        # Semicolons speak for decimal commas, and decimal points elsewhere speak against them.
+        if (self.delimiter == ";") != (mark == "."):
+            return mark or ","
         raise InputError(
             f"{self.path}, column {column}: {commas.iloc[0]} may hold a decimal comma or a "
             "thousands separator; save the file with decimal points and no separators"
@@ -109,33 +120,116 @@ class Sheet:
         return _mark(pd.Series(self.cells.head(1000).to_numpy().ravel(), dtype=str))
 
 
-class Complaints:
+class RejectedRows:
     """Why rows cannot be used. Only the first reason for each row is kept."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
         self.rows: dict[int, tuple[str, str]] = {}
 
     def add(self, rows: Iterable[int], column: str, reason: str) -> None:
         for row in rows:
             self.rows.setdefault(row, (column, reason))
 
-    def add_non_numbers(self, sheet: Sheet, column: str, numbers: "pd.Series[float]") -> None:
-        for row, text in sheet.cells.loc[numbers.isna(), column].to_dict().items():
+    def add_non_numbers(self, column: str, numbers: "pd.Series[float]") -> None:
+        for row, text in self._sheet.cells.loc[numbers.isna(), column].to_dict().items():
             reason = f"expected a number, got {text!r}" if text else "the cell is blank"
             self.add([int(str(row))], column, reason)
 
+    def reasons(self, most: int) -> list[str]:
+        name = self._sheet.path.name
+        first = sorted(self.rows.items())[:most]
+        return [f"{name}, row {row}, column {column}: {why}" for row, (column, why) in first]
+
     def notes(self, most: int = 20) -> list[str]:
         """A line a row; past ``most`` of them, a line for the rest of each column."""
-        ordered, rest = sorted(self.rows.items()), defaultdict(list)
-        for row, (column, _) in ordered[most:]:
+        rest = defaultdict(list)
+        for row, (column, _) in sorted(self.rows.items())[most:]:
             rest[column].append(row)
-        name = self._path.name
         return [
-            f"{name}, row {row}, column {column}: {reason}; left out"
-            for row, (column, reason) in ordered[:most]
-        ] + [
-            f"{name}, column {column}: {len(rows):,} more left out, in rows "
-            f"{', '.join(map(str, rows[:most]))}{', ...' if len(rows) > most else ''}"
-            for column, rows in rest.items()
+            *self._sheet.notes,
+            *(f"{reason}; left out" for reason in self.reasons(most)),
+            *(
+                f"{self._sheet.path.name}, column {column}: {len(rows):,} more left out, in rows "
+                f"{', '.join(map(str, rows[:most]))}{', ...' if len(rows) > most else ''}"
+                for column, rows in rest.items()
+            ),
         ]
+
+
+def literal(text: str, number: float) -> Any:
+    """A cell as a number or a truth value if it is one, None if it is blank, and else as text."""
+    if not math.isnan(number):
+        return int(number) if number.is_integer() and abs(number) < 2**53 else number
+    return _WORDS[text.lower()] if text.lower() in ("", "true", "false") else text
+
+
+def cell_value(parameter: Parameter, text: str, number: float, bounded: bool = True) -> Any:
+    """The value of ``parameter`` that a cell stands for. ``number`` is NaN if it holds none."""
+    if isinstance(parameter, Range):
+        if not text:
+            raise InputError("the cell is blank")
+        if math.isnan(number):
+            raise InputError(f"expected a number, got {text!r}")
+        return parameter.coerce(literal(text, number), bounded)
+    # A leading apostrophe is how a spreadsheet is told that a formula is text.
+    readings: list[Any] = [text, text.removeprefix("'")] if text else [None, ""]
+    if not math.isnan(number):
+        readings += [number, literal(text, number)][:: 1 if "." in text else -1]
+    if text.lower() in _WORDS:
+        readings.append(_WORDS[text.lower()])
+    if text.startswith(("[", "(", "{", '"')):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
+                readings.append(parse(text))
+    for reading in readings:
+        with suppress(InputError):
+            return parameter.coerce(reading)
+    if not text:
+        raise InputError("the cell is blank")
+    alike = [choice for choice in parameter.choices if _is_spelling(text, number, choice)]
+    return parameter.coerce(alike[0] if len(alike) == 1 else text)
+
+
+def _is_spelling(text: str, number: float, choice: Any) -> bool:
+    """A spreadsheet saves 1/3 with fewer digits, and the text 007 as 7."""
+    if isinstance(choice, str):
+        return fold(choice) == fold(text) or (choice.isdecimal() and float(choice) == number)
+    return isinstance(choice, float) and math.isclose(choice, number, rel_tol=5e-4)
+
+
+def read_settings(
+    sheet: Sheet,
+    space: Space,
+    columns: Mapping[str, str],
+    rejected: RejectedRows,
+    earlier: bool = False,
+) -> dict[int, Params]:
+    """The setting in each row that is not rejected. A constant needs no column.
+
+    ``earlier`` rows may predate the space: a number may lie outside its range, and a parameter
+    that they leave blank had its default.
+    """
+    settings: dict[int, Params] = {r: {} for r in sheet.cells.index if r not in rejected.rows}
+    for name, parameter in space.parameters.items():
+        column = columns.get(name)
+        if column is None:
+            cells = dict.fromkeys(settings, ("", math.nan))
+        else:
+            pairs = zip(sheet.cells[column].tolist(), sheet.numbers(column).tolist(), strict=True)
+            cells = dict(zip(sheet.cells.index.tolist(), pairs, strict=True))
+        known = {} if column or name in space.free else {"": parameter.decode(0.0)}
+        blank_is_choice = column and None in getattr(parameter, "choices", ())
+        if earlier and name in space.defaults and not blank_is_choice:
+            known[""] = space.defaults[name]
+        for row, params in list(settings.items()):
+            if space.is_active(name, params):
+                text, number = cells[row]
+                try:
+                    if text not in known:
+                        known[text] = cell_value(parameter, text, number, bounded=not earlier)
+                    params[name] = known[text]
+                except InputError as error:
+                    rejected.add([row], column or name, str(error))
+                    del settings[row]
+    return settings

@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from bolab.core.errors import InputError
-from bolab.data.columns import is_label
+from bolab.data.inference import is_label
 from bolab.data.reader import read_sheet, version
-from bolab.data.sheet import MISSING, Complaints, Sheet
+from bolab.data.sheet import MISSING, RejectedRows, Sheet
 
 BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 #: Where the training and the validation rows end; the rest is for testing.
@@ -59,10 +59,11 @@ def from_file(path: Path, target: str | None, classes: bool, ignore: list[str] |
 def _from_file(
     path: Path, version: object, target: str, classes: bool, ignore: tuple[str, ...] | None
 ) -> Dataset:
-    sheet, complaints = read_sheet(path), Complaints(path)
+    sheet = read_sheet(path, having=str(target))
+    rejected = RejectedRows(sheet)
     column = sheet.column(target, "target")
     answers = _typed(sheet, column) if classes else sheet.numbers(column)
-    complaints.add_non_numbers(sheet, column, answers)
+    rejected.add_non_numbers(column, answers)
     others = [name for name in sheet.cells.columns if name != column]
     # An id can leak the target, as in a file that is sorted by class.
     labels = [name for name in others if is_label(sheet, name)]
@@ -84,7 +85,7 @@ def _from_file(
                 f"such as {words.iloc[0]!r} in row {words.index[0]}"
             )
     rows = pd.DataFrame(features)[known]
-    return Dataset(rows, answers[known].to_numpy(), (*notes, *complaints.notes()))
+    return Dataset(rows, answers[known].to_numpy(), (*notes, *rejected.notes()))
 
 
 def _typed(sheet: Sheet, column: str) -> "pd.Series[Any]":

@@ -94,7 +94,10 @@ class Distorted:
             if amounts.noise:
                 stream = Random(f"{trial.seed(self._seed)} {float(trial.fidelity or 0)}")
                 value += stream.gauss(0.0, amounts.noise)
-        return Outcome(value, seen.status, seen.error, seconds, seconds is not None)
+        metrics = dict(seen.metrics)
+        if value is not None and self.problem.metric in metrics:
+            metrics[self.problem.metric] = value
+        return Outcome(value, seen.status, seen.error, seconds, seconds is not None, metrics)
 
     def _call(self, trial: Trial) -> Outcome:
         value = self._inner.evaluate(trial)

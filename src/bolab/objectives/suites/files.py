@@ -1,11 +1,13 @@
 """Public data files: from a user's ``data_dir``, or fetched at a pinned commit and checked."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
 
 from bolab.core.errors import InputError
 from bolab.core.recipe import locate
+from bolab.store.atomic import replace_file
 
 HOST = "https://raw.githubusercontent.com"
 
@@ -16,7 +18,8 @@ class DataFile:
     name: str
     #: ``owner/repository/commit/path`` on GitHub.
     origin: str
-    sha256: str
+    #: None where only the commit pins it.
+    sha256: str | None = None
 
     @property
     def url(self) -> str:
@@ -41,6 +44,26 @@ def find_files(files: list[DataFile], data_dir: str | None) -> list[Path]:
         ) from None
 
 
+def find_table(
+    name: str, parts: list[DataFile], convert: Callable[..., bytes], data_dir: str | None
+) -> Path:
+    """A table that is published in another form: ``convert`` makes it once from its ``parts``."""
+    if data_dir is not None:
+        given = _inside(Path(str(data_dir)).expanduser().absolute(), DataFile(name, ""))
+        if given.is_file():
+            return given
+    paths = find_files(parts, data_dir)
+    made = Path(locate("pooch.os_cache")("bolab"), name)
+    if not made.is_file() or made.stat().st_mtime < max(path.stat().st_mtime for path in paths):
+        try:
+            table = convert(*(path.read_bytes() for path in paths))
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{paths[0]} is damaged; fetch it again from {parts[0].url}") from None
+        made.parent.mkdir(parents=True, exist_ok=True)
+        replace_file(made, table)
+    return made
+
+
 def _inside(folder: Path, file: DataFile) -> Path:
     """``folder`` may be the root of all the data, or any folder on the way to this file."""
     parts = PurePosixPath(file.name).parts
@@ -50,7 +73,9 @@ def _inside(folder: Path, file: DataFile) -> Path:
 
 def _fetch(file: DataFile, cache: Path) -> Path:
     path = cache / file.name
-    locate("pooch.retrieve")(file.url, f"sha256:{file.sha256}", path.name, path.parent)
+    locate("pooch.retrieve")(
+        file.url, file.sha256 and f"sha256:{file.sha256}", path.name, path.parent
+    )
     return path
 
 

@@ -1,15 +1,16 @@
-"""What a table's columns are, where nobody says: labels of rows, or parameters of which kind."""
+"""The space of a table: which columns are its parameters, and of what kind."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bolab.data.settings import literal
-from bolab.data.sheet import MISSING, Sheet, fold
+from bolab.core.errors import InputError
+from bolab.data.results import PARAMETER_PREFIXES, is_bookkeeping, quoted, sounds_measured
+from bolab.data.sheet import MISSING, Sheet, fold, literal
 
 #: Numbers with at most this many levels were set by design, and are taken as ordinal.
 _LEVELS = 12
@@ -17,9 +18,6 @@ _LABEL = re.compile(r"#|id|entry|index|idx|row|unnamed:\d+")
 _SERIAL = re.compile(
     r".*([ _.-](?i:id)|[a-z]I[dD])"
     r"|(?i:(no|nr|number|sample|exp|experiment|run|trial)[ _]?(no|nr|number)?[ .#]*)"
-)
-_REMARK = re.compile(
-    r"run|trial|seed|rep(licate|eat)?|fold|notes?|comments?|remarks?|date|timestamp"
 )
 
 
@@ -38,33 +36,84 @@ def is_label(sheet: Sheet, column: str) -> bool:
     return bool(counts or numbers.isna().all())
 
 
-def parameter_columns(sheet: Sheet, results: list[str], fidelity: str | None) -> list[str]:
-    """Every column but the results, the fidelity, labels, remarks and other measurements."""
-    cells = sheet.cells.drop(columns=results)
-    levels = cells.nunique().to_dict()
-    kept = [
-        column
-        for column in cells.columns
-        if column != fidelity
-        and not _REMARK.fullmatch(fold(column))
-        and (cells[column] != "").any()
-    ]
+def parameter_columns(sheet: Sheet, taken: Collection[str], bounded: Collection[str]) -> list[str]:
+    """The parameters of a table that has no ``space``, if the file says which they are.
+
+    A result that passed for a parameter would hand a model the answer, so in doubt this asks.
+    ``bounded`` are the columns that a constraint names alone, which may be of either kind.
+    """
+    cells = sheet.cells
+    left = [c for c in cells.columns if c not in taken and not is_bookkeeping(c)]
+    left = [column for column in left if (cells[column] != "").any()]
+    prefixed = [column for column in left if column.startswith(PARAMETER_PREFIXES)]
+    exported = len(prefixed) > 1 or sheet.find("value", "state", "status", "params", "trial_id")
+    if prefixed and exported:  # a lone params_millions is no tool's prefix
+        return prefixed
     # A list of candidates may have nothing but their names.
-    kept = [column for column in kept if not is_label(sheet, column)] or kept[-1:]
-    for serial in filter(_SERIAL.fullmatch, list(kept)):  # a setting's id, repeated at each epoch
-        rest = [column for column in kept if column != serial]
-        if rest and levels[serial] == _distinct(cells[rest]) == _distinct(cells[kept]):
-            kept = rest
-    # Where a few factors span the rows as a grid, any other column was measured, not set.
-    factors = [c for c in cells.columns if levels[c] <= _LEVELS or c == fidelity]
-    grid = math.prod(levels[column] for column in factors)
-    if grid <= 1.5 * len(cells) and factors and _distinct(cells[factors]) == len(cells):
-        return [column for column in kept if column in factors] or kept
-    return kept
+    left = [column for column in left if not is_label(sheet, column)] or left[-1:]
+    for serial in filter(_SERIAL.fullmatch, list(left)):  # a setting's id, repeated at each epoch
+        rest = [column for column in left if column != serial]
+        if rest and cells[serial].nunique() == _distinct(cells[rest]) == _distinct(cells[left]):
+            left = rest
+    # A bounded column is a limited result if the rows can be told apart without it.
+    unbounded = left
+    for column in sorted(set(bounded) & set(left), key=lambda c: (-cells[c].nunique(), c)):
+        rest = [other for other in unbounded if other != column]
+        if rest and _distinct(cells[rest]) == _distinct(cells[unbounded]):
+            unbounded = rest
+    for columns in (left, unbounded):
+        if columns and not any(map(sounds_measured, columns)) and _were_set(cells[columns]):
+            return columns
+    raise InputError(_ask_for_space(sheet, left, unbounded))
+
+
+def _were_set(cells: pd.DataFrame) -> bool:
+    """Whether the rows show that all these columns were chosen, and none was measured."""
+    settings = _distinct(cells)
+    # A measurement would differ between the repeats of a setting.
+    if cells.shape[1] == 1 or (2 * settings <= len(cells) and settings > _LEVELS):
+        return True
+    # In a grid each factor varies while the others stand still, as a measurement cannot.
+    dense = math.prod(cells.nunique().tolist()) <= 4 * settings
+    varied = [column for column in cells.columns if cells[column].nunique() > 1]
+    return dense and all(_distinct(cells.drop(columns=column)) < settings for column in varied)
+
+
+def _ask_for_space(sheet: Sheet, columns: list[str], unbounded: list[str]) -> str:
+    cells = sheet.cells
+    likely = [column for column in unbounded if not sounds_measured(column)] or columns
+    factors = [
+        column
+        for column in likely
+        if cells[column].nunique() <= min(_LEVELS, len(cells) / 2)
+        or sheet.numbers(column).isna().all()
+    ]
+    if factors and _distinct(cells[factors]) == len(
+        cells
+    ):  # the rest is not needed to tell rows apart
+        likely = factors
+    rest = [column for column in columns if column not in likely]
+    return (
+        f"{sheet.path} does not say which columns were set and which were measured. Check this "
+        f"line, and add it to the problem file: `space: [{', '.join(map(quoted, likely))}]`"
+        + (f" (it leaves out {', '.join(rest)})" if rest else "")
+    )
 
 
 def _distinct(cells: pd.DataFrame) -> int:
     return len(cells.drop_duplicates())
+
+
+def respellings(sheet: Sheet, column: str) -> dict[str, str]:
+    """Each word of a column that differs only in case or spacing from a more common one."""
+    if "smiles" in fold(column):  # there, C1CCCCC1 and c1ccccc1 are different molecules
+        return {}
+    usual: dict[str, str] = {}
+    found = {}
+    for text in map(str, sheet.cells[column][sheet.numbers(column).isna()].value_counts().index):
+        if usual.setdefault(key := re.sub(r"[\s_-]+", " ", text.casefold()), text) != text:
+            found[text] = usual[key]
+    return found
 
 
 def infer_condition(sheet: Sheet, column: str, parents: Mapping[str, str]) -> dict[str, Any]:

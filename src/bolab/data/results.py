@@ -1,0 +1,325 @@
+"""What the columns of a table of results mean. Table objectives and ``history`` share these rules.
+
+A column is a name, with or without the prefix that a tuning tool gives it. Where a file leaves a
+number's meaning open, the error holds the line that settles it.
+"""
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import replace
+
+import pandas as pd
+
+from bolab.core.errors import InputError
+from bolab.core.problem import Fidelity, Problem
+from bolab.data.sheet import RejectedRows, Sheet, fold
+
+PARAMETER_PREFIXES = ("params_", "param_", "config/", "params.", "config.")
+#: Of what a tool optimised, and then of what it only recorded.
+_GOAL_PREFIXES = ("value_", "values_", "mean_test_", "metrics.", "summary.")
+_METRIC_PREFIXES = (*_GOAL_PREFIXES, "metric_", "user_attrs_")
+#: The result, from a tool that does not name it.
+_UNNAMED = ("value", "mean_test_score")
+_STATES = ("state", "trial_status", "status")
+_FINISHED = r"(?i)(complete|finish|succe|terminat).*|ok|done"
+_UNFINISHED = (
+    r"(?i)(fail|error|crash|kill|time.?out|timed.out|prun|early.?stop|stop|abandon|abort|cancel"
+    r"|preempt|running|waiting|pending|paused|queued|scheduled|staged|candidate|stale|diverg).*"
+)
+#: How far a run went, in a tool's own count: scikit-learn's, Ray's, KerasTuner's and bolab's.
+_PROGRESS = ("n_resources", "training_iteration", "tuner/epochs", "fidelity")
+_PROGRESS_WORDS = {"epoch", "step", "iteration", "round", "budget", "resource"}
+_HIGHER_IS_BETTER = {"acc", "accuracy", "auc", "f1", "precision", "recall", "r2", "bleu", "reward"}
+_LOWER_IS_BETTER = {"loss", "error", "err", "mse", "rmse", "mae", "perplexity", "nll", "logloss"}
+_MEASURED = {"rank", "duration", "runtime", "elapsed", "seconds", "latency", "val", "test"}
+_BOOKKEEPING = re.compile(
+    r"(run|trial|seed|rep(licate|eat)?|fold|notes?|comments?|remarks?|date|timestamp|id|number|iter"
+    r"|trialindex|armname|generation(node|method)|datetime(start|complete))"
+)
+
+
+def words(name: str) -> set[str]:
+    """The words of a name in lower case and in the singular: ``numEpochs`` has num and epoch."""
+    parts = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+    return {*parts, *(part.removesuffix("s") for part in parts)}
+
+
+def quoted(name: str) -> str:
+    """A name as it is typed in a problem file."""
+    plain = re.fullmatch(r"[^\W\d][\w./]*", name) and name.lower() not in ("true", "false", "null")
+    return name if plain else json.dumps(name, ensure_ascii=False)
+
+
+def sounds_like_score(column: str) -> bool:
+    return bool(words(column) & {"score", *_HIGHER_IS_BETTER, *_LOWER_IS_BETTER})
+
+
+def sounds_measured(column: str) -> bool:
+    return sounds_like_score(column) or bool(words(column) & _MEASURED)
+
+
+def is_bookkeeping(column: str) -> bool:
+    """A seed, a date or a remark, which is neither a parameter nor a result."""
+    return bool(_BOOKKEEPING.fullmatch(fold(_path(column, PARAMETER_PREFIXES)[-1])))
+
+
+def is_bolab_table(sheet: Sheet) -> bool:
+    return {"optimizer", "origin", "value"} <= set(sheet.cells.columns)
+
+
+def without_bolab_columns(sheet: Sheet) -> Sheet:
+    """Our own ``trials`` has a ``cost``, an ``error`` and a ``step`` that are not the user's."""
+    if not is_bolab_table(sheet):
+        return sheet
+    own = ("value", "status", "fidelity")
+    kept = [c for c in sheet.cells.columns if c in own or c.startswith(("param_", "metric_"))]
+    return replace(sheet, cells=sheet.cells[kept])
+
+
+def _path(column: str, prefixes: tuple[str, ...]) -> list[str]:
+    """The parts of a nested name, such as ``config/train_loop_config/lr`` or ``param_svc__C``."""
+    prefix = next((prefix for prefix in prefixes if column.startswith(prefix)), "")
+    return re.split(r"/|\.|__", column.removeprefix(prefix))
+
+
+def _find(sheet: Sheet, name: str, prefixes: tuple[str, ...]) -> str | None:
+    if column := sheet.find(*(prefix + name for prefix in prefixes)):
+        return column
+    wanted = [fold(part) for part in _path(name, ())]
+    nested = [
+        column
+        for column in sheet.cells.columns
+        if column.startswith(prefixes)
+        and [fold(part) for part in _path(column, prefixes)][-len(wanted) :] == wanted
+    ]
+    if len(nested) > 1:
+        raise InputError(f"{sheet.path}: {name} may be {' or '.join(nested)}; rename the wrong one")
+    return nested[0] if nested else sheet.find(name)
+
+
+def parameter_column(sheet: Sheet, name: str) -> str | None:
+    return _find(sheet, name, PARAMETER_PREFIXES)
+
+
+def metric_column(sheet: Sheet, name: str) -> str | None:
+    return name if name in sheet.cells.columns else _find(sheet, name, _METRIC_PREFIXES)
+
+
+def unnamed_result(sheet: Sheet, direction: str | None, taken: Collection[str]) -> str | None:
+    """The column that a tool optimised, for a problem that does not name its metric."""
+    if (column := sheet.find(*_UNNAMED)) and column not in taken:
+        return column
+    found = [c for c in sheet.cells.columns if c.startswith(_GOAL_PREFIXES) and c not in taken]
+    if len(found) != 1:
+        return None
+    check_direction(sheet, found[0], direction)
+    return found[0]
+
+
+def check_direction(sheet: Sheet, column: str, direction: str | None) -> None:
+    """A column that nobody named is not minimised if it is an accuracy, nor the other way round."""
+    higher, lower = words(column) & _HIGHER_IS_BETTER, words(column) & _LOWER_IS_BETTER
+    usual = "maximize" if higher else "minimize"
+    open_to_doubt = bool(higher) != bool(lower) and not is_sklearn_score(sheet, column)
+    if open_to_doubt and usual != (direction or "minimize"):
+        raise InputError(
+            f"{sheet.path}: its result is {column}, which this problem would "
+            f"{direction or 'minimize'}; add `direction: {usual}` to the problem file or, if that "
+            f"is meant, `target: {quoted(column)}`"
+        )
+
+
+def goal_column(sheet: Sheet, problem: Problem, target: str | None, taken: Collection[str]) -> str:
+    """The first goal's column: the one of its name, or else the tool's unnamed result."""
+    names = [name for name in (target, problem.metric) if name and name != "value"]
+    for name in names if target != "value" else [target]:
+        if (column := metric_column(sheet, name)) and column not in taken:
+            return column
+    others = [c for c in sheet.cells.columns if c not in taken and not is_bookkeeping(c)]
+    others = [column for column in others if sheet.numbers(column).notna().any()]
+    similar = [column for column in others for name in names if _is_similar(name, column)]
+    if not names:
+        column = unnamed_result(sheet, problem.direction, taken)
+    elif (column := sheet.find(*_UNNAMED)) and not problem.other_goals:
+        # A column that repeats the unnamed result gives away that it is another metric.
+        twins = (c for c in others if c.startswith("metric_"))
+        similar += [c for c in twins if sheet.numbers(c).equals(sheet.numbers(column))]
+    if column and column not in taken and not similar and not problem.other_goals:
+        return column
+    likely = [*similar, *(c for c in others if c.startswith((*_UNNAMED, *_GOAL_PREFIXES)))]
+    likely = [*likely, *filter(sounds_like_score, others), *reversed(others), "COLUMN"]
+    raise InputError(
+        f"{sheet.path} has no column {names[0] if names else 'value'}; if one of "
+        f"{', '.join(others[:12]) or 'its columns'} holds that result, rename it, or name it in "
+        f"the problem file, as in `target: {quoted(likely[0])}`"
+    )
+
+
+def _is_similar(name: str, column: str) -> bool:
+    """As ``acc`` is to ``val_accuracy``."""
+    own = [word for word in words(name) if len(word) > 2]
+    return any(other.startswith(word) for word in own for other in words(column))
+
+
+def is_sklearn_score(sheet: Sheet, column: str) -> bool:
+    """scikit-learn's scores are greater-is-better whatever their names: it negates a loss."""
+    score = re.fullmatch(r"(?:mean|split\d+)_(?:test|train)_(.+)", column)
+    return bool(score and (score[1] == "score" or sheet.find(f"rank_test_{score[1]}")))
+
+
+def read_metrics(
+    sheet: Sheet,
+    problem: Problem,
+    columns: dict[str, str],
+    rejected: RejectedRows,
+    units: bool,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The numbers of each metric in ``columns``, in the problem's sign, and notes on them."""
+    numbers, notes = {}, []
+    for name, column in columns.items():
+        numbers[name] = values = sheet.numbers(column, units)
+        if name not in problem.metrics:
+            continue
+        rejected.add_non_numbers(column, values)
+        if _is_negated(sheet, problem, name, column):
+            numbers[name] = 0.0 - values
+            notes.append(f"{sheet.path.name}: {column} holds negated losses; the sign is undone")
+    return pd.DataFrame(numbers), notes
+
+
+def _is_negated(sheet: Sheet, problem: Problem, name: str, column: str) -> bool:
+    values = sheet.numbers(column).dropna()
+    negative = bool((values <= 0).all() and (values < 0).any())
+    if not (is_sklearn_score(sheet, column) or (negative and column.startswith("mean_test_"))):
+        return False
+    direction = {goal.metric: goal.direction for goal in problem.goals}.get(name)
+    if direction is None:
+        return negative and all(c.bound > 0 for c in problem.limits if c.metric == name)
+    if direction == "minimize" and (values > 0).any():
+        raise InputError(
+            f"{sheet.path}: scikit-learn's {column} is better when greater, but this problem "
+            f"minimises {name}; add `direction: maximize` to the problem file, or give the file a "
+            f"column {name if name != column else 'value'} with the numbers to minimise"
+        )
+    if (
+        direction == "maximize"
+        and negative
+        and words(name) & (_HIGHER_IS_BETTER - {"r2", "reward"})
+    ):
+        raise InputError(
+            f"{sheet.path}: {column} holds negated losses, but this problem maximises {name}; "
+            "give a file of that metric"
+        )
+    return direction == "minimize"
+
+
+def other_metrics(sheet: Sheet, taken: Collection[str]) -> dict[str, str]:
+    """The remaining columns of numbers, by their names without a tool's prefix."""
+    found: dict[str, str] = {}
+    for column in sheet.cells.columns:
+        if column in taken or column in _PROGRESS or column.startswith(PARAMETER_PREFIXES):
+            continue
+        if not is_bookkeeping(column) and sheet.numbers(column).notna().any():
+            prefix = next((p for p in _METRIC_PREFIXES if column.startswith(p)), "")
+            # A score keeps its full name, since its sign is scikit-learn's.
+            found.setdefault(column if prefix == "mean_test_" else column[len(prefix) :], column)
+    found.pop("value", None)
+    return found
+
+
+def reject_unfinished(sheet: Sheet, taken: Collection[str], rejected: RejectedRows) -> list[str]:
+    """Reject runs that failed, were pruned or still go on. Returns the columns that told."""
+    columns = []
+    for column in filter(None, map(sheet.find, _STATES)):
+        states = sheet.cells[column]
+        finished = states.str.fullmatch(_FINISHED)
+        if column in taken or not (finished.any() or states.str.fullmatch(_UNFINISHED).any()):
+            continue
+        if "fidelity" in sheet.cells.columns:  # bolab's own gives the result at the level reached
+            finished |= states == "stopped"
+        for state, rows in states[~finished & (states != "")].groupby(states).groups.items():
+            rejected.add(rows, column, f"the run is {state}")
+        columns.append(column)
+    return columns
+
+
+def progress_columns(sheet: Sheet, taken: Collection[str]) -> list[str]:
+    """A tool's own counts of progress, except one that only repeats a parameter."""
+    ours = sheet.find("status") and any(c.startswith("param_") for c in sheet.cells.columns)
+    return [
+        column
+        for column in filter(None, map(sheet.find, _PROGRESS))
+        if (ours or fold(column) != "fidelity")  # elsewhere, a fidelity may be a result
+        and column not in taken
+        and (levels := sheet.numbers(column)).notna().any()
+        and not any(levels.equals(sheet.numbers(other)) for other in taken)
+    ]
+
+
+def reject_short_runs(sheet: Sheet, columns: list[str], rejected: RejectedRows) -> None:
+    """Where progress is not in the problem's units, only the longest runs are full results."""
+    for column in columns:
+        levels = sheet.numbers(column)
+        reason = f"it stopped short of {levels.max():g}, so is no full result"
+        rejected.add(levels.index[levels < levels.max()], column, reason)
+
+
+def refuse_curves(sheet: Sheet, parameters: Collection[str], taken: Collection[str]) -> None:
+    """Rows for each epoch of one setting must not be averaged as if they were its repeats."""
+    for column in sheet.cells.columns:
+        if column not in taken and fold(column).removesuffix("s") in ("epoch", "step", "iteration"):
+            settings = len(sheet.cells[list(parameters)].drop_duplicates())
+            points = len(sheet.cells[[*parameters, column]].drop_duplicates())
+            if parameters and points > settings and not sheet.cells[column].is_unique:
+                low, high = sheet.numbers(column).agg(["min", "max"]).clip(1)
+                raise InputError(
+                    f"{sheet.path} has rows for several values of {column} at one setting; add "
+                    f"`fidelity: {{name: {quoted(column)}, low: {low:g}, high: {high:g}}}` to the "
+                    "problem file or, if each row is a finished run, delete that column"
+                )
+
+
+def fidelity_columns(sheet: Sheet, name: str, taken: Collection[str]) -> list[str]:
+    """The columns of the fidelity's name, in the singular or the plural and under any prefix."""
+    stem = fold(name).removesuffix("s")
+    prefixes = (*PARAMETER_PREFIXES, *_METRIC_PREFIXES)
+    found = [
+        column
+        for column in sheet.cells.columns
+        if column not in taken
+        and stem in (fold(n).removesuffix("s") for n in (column, _path(column, prefixes)[-1]))
+        and sheet.numbers(column).notna().any()
+    ]
+    return sorted(found, key=lambda column: column != name)
+
+
+def fidelity_reached(sheet: Sheet, fidelity: Fidelity, taken: Collection[str]) -> str | None:
+    """The column of the fidelity that each run reached, or None if the file has none."""
+    named, counts = fidelity_columns(sheet, fidelity.name, taken), progress_columns(sheet, taken)
+    if (own := sheet.find("fidelity")) and own not in taken and sheet.numbers(own).notna().any():
+        named.append(own)
+    if ray := next((column for column in counts if column == "training_iteration"), None):
+        # Ray counts reports. They are the fidelity only if the longest run made one for each unit.
+        planned = sheet.numbers(named[0]).max() if named else fidelity.high
+        if sheet.numbers(ray).max() == planned > 1:
+            named.append(ray)
+    if named:  # of the planned and the reached fidelity, the one that varies tells what happened
+        return max(named, key=lambda column: sheet.numbers(column).nunique())
+    if "n_resources" in counts:  # rows of data: another resource would have a param_ column too
+        return None
+    for column in sheet.cells.columns:
+        levels, own_words = sheet.numbers(column).dropna(), words(fidelity.name) - {"n", "num"}
+        varies, whole = levels.nunique() > 1, isinstance(fidelity.high, int)
+        alike = words(column) & (
+            own_words | (_PROGRESS_WORDS if varies or column == ray else set())
+        )
+        one_report = column == ray and levels.max() == 1
+        if column in taken or not alike or one_report or (levels == fidelity.high).all():
+            continue
+        if not whole or (levels % 1 == 0).all():
+            raise InputError(
+                f"{sheet.path} has no column {fidelity.name}, and {column} may tell how long each "
+                f"run was; rename it to {fidelity.name} if it does, or else delete it"
+            )
+    return None

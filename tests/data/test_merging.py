@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+
+from bolab.config.compose import optimizer_recipe
+from bolab.core.history import History
+from bolab.core.problem import declared_problem
+from bolab.core.records import Outcome
+from bolab.data.history import read_earlier
+from bolab.data.merging import add_history
+from bolab.runtime.session import Session
+from bolab.store.journal import Journal
+from bolab.store.run import Header, read_run
+
+SPACE = {
+    "lr": {"type": "float", "low": 1e-4, "high": 1, "log": True},
+    "layers": {"type": "int", "low": 1, "high": 4},
+}
+
+
+class Search:
+    def __init__(self, folder):
+        self.folder, self.journal = folder, folder / "journal.jsonl"
+        header = Header(declared_problem(SPACE), optimizer_recipe("random", []), 0)
+        self.session = Session(header, journal=Journal(self.journal))
+
+    def ask(self):
+        with self.session.exclusive():
+            return self.session.ask()
+
+    def tell(self, trial, value):
+        with self.session.exclusive():
+            self.session.tell(trial.id, Outcome(value))
+
+    def load(self, rows, form="", name="runs.csv"):
+        lines = [f"{lr:{form}},{layers},{value:{form}}" for lr, layers, value in rows]
+        (self.folder / name).write_text("\n".join(["lr,layers,value", *lines]))
+        with self.session.exclusive():
+            add_history(self.session, read_earlier(self.folder / name, self.session.header.problem))
+        return [result.outcome.value for result in self.session.history.results]
+
+
+@pytest.fixture
+def search(tmp_path):
+    return Search(tmp_path)
+
+
+def row(trial, value):
+    return trial.params["lr"], trial.params["layers"], value
+
+
+@pytest.mark.parametrize("form", ["", ".3g"])
+def test_a_told_result_counts_once_and_a_waiting_trial_is_closed(search, form):
+    told, waiting, left = search.ask(), search.ask(), search.ask()
+    search.tell(told, 0.123456)
+    rows = [row(told, 0.123456), row(waiting, 2.0), (0.5, 1, 3.0)]
+    assert search.load(rows, form) == search.load(rows, form) == [0.123456, 2, 3]
+    assert list(search.session.history.pending) == [left.id]
+    assert search.load([*rows[:1], row(waiting, 2.5), rows[2]], form) == [0.123456, 2.5, 3]
+
+
+def test_repeats_and_neighbours_are_other_experiments(search):
+    assert search.load([(0.13, 1, 5.0)]) == [5]
+    assert search.load([(0.1, 1, 5.0), (0.13, 1, 6.0), (0.13, 1, 6.0)], name="b.csv") == [
+        5,
+        5,
+        6,
+        6,
+    ]
+
+
+def test_a_small_edit_is_a_correction(search):
+    search.load([(0.1, 1, 71.2), (0.2, 1, 5.5)])
+    assert search.load([(0.1, 1, 71.3), (0.2, 1, 5.5)]) == [71.3, 5.5]
+    assert search.load([(0.1, 1, 71.34), (0.2, 1, 5.5)]) == [71.34, 5.5]
+
+
+def many(count):
+    rng = np.random.default_rng(0)
+    columns = 10 ** rng.uniform(-3, 0, count), rng.integers(1, 5, count), rng.normal(size=count)
+    return list(zip(*(column.tolist() for column in columns), strict=True))
+
+
+@pytest.mark.parametrize("form", [".6g", ".3g", ".4f"])
+def test_a_file_saved_with_fewer_digits_changes_nothing(search, form):
+    values = search.load(rows := many(500))
+    size = search.journal.stat().st_size
+    assert search.load(rows, form) == values
+    assert search.journal.stat().st_size == size
+
+
+def test_many_corrections_rebuild_the_history_once(search, monkeypatch):
+    search.load(rows := many(50))
+    built, build = [], History.__init__
+    monkeypatch.setattr(History, "__init__", lambda *args: built.append(1) or build(*args))
+    values = search.load([(lr, layers, value + 1) for lr, layers, value in rows])
+    assert values == [value + 1 for *_, value in rows]
+    assert len(built) == 1
+    assert [r.outcome.value for r in read_run(search.journal).history.results] == values
+    assert len(built) == 3
