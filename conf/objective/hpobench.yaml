@@ -4,5 +4,7 @@ benchmark: bolab.objectives.suites.grids.Grid
 suite: hpobench
 task: vehicle
 noisy: false
+goals: null        # its own, or as in {val_f1: maximize, train_time: minimize}
+constraints: null  # as in ["train_time <= 60"]
 noise: 0
 eval_time: null

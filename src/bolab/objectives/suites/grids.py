@@ -1,17 +1,19 @@
 """HPOLib, HPOBench and NAS-Bench-201: full grids of training runs, from ``simple-hpo-bench``."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import hpo_benchmarks
 import numpy as np
 
 from bolab.core.errors import InputError, nearest
 from bolab.core.parameters import Array
-from bolab.core.problem import Problem
+from bolab.core.problem import Problem, declared_problem
 from bolab.core.records import Outcome, Score, Trial
-from bolab.core.space import Params, Space
+from bolab.core.space import Params
 from bolab.objectives.suites.tasks import pick_task
 
 _SUITES = {
@@ -23,25 +25,26 @@ _SUITES = {
 
 @dataclass(frozen=True)
 class _Runs:
-    problem: Problem
-    #: A row a setting, in the order of the grid, and a column a training seed; NaN where none ran.
-    values: Array
-    means: Array
-    seconds: Array
+    spec: dict[str, Any]
+    #: The suite's own goal.
+    goals: dict[str, str]
+    #: For each metric, a row a setting, in the order of the grid, and a column a training seed;
+    #: NaN where none ran.
+    values: dict[str, Array]
+    means: dict[str, Array]
 
 
 @cache
 def _load(suite: str, task: str) -> _Runs:
     benchmark = _SUITES[suite](task)
-    ((metric, direction),) = benchmark.directions.items()
+    (metric,) = benchmark.directions
     # Its public call gives one random seed's run; the optimum needs all. A key spells the indices.
     entries = [entry for _, entry in sorted(benchmark._dataset.items())]
     width = max(len(entry[metric]) for entry in entries)
-    values, seconds = (
-        np.array([entry[name] + [np.nan] * (width - len(entry[name])) for entry in entries])
-        for name in (metric, "train_time")
-    )
-    means = np.nanmean(values, axis=1)
+    values = {
+        name: np.array([entry[name] + [np.nan] * (width - len(entry[name])) for entry in entries])
+        for name in benchmark.available_metric_names
+    }
     spec = {
         name: {
             "type": "categorical" if isinstance(levels[0], str) else "ordinal",
@@ -49,23 +52,37 @@ def _load(suite: str, task: str) -> _Runs:
         }
         for name, levels in benchmark.search_space.items()
     }
-    problem = Problem(
-        Space(spec),
-        direction,
-        optimum=float(means.min() if direction == "minimize" else means.max()),
-        metric=metric,
-        live=False,
-        sources=(Path(hpo_benchmarks.__file__).parent / "datasets" / suite / f"{task}.pkl",),
-    )
-    return _Runs(problem, values, means, np.nanmean(seconds, axis=1))
+    means = {name: np.nanmean(runs, axis=1) for name, runs in values.items()}
+    return _Runs(spec, benchmark.directions, values, means)
 
 
 class Grid:
-    """A setting gives its mean over the table's training seeds or, if ``noisy``, one of them."""
+    """A setting gives its mean over the table's training seeds or, if ``noisy``, one of them.
 
-    def __init__(self, suite: str, task: str, noisy: bool = False, seed: int = 0) -> None:
-        self._runs, self._seed = _load(suite, pick_task(task, self.tasks(suite))), seed
-        self.problem = replace(self._runs.problem, noisy=bool(noisy))
+    ``goals`` and ``constraints`` may name any of the suite's metrics, such as ``model_size``.
+    """
+
+    def __init__(
+        self,
+        suite: str,
+        task: str,
+        noisy: bool = False,
+        goals: Mapping[str, str] | None = None,
+        constraints: Sequence[str] | None = None,
+        seed: int = 0,
+    ) -> None:
+        self._runs = runs = _load(suite, pick_task(task, self.tasks(suite)))
+        self._seed = seed
+        problem = declared_problem(
+            runs.spec, noisy=bool(noisy), goals=goals or runs.goals, constraints=constraints
+        )
+        for name in problem.metrics:
+            if name not in runs.means:
+                raise InputError(f"{suite} has no metric {name!r}; {nearest(name, runs.means)}")
+        source = Path(hpo_benchmarks.__file__).parent / "datasets" / suite / f"{task}.pkl"
+        self.problem = replace(
+            problem, optimum=self._optimum(problem), live=False, sources=(source,)
+        )
 
     @staticmethod
     def tasks(suite: str) -> list[str]:
@@ -73,20 +90,33 @@ class Grid:
             raise InputError(f"objective.suite: unknown {suite!r}; {nearest(str(suite), _SUITES)}")
         return list(_SUITES[suite].available_dataset_names)
 
+    def _optimum(self, problem: Problem) -> float | None:
+        """The best mean of the rows that keep every constraint; several goals have no one best."""
+        means, levels = self._runs.means, [entry["choices"] for entry in self._runs.spec.values()]
+        feasible = np.ones(len(means[problem.metric]), bool)
+        for limit in problem.limits:
+            feasible &= list(map(limit.holds, means[limit.metric].tolist()))
+        for constraint in problem.space.constraints:
+            grid = dict(zip(self._runs.spec, np.meshgrid(*levels, indexing="ij"), strict=True))
+            feasible &= constraint.gap({n: grid[n].ravel() * 1.0 for n in constraint.names}) == 0
+        if problem.other_goals or not feasible.any():
+            return None
+        return problem.sign * float((problem.sign * means[problem.metric][feasible]).min())
+
     def _row(self, params: Params) -> int:
-        row, space = 0, self.problem.space
-        for name in space.names:
-            choices = space.parameters[name].values()
-            row = row * len(choices) + choices.index(params[name])
+        row = 0
+        for name, entry in self._runs.spec.items():
+            row = row * len(entry["choices"]) + entry["choices"].index(params[name])
         return row
 
     def evaluate(self, trial: Trial) -> Outcome:
-        row, runs = self._row(trial.params), self._runs
-        value = runs.means[row]
+        row, runs, metric = self._row(trial.params), self._runs, self.problem.metric
+        metrics = {name: float(means[row]) for name, means in runs.means.items()}
+        seconds = metrics["train_time"]
         if self.problem.noisy:
-            repeats = runs.values[row][~np.isnan(runs.values[row])]
-            value = repeats[trial.seed(self._seed) % len(repeats)]
-        return Outcome(value, seconds=float(runs.seconds[row]), declared=True)
+            run = trial.seed(self._seed) % np.isfinite(runs.values[metric][row]).sum()
+            metrics = {name: float(values[row, run]) for name, values in runs.values.items()}
+        return Outcome(metrics[metric], seconds=seconds, declared=True, metrics=metrics)
 
     def score(self, params: Params) -> Score:
-        return Score(float(self._runs.means[self._row(params)]))
+        return Score(float(self._runs.means[self.problem.metric][self._row(params)]))
