@@ -2,17 +2,26 @@
 
 import inspect
 import math
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
 
-from bolab.core.errors import validated
-from bolab.core.problem import Problem
+from bolab.core.errors import InputError, validated
+from bolab.core.parameters import Array
+from bolab.core.problem import Goal, Limit, Problem
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params, Space
-from bolab.objectives.landscapes import load_landscape, off_centre
+from bolab.objectives.landscapes import (
+    FUNCTIONS,
+    TRANSLATABLE,
+    Landscape,
+    load_landscape,
+    off_centre,
+)
 
 _LABELS = "abcdefghijklmnopqrst"
 
@@ -28,9 +37,18 @@ def _generator(seed: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 0)))
 
 
-def _problem(spec: dict[str, Any], optimum: float, direction: str = "minimize") -> Problem:
+def _problem(spec: dict[str, Any], optimum: float | None, direction: str = "minimize") -> Problem:
     sources = (Path(inspect.getfile(off_centre)),)
     return Problem(Space(spec), direction, optimum=optimum, live=False, sources=sources)
+
+
+def _plain(name: str, dim: int) -> Landscape:
+    """A function to build a larger one from."""
+    found = load_landscape(name, dim)
+    is_plain = found.name in TRANSLATABLE and found.function.is_minimization_problem
+    if not is_plain:
+        raise InputError(f"objective.landscape: {name} cannot be a part; try ackley or levy")
+    return found
 
 
 def _handicaps(choices: int, gap: float, rng: np.random.Generator) -> list[float]:
@@ -39,20 +57,61 @@ def _handicaps(choices: int, gap: float, rng: np.random.Generator) -> list[float
 
 
 class Continuous:
-    """A test function of ``x1``, ``x2``, ..."""
+    """Any of BoTorch's test functions of ``x1``, ``x2``, ..., with its goals and its constraints.
 
-    def __init__(self, landscape: str, dim: int, shift: bool = True, seed: int = 0) -> None:
-        self.landscape = load_landscape(landscape, dim)
-        if validated(_Shape, {"shift": shift}, "objective").shift:
-            self.landscape = self.landscape.shifted(_generator(seed))
-        spec = {f"x{i}": entry for i, entry in enumerate(self.landscape.ranges(), 1)}
-        self.problem = _problem(spec, self.landscape.optimum)
+    It is named by ``task`` where that is an axis of a study, and otherwise by ``landscape``.
+    Several goals are the metrics ``f1``, ``f2``, ..., and constraints are ``slack1 >= 0``, ...
+    """
 
-    def evaluate(self, trial: Trial) -> float | None:
-        return self.score(trial.params).quality
+    def __init__(
+        self,
+        landscape: str | None = None,
+        dim: int | None = None,
+        shift: bool = True,
+        seed: int = 0,
+        task: str | None = None,
+        goals: int | None = None,
+    ) -> None:
+        shift = validated(_Shape, {"shift": shift}, "objective").shift
+        found = load_landscape(task or landscape or "", dim, goals, seed if shift else None)
+        self.landscape = found.shifted(_generator(seed)) if shift else found
+        spec = {f"x{i}": entry for i, entry in enumerate(found.ranges(), 1)}
+        function = found.function
+        slacks = range(1, getattr(function, "num_constraints", 0) + 1)
+        limits = tuple(Limit(f"slack{i}", ">=", 0.0) for i in slacks)
+        self.problem = replace(_problem(spec, found.optimum), limits=limits)
+        if function.num_objectives > 1:
+            others = (Goal(f"f{i}", "minimize") for i in range(2, function.num_objectives + 1))
+            # BoTorch leaves the origin as a placeholder for these two, and no result reaches it.
+            point = None if found.name in ("BNH", "SRN") else tuple(function.ref_point.tolist())
+            self.problem = replace(
+                self.problem, metric="f1", other_goals=tuple(others), reference_point=point
+            )
+        elif not function.is_minimization_problem:
+            self.problem = replace(self.problem, direction="maximize")
+
+    @staticmethod
+    def tasks(dim: int | None = None, goals: int | None = None) -> list[str]:
+        """The functions that come in this size."""
+        names = []
+        for name in FUNCTIONS:
+            with suppress(InputError):
+                names.append(load_landscape(name, dim, goals).name)
+        return names
+
+    def evaluate(self, trial: Trial) -> dict[str, float] | float:
+        x, names = self._point(trial.params), self.problem.metrics
+        numbers: list[float] = [
+            *self.landscape.values(x).tolist(),
+            *self.landscape.slack(x).tolist(),
+        ]
+        return dict(zip(names, numbers, strict=True)) if len(names) > 1 else numbers[0]
 
     def score(self, params: Params) -> Score:
-        return Score(self.landscape(np.array([params[n] for n in self.problem.space.names])))
+        return Score(self.landscape(self._point(params)))
+
+    def _point(self, params: Params) -> Array:
+        return np.array([params[name] for name in self.problem.space.names], float)
 
 
 class LearningRate:
@@ -84,7 +143,7 @@ class Mixed:
     ) -> None:
         shape = validated(_Shape, {"categories": categories, "choices": choices}, "objective")
         rng, labels = _generator(seed), list(_LABELS[: shape.choices])
-        self.landscape = found = load_landscape(landscape, dim).shifted(rng)
+        self.landscape = found = _plain(landscape, dim).shifted(rng)
         gap, reach = found.typical_gap() / shape.categories, 0.1 * (found.high - found.low)
         self._effects = {
             f"c{j}": {
@@ -117,7 +176,7 @@ class Conditional:
 
     def __init__(self, landscape: str, dim: int, choices: int, seed: int = 0) -> None:
         labels = list(_LABELS[: validated(_Shape, {"choices": choices}, "objective").choices])
-        rng, found = _generator(seed), load_landscape(landscape, dim)
+        rng, found = _generator(seed), _plain(landscape, dim)
         shared, *own = found.ranges()
         spec = {"branch": {"type": "categorical", "choices": labels}, "x1": shared}
         self.branches = {}
