@@ -1,10 +1,12 @@
 """A study from its arguments to its report."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +22,6 @@ from bolab.compare.folder import (
     run_progress,
     save_config,
 )
-from bolab.compare.head_start import head_start, is_local
 from bolab.compare.job import Job
 from bolab.compare.plan import Plan, make_plan
 from bolab.config import compose
@@ -30,8 +31,9 @@ from bolab.config.sources import targets
 from bolab.core.errors import InputError, notify
 from bolab.core.recipe import locate
 from bolab.engines.base import Engine, open_engine
+from bolab.engines.local import LocalEngine, is_local
 from bolab.engines.parcel import pack
-from bolab.store.manifest import Manifest
+from bolab.store.manifest import NAME, Manifest
 from bolab.store.provenance import command_line, new_manifest
 
 if TYPE_CHECKING:
@@ -77,11 +79,38 @@ def executed(args: Sequence[str]) -> Iterator[tuple[Path, int]]:
         raise InputError("--dry-run gives no results; use it on the command line")
     settings = compose.study(arguments)
     with ExitStack() as claim:
-        with head_start(settings) as engine:
+        with _early_workers(settings) as engine:
             plan = _checked_plan(settings)
             claim.enter_context(claimed(settings.folder))
             failures = execute(settings, plan, settings.folder, command_line("run", args), engine)
         yield settings.folder, failures
+
+
+@contextmanager
+def _early_workers(settings: Settings) -> Iterator[Engine | None]:
+    """Local workers that import PyTorch while the plan is being made.
+
+    None where the study may need no worker: it has one job, or is being resumed.
+    """
+    cores, config = usable_cores(), settings.engine.resolved
+    runs = len(settings.objective) * len(settings.optimizer) * len(settings.seeds)
+    jobs = settings.jobs or cores
+    early = min(jobs, runs, cores) - 1  # one core is left to the plan
+    if not (early and is_local(config)) or (settings.folder / NAME).exists():
+        yield None
+        return
+    recipes = [choice.recipe for choice in (*settings.objective, *settings.optimizer)]
+    modules = dict.fromkeys(re.findall(r"'(bolab\.[\w.]+)\.\w+'", repr(recipes)))
+    with open_engine(config, jobs) as engine:
+        assert isinstance(engine, LocalEngine)
+        engine.start(early, _import, ["bolab.compare.job", *modules])
+        yield engine
+
+
+def _import(modules: Sequence[str]) -> None:
+    """Nobody waits for this: the plan meets any error too, and reports it."""
+    for module in modules:
+        import_module(module)
 
 
 def execute(
@@ -114,13 +143,13 @@ def _run(
     settings: Settings, plan: Plan, jobs: list[Job], folder: Path, started: Engine | None
 ) -> Iterator[tuple[Job, str | None]]:
     config, count = settings.engine.resolved, min(settings.jobs or usable_cores(), len(jobs))
-    cells = dict.fromkeys(job.cell for job in jobs)
-    recipes = [recipe for cell in cells for recipe in (cell.objective, cell.optimizer)]
+    specs = dict.fromkeys(job.spec for job in jobs)
+    recipes = [recipe for spec in specs for recipe in (spec.objective, spec.optimizer)]
     # A user's code gets a process of its own, since it may crash or have been edited since its
     # import; but what a notebook or a script defines exists in this process alone.
     own_code = any(file.suffix == ".py" for file in plan.files)
     only_here = any(target.startswith("__main__") for target in targets(recipes))
-    here = is_local(settings) and (only_here or (count == 1 and not own_code))
+    here = is_local(config) and (only_here or (count == 1 and not own_code))
     with ExitStack() as stack:
         engine = Engine() if here else started or stack.enter_context(open_engine(config, count))
         parcel = pack(recipes, plan.files) if engine.remote else None

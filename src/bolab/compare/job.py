@@ -38,7 +38,7 @@ _RELAY_EVERY = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class Cell:
+class RunSpec:
     """What the seeds of one optimiser on one objective have in common."""
 
     objective: dict[str, Any]
@@ -60,11 +60,11 @@ class Job:
     #: Relative to the study's folder.
     journal: str
     seed: int
-    cell: Cell
+    spec: RunSpec
 
 
 @dataclass(frozen=True, slots=True)
-class Done:
+class JobResult:
     seconds: float
     error: str | None
     #: The whole journal, from a worker that has no access to the study's folder.
@@ -78,14 +78,14 @@ def trial_folder(folder: Path, journal: str) -> Path:
     return folder / "work" / Path(journal).stem
 
 
-def run_here(jobs: Sequence[Job], folder: Path) -> list[Done]:
+def run_locally(jobs: Sequence[Job], folder: Path) -> list[JobResult]:
     with one_thread():
         return [_attempt(job, folder, None, lambda event: None) for job in jobs]
 
 
-def run_away(
+def run_remotely(
     jobs: Sequence[Job], stored: Sequence[bytes], ticket: str, relay: Callable[[Any], None]
-) -> list[Done]:
+) -> list[JobResult]:
     """Continue the ``stored`` journals in a scratch folder, relaying records as they come."""
     finished = []
     with one_thread():
@@ -114,7 +114,9 @@ class _Relay:
             self._sent, self._last = self._sent + len(fresh), time.monotonic()
 
 
-def _attempt(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]) -> Done:
+def _attempt(
+    job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]
+) -> JobResult:
     began, error, trace = time.perf_counter(), None, None
     try:
         _run(job, folder, ticket, on_event)
@@ -123,27 +125,27 @@ def _attempt(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any
     except (Exception, SystemExit) as failure:
         error = "".join(traceback.format_exception_only(failure)).strip()
         trace = None if isinstance(failure, InputError) else traceback.format_exc()
-    return Done(time.perf_counter() - began, error, traceback=trace)
+    return JobResult(time.perf_counter() - began, error, traceback=trace)
 
 
 def _run(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]) -> None:
-    cell, seed, work = job.cell, job.seed, trial_folder(folder, job.journal)
-    recipe = unpack(ticket, cell.objective)
+    spec, seed, work = job.spec, job.seed, trial_folder(folder, job.journal)
+    recipe = unpack(ticket, spec.objective)
     objective = build(recipe, seed=seed, folder=work)
     problem = objective.problem
-    header = Header(problem, unpack(ticket, cell.optimizer), seed, cell.objective, cell.workers)
+    header = Header(problem, unpack(ticket, spec.optimizer), seed, spec.objective, spec.workers)
     with suppress(Exception):  # the run itself will meet the same fault, and report it
-        warm_up(header, cell.budget)
-    session = Session(header, cell.budget, Journal(folder / job.journal, durable=problem.isolated))
+        warm_up(header, spec.budget)
+    session = Session(header, spec.budget, Journal(folder / job.journal, durable=problem.isolated))
     with ExitStack() as stack:
         stack.enter_context(session.exclusive(_PATIENCE))
         if problem.isolated:
             objective = stack.enter_context(Isolated(recipe, seed, work))
         added = sum(trial.imported for trial in session.history.trials.values())
-        for row in cell.history[added:]:
+        for row in spec.history[added:]:
             session.add(*row)
-        workers = SimulatedWorkers(objective, session.history, seed, cell.workers)
-        search(session, workers, partial(score, objective, seed), cell.max_time, on_event)
+        workers = SimulatedWorkers(objective, session.history, seed, spec.workers)
+        search(session, workers, partial(score, objective, seed), spec.max_time, on_event)
 
 
 #: Read by libraries that load later, and by a user's program.

@@ -8,7 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from bolab.compare.job import Cell, Job
+from bolab.compare.job import Job, RunSpec
 from bolab.compare.labels import distinct, label
 from bolab.config.settings import RUN_AXES, Choice, Settings
 from bolab.config.sources import (
@@ -89,9 +89,9 @@ def make_plan(settings: Settings) -> Plan:
             checkpointed = bool(
                 problem.isolated and problem.fidelity and problem.fidelity.resumable
             )
-            cell = Cell(objective.resolved, arm.resolved, *limits, rows, checkpointed)
+            spec = RunSpec(objective.resolved, arm.resolved, *limits, rows, checkpointed)
             entry = {"objective": name, "optimizer": arm_name, "settings": columns | arm_columns}
-            _add(plan, cell, f"{identity}-{digest(code, rows)}", seeds, entry)
+            _add(plan, spec, f"{identity}-{digest(code, rows)}", seeds, entry)
     if not plan.entries:
         first = plan.skipped[0]
         raise InputError(f"nothing to run: {first.optimizer} on {first.objective}: {first.reason}")
@@ -134,9 +134,9 @@ def _examine(
     return problem, histories
 
 
-def _add(plan: Plan, cell: Cell, stem: str, seeds: list[int], entry: dict[str, Any]) -> None:
+def _add(plan: Plan, spec: RunSpec, stem: str, seeds: list[int], entry: dict[str, Any]) -> None:
     for seed in seeds:
         journal = f"journal/{stem}-{seed}.jsonl"
-        plan.entries.append(Entry(journal=journal, seed=seed, budget=cell.budget, **entry))
-        if journal not in plan.jobs or plan.jobs[journal].cell.reach < cell.reach:
-            plan.jobs[journal] = Job(journal, seed, cell)
+        plan.entries.append(Entry(journal=journal, seed=seed, budget=spec.budget, **entry))
+        if journal not in plan.jobs or plan.jobs[journal].spec.reach < spec.reach:
+            plan.jobs[journal] = Job(journal, seed, spec)

@@ -21,7 +21,11 @@ Node = dict[str, Any]
 
 
 class Catalog:
-    """Holds a loader of its own, so it also works inside a user's Hydra application."""
+    """Holds a loader of its own, so it also works inside a user's Hydra application.
+
+    The loader is private to Hydra, hence our upper bound on its version. The public ``compose``
+    needs the one process-wide instance, which such an application already occupies.
+    """
 
     def __init__(self, folders: tuple[Path, ...]) -> None:
         self.folders = folders

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Glob, Transformer
+from hydra.core.override_parser.types import Transformer, ValueType
 from hydra.errors import HydraException
 
 from bolab.config.arguments import Parser
@@ -86,6 +86,6 @@ def _values(key: str, value: str) -> tuple[Any, ...]:
         return tuple(value.split(","))
     if not parsed.is_sweep_override():
         return (parsed.value(),)
-    if parsed.is_interval_sweep() or isinstance(parsed._value, Glob):
+    if parsed.is_interval_sweep() or parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:
         raise InputError(f"{key}={value}: list the values, as in a,b,c or range(1,5)")
     return tuple(islice(parsed.sweep_iterator(Transformer.encode), RUNS + 1))

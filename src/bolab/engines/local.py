@@ -9,6 +9,7 @@ from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from functools import partial
 from typing import Any
 
+from bolab.core.recipe import Recipe, locate
 from bolab.engines.base import Engine
 
 
@@ -74,3 +75,8 @@ class LocalEngine(Engine):
             for process in () if wait else list((pool._processes or {}).values()):
                 process.kill()  # a journal survives this at any moment
             pool.shutdown(cancel_futures=cancel_futures)
+
+
+def is_local(config: Recipe) -> bool:
+    """By what an engine's config builds, whatever its file is called."""
+    return locate(config["_target_"]) is LocalEngine
