@@ -124,3 +124,21 @@ def test_jobs_that_a_queue_refuses_are_an_error(study, monkeypatch, caplog, sbat
     with pytest.raises(InputError, match=message):
         study(*STUDY, "objective=./bowl.yaml", "engine=slurm", "jobs=2", loopback)
     assert "Traceback" not in caplog.text
+
+
+def test_a_queues_job_script_gives_its_worker_our_dask_config(study, monkeypatch):
+    pytest.importorskip("dask_jobqueue")
+    import dask
+
+    Path("sbatch").write_text('#!/bin/sh\n/bin/cp "$1" job.sh; exit 1\n')
+    Path("sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()))
+    own = ["+engine.cluster.job_script_prologue=['module load cuda']"]
+    own += ["+engine.cluster.scheduler_options.host=127.0.0.1"]
+    with pytest.raises(InputError):
+        study(*STUDY, "objective=./bowl.yaml", "engine=slurm", "jobs=1", *own)
+    lines = Path("job.sh").read_text().splitlines()
+    exported = dict(line[7:].split("=") for line in lines if line.startswith("export "))
+    worker = dask.config.collect_env(exported)["distributed"]["worker"]
+    assert worker == {"daemon": False, "profile": {"enabled": False}}
+    assert "module load cuda" in lines

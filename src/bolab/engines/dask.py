@@ -16,17 +16,19 @@ import dask
 import distributed
 
 from bolab.core.errors import InputError, blamed, notify
-from bolab.core.recipe import Recipe, build
+from bolab.core.recipe import Recipe, build, locate
 from bolab.engines.base import Engine
 from bolab.engines.parcel import Parcel, deliver, withdraw
 
 _LOOPBACK = "127.0.0.1"
 #: Seconds between counts of the workers.
 _RECOUNT = 1.0
-_OWN_CLUSTER = {
-    "distributed.scheduler.allowed-failures": 0,  # bolab retries, and finds the run at fault
+_WORKERS = {
     "distributed.worker.profile.enabled": False,  # sampling would add to the measured overhead
     "distributed.worker.daemon": False,  # objectives may start processes
+}
+_OWN_CLUSTER = _WORKERS | {
+    "distributed.scheduler.allowed-failures": 0,  # bolab retries, and finds the run at fault
     "distributed.nanny.pre-spawn-environ": {},  # it would be set in the caller's process too
 }
 
@@ -59,6 +61,19 @@ def _local_cluster(jobs: int) -> Any:
         scheduler_kwargs={"dashboard_address": f"{_LOOPBACK}:0"},
         silence_logs=logging.CRITICAL,
     )
+
+
+def _cluster(recipe: Recipe) -> Any:
+    """A queue's job scripts do not carry this process's Dask config, so they export it."""
+    if job := getattr(locate(recipe["_target_"]), "job_cls", None):
+        usual = dask.config.get(f"jobqueue.{job.config_name}.job-script-prologue", None)
+        exports = [
+            f"export DASK_{key.replace('.', '__').upper()}={value}"
+            for key, value in _WORKERS.items()
+        ]
+        prologue = recipe.get("job_script_prologue") or usual or []
+        recipe = {**recipe, "job_script_prologue": [*prologue, *exports]}
+    return build(recipe)
 
 
 def _scale(cluster: Any, jobs: int) -> None:
@@ -106,7 +121,7 @@ class DaskEngine(Engine):
             if "PYTHONHASHSEED" not in os.environ:  # which Dask sets here, for its workers
                 undo.callback(os.environ.pop, "PYTHONHASHSEED", None)
             with blamed("engine"):
-                place = undo.enter_context(build(cluster) if cluster else _local_cluster(jobs))
+                place = undo.enter_context(_cluster(cluster) if cluster else _local_cluster(jobs))
                 if cluster:
                     _scale(place, jobs)
         try:
