@@ -157,7 +157,7 @@ def test_workers_without_the_users_files_are_sent_them(project, tmp_path):
     Path("centre.txt").write_text("0.9")
     _, plan, folder = prepare([*BOWL, "seeds=1", "objective.data=centre.txt", f"output={tmp_path}"])
     (job,) = plan.jobs.values()
-    parcel = pack([job.cell.objective, job.cell.optimizer], plan.files)
+    parcel = pack([job.spec.objective, job.spec.optimizer], plan.files)
     for name in ("user_bowl.py", "centre.txt"):
         Path(name).unlink()
     cluster = "{_target_:distributed.LocalCluster,n_workers:0,threads_per_worker:1}"

@@ -93,6 +93,9 @@ class Problem:
     sources: tuple[Path, ...] = ()
     other_goals: tuple[Goal, ...] = ()
     limits: tuple[Limit, ...] = ()
+    #: With several goals, where a benchmark measures hypervolume from; ``optimum`` is then the
+    #: greatest hypervolume. Optimisers never see it.
+    reference_point: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         check_limit(len(self.goals), GOALS, "goals", "turn some into constraints")
@@ -173,6 +176,7 @@ class Problem:
         if_any = {
             "other_goals": [asdict(goal) for goal in self.other_goals],
             "limits": [asdict(limit) for limit in self.limits],
+            "reference_point": list(self.reference_point or ()),
             "constraints": list(dict.fromkeys(each.text for each in self.space.constraints)),
             "choices": {name: _tagged(p.choices) for name, p in self.space.beyond_json.items()},
         }
@@ -196,6 +200,7 @@ class Problem:
             fidelity=parse_fidelity(data["fidelity"]),
             other_goals=tuple(Goal(**goal) for goal in data.get("other_goals", ())),
             limits=tuple(Limit(**limit) for limit in data.get("limits", ())),
+            reference_point=tuple(data.get("reference_point", ())) or None,
             **{key: data[key] for key in ("direction", "noisy", "optimum", "metric")},
         )
 

@@ -33,7 +33,7 @@ def build_optimizer(
 ) -> Optimizer:
     optimizer: Optimizer = build(
         header.optimizer,
-        problem=replace(header.problem, optimum=None),
+        problem=replace(header.problem, optimum=None, reference_point=None),
         seed=header.seed,
         budget=budget,
         max_time=max_time,

@@ -4,11 +4,13 @@ import math
 import random
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from bolab.core.errors import InputError, UnsupportedError
+from bolab.core.problem import declared_problem
 from bolab.core.records import Outcome
 from bolab.optimizers.peers.adapter import Failures, Feedback
 from bolab.runtime.session import Session
@@ -286,3 +288,69 @@ def test_only_numerical_trouble_in_a_peer_falls_back(error, search_with, monkeyp
     else:
         [trial] = search_with("optuna_tpe", 1).trials()
         assert (trial.origin, trial.state) == ("fallback", {"error": "LinAlgError: broken"})
+
+
+STEPPED = {
+    "x": {"type": "float", "low": 0.1, "high": 1, "step": 0.1},
+    "y": {"type": "float", "low": 0, "high": 1},
+}
+
+
+@pytest.fixture
+def declared(search_with):
+    def search(peer, budget, function, **keys):
+        found = search_with(peer, budget, function=function)
+        found.problem = declared_problem(STEPPED, **keys)
+        found.header = replace(found.header, problem=found.problem)
+        return found
+
+    return search
+
+
+@pytest.mark.parametrize("peer", ["optuna_gp", "optuna_tpe", "optuna_nsga2", "ax"])
+def test_a_peer_takes_goals_limits_steps_and_constraints_together(peer, declared):
+    pytest.importorskip(peer.partition("_")[0])
+
+    def metrics(p, fidelity):
+        return None if p["x"] == 0.1 else {"up": p["x"], "down": p["x"] ** 2 - p["y"], "z": p["y"]}
+
+    keys = {"goals": {"up": "maximize", "down": "minimize"}}
+    keys["constraints"] = ["z <= 0.5", "2 * x - y <= 1.2"]
+    search = declared(peer, 6 if peer == "ax" else 13, metrics, **keys)
+    session = search.run()
+    trials = list(session.history.trials.values())
+    assert {trial.origin for trial in trials} == {"peer"}
+    assert all(2 * t.params["x"] - t.params["y"] <= 1.2 + 1e-9 for t in trials)
+    assert {t.params["x"] for t in trials} <= {n / 10 for n in range(1, 11)}
+    if peer == "ax":
+        return
+    search.assert_resumes(cuts=[23])
+    for theirs, ours in zip(session.optimizer._peer.study.trials, trials[:3], strict=False):
+        x, y = 0.1 + theirs.params["x000"] / 10, theirs.params["x001"]
+        assert theirs.constraints["c1"] == pytest.approx(2 * x - y - 1.2)
+        if told := metrics(ours.params, None):
+            assert theirs.values == [-told["up"], told["down"]]
+            assert theirs.constraints["c0"] == told["z"] - 0.5
+
+
+@pytest.mark.parametrize(
+    ("peer", "keys", "reason"),
+    [
+        ("smac", {"goals": {"a": "minimize", "b": "minimize"}}, "several goals"),
+        ("cma_es", {"constraints": ["size <= 3"]}, "limits on metrics"),
+        ("blend_search", {"constraints": ["x <= y"]}, "constraints on parameters"),
+        ("ax", {"constraints": ["x * y <= 0.5"]}, "only linear"),
+    ],
+    indirect=["peer"],
+)
+def test_a_peer_without_support_says_so(peer, keys, reason, declared):
+    with pytest.raises(UnsupportedError, match=reason):
+        declared(peer, 3, None, **keys).run()
+
+
+def test_a_peer_resumes_after_the_users_defaults(search_with):
+    pytest.importorskip("flaml")
+    space = {name: {"type": "float", "low": 0, "high": 1, "default": 0.4} for name in "xy"}
+    search = search_with("blend_search", 6, space)
+    assert [trial.origin for trial in search.trials()] == ["default"] + ["peer"] * 5
+    search.assert_resumes(cuts=[2, 5])

@@ -16,7 +16,7 @@ import numpy as np
 from bolab.core.errors import UnsupportedError, whole_setting
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import FALLBACK, Outcome, Result, Suggestion, Trial
+from bolab.core.records import DEFAULT, FALLBACK, Outcome, Result, Suggestion, Trial
 from bolab.core.space import Key, Params
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import untried_at
@@ -99,10 +99,16 @@ class Peer(Protocol):
         """Learn of a result that it did not ask for."""
 
 
-def require_one_goal(problem: Problem, name: str) -> None:
-    if problem.other_goals or problem.limits:
-        lacks = "several goals" if problem.other_goals else "limits on metrics"
-        raise UnsupportedError(f"{name} is run on one goal only, not on {lacks}")
+def require_plain(problem: Problem, name: str) -> None:
+    """For a peer that is run on one goal, without limits or constraints."""
+    features = {
+        "several goals": problem.other_goals,
+        "limits on metrics": problem.limits,
+        "constraints on parameters": problem.space.region,
+    }
+    for feature, given in features.items():
+        if given:
+            raise UnsupportedError(f"{name} is not run on problems with {feature}")
 
 
 @contextmanager
@@ -163,7 +169,8 @@ class Adapter:
             self._seen.add(event)
 
     def _asked(self, trial: Trial) -> None:
-        chosen_here = trial.origin in (PEER, FALLBACK)
+        # The user's defaults take the place of a suggestion, so the peer was asked for that too.
+        chosen_here = trial.origin in (PEER, FALLBACK, DEFAULT)
         if chosen_here and self._held is None:
             self._choose()
         # After a corrected value the peer asks for other settings than it once did. Its request
@@ -227,6 +234,8 @@ class Adapter:
                 nearest = untried_at(self._seen, np.array(space.encode(params)), fidelity)
                 self._rows[key] = nearest or next(iter(self._rows.values()))
             params = self._rows[key]
+        else:
+            params = space.nearest(params)
         return Suggestion(params, fidelity, PEER), job
 
     def _random(self, cause: str) -> Suggestion | None:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from bolab.core.constraints import Constraint
+from bolab.core.errors import UnsupportedError
 from bolab.core.parameters import Choice
 from bolab.core.problem import Problem
 from bolab.core.space import Params
@@ -53,6 +55,18 @@ def _config(coding: Coding, alias: str) -> Any:
     return RangeParameterConfig(alias, bounds, parameter.type, scaling=scaling)
 
 
+def _constraint(coding: Coding, constraint: Constraint) -> str:
+    form = coding.linear(constraint)
+    if form is None or constraint.relation in ("!=", "=="):
+        raise UnsupportedError(
+            "Ax takes only linear inequalities between ranges on a linear scale that are always "
+            f"active, not {constraint.text}"
+        )
+    weights, constant = form
+    terms = " + ".join(f"{weight!r}*{alias}" for alias, weight in weights.items())
+    return f"{terms} {constraint.relation[0]}= {-constant!r}"
+
+
 class _Ax(Peer):
     troubles = (
         *(DataRequiredError, OptimizationComplete, MaxParallelismReachedException),
@@ -63,9 +77,11 @@ class _Ax(Peer):
         self._coding = coding = Coding(problem.space)
         self._goals = [f"loss{index}" for index in range(len(problem.goals))]
         self._limits = [f"excess{index}" for index in range(len(problem.limits))]
+        on_parameters = problem.space.constraints if problem.space.region else ()
+        constraints = [_constraint(coding, constraint) for constraint in on_parameters]
         self._client = Client(random_seed=seed)
         self._configs = {alias: _config(coding, alias) for alias in coding.parameters}
-        self._client.configure_experiment(list(self._configs.values()))
+        self._client.configure_experiment(list(self._configs.values()), constraints)
         self._client.configure_optimization(
             ", ".join(f"-{name}" for name in self._goals), [f"{name} <= 0" for name in self._limits]
         )

@@ -8,7 +8,7 @@ import numpy as np
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.space import Params, Space
-from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_one_goal
+from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_plain
 from bolab.optimizers.peers.coding import require_ordered
 
 with quiet():
@@ -16,7 +16,7 @@ with quiet():
 
 
 def full_budget(problem: Problem, seed: int, sigma: float, retries: int) -> Adapter:
-    require_one_goal(problem, "CMA-ES")
+    require_plain(problem, "CMA-ES")
     require_ordered(problem.space, "CMA-ES")
     if not 0 < sigma <= 1:
         raise InputError(f"optimizer.sigma: expected a number in (0, 1], got {sigma!r}")

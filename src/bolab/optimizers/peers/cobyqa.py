@@ -17,12 +17,12 @@ from bolab.core.errors import InputError
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.space import Params, Space
-from bolab.optimizers.peers.adapter import Adapter, Failures, Feedback, Job, Peer, require_one_goal
+from bolab.optimizers.peers.adapter import Adapter, Failures, Feedback, Job, Peer, require_plain
 from bolab.optimizers.peers.coding import require_ordered
 
 
 def full_budget(problem: Problem, seed: int, radius: float, retries: int) -> Adapter:
-    require_one_goal(problem, "COBYQA")
+    require_plain(problem, "COBYQA")
     require_ordered(problem.space, "COBYQA")
     if not 0 < radius <= 0.5:
         raise InputError(f"optimizer.radius: expected a number in (0, 0.5], got {radius!r}")

@@ -3,13 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
+from bolab.core.constraints import Constraint
 from bolab.core.errors import UnsupportedError
-from bolab.core.parameters import Choice, Parameter
+from bolab.core.parameters import Choice, Parameter, Range
 from bolab.core.space import Params, Space
 
 
 class Coding:
-    """Leaves constants out. Users' names and choices may hold what a peer refuses."""
+    """Leaves constants out. Users' names and choices may hold what a peer refuses.
+
+    A range with a step is the number of steps from its low end, unless its scale is logarithmic.
+    """
 
     def __init__(self, space: Space) -> None:
         if not space.dim:
@@ -17,7 +21,7 @@ class Coding:
         self._space = space
         self._aliases = {name: f"x{axis:03}" for axis, name in enumerate(space.free)}
         #: By alias, parents first.
-        self.parameters = {self._aliases[name]: p for name, p in space.free.items()}
+        self.parameters = {self._aliases[name]: _coded(p) for name, p in space.free.items()}
 
     def conditions(self, alias: str) -> dict[str, list[int]]:
         """The codes of each parent that make a parameter active."""
@@ -31,9 +35,27 @@ class Coding:
         free = self._space.free
         return {self._aliases[n]: _code(p, params[n]) for n, p in free.items() if n in params}
 
+    def linear(self, constraint: Constraint) -> tuple[dict[str, float], float] | None:
+        """A constraint's weights and constant in terms of the codes, if it is linear in them."""
+        if (form := constraint.linear()) is None:
+            return None
+        weights, constant = {}, form[1]
+        for name, weight in form[0].items():
+            parameter = self._space.parameters[name]
+            if name not in self._aliases and not parameter.when:
+                constant += weight * parameter.decode(0.0)
+            elif isinstance(parameter, Choice) or parameter.log or parameter.when:
+                return None
+            elif _is_counted(parameter):
+                constant += weight * parameter.low
+                weights[self._aliases[name]] = weight * parameter.grain
+            else:
+                weights[self._aliases[name]] = weight
+        return weights, constant
+
     def centre(self) -> dict[str, Any]:
         """A code for every parameter, to stand in for the inactive ones."""
-        return {alias: _code(p, p.decode(0.5)) for alias, p in self.parameters.items()}
+        return self.encode({name: p.decode(0.5) for name, p in self._space.free.items()})
 
     def decode(self, code: Callable[[str], Any]) -> Params:
         """Asks ``code`` for the active parameters only, parents first."""
@@ -45,14 +67,29 @@ class Coding:
                 params[name] = parameter.decode(0.0)
             elif isinstance(parameter, Choice):
                 params[name] = parameter.choices[int(code(self._aliases[name]))]
+            elif _is_counted(parameter):
+                value = parameter.low + round(code(self._aliases[name])) * parameter.grain
+                params[name] = parameter.decode(parameter.encode(value))
             else:
                 inside = min(max(code(self._aliases[name]), parameter.low), parameter.high)
                 params[name] = parameter.coerce(inside)
         return params
 
 
+def _is_counted(parameter: Parameter) -> bool:
+    return isinstance(parameter, Range) and bool(parameter.step) and not parameter.log
+
+
+def _coded(parameter: Parameter) -> Parameter:
+    if not _is_counted(parameter):
+        return parameter
+    return Range(type="int", low=0, high=parameter.size - 1, when=parameter.when)
+
+
 def _code(parameter: Parameter, value: Any) -> Any:
-    return int(parameter.encode(value) * parameter.size) if isinstance(parameter, Choice) else value
+    if isinstance(parameter, Choice):
+        return int(parameter.encode(value) * parameter.size)
+    return round((value - parameter.low) / parameter.grain) if _is_counted(parameter) else value
 
 
 def require_ordered(space: Space, name: str) -> None:

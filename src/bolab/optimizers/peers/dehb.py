@@ -10,14 +10,14 @@ from dehb import DEHB
 from bolab.core.errors import UnsupportedError
 from bolab.core.problem import Problem
 from bolab.core.space import Params
-from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_one_goal
+from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_plain
 from bolab.optimizers.peers.coding import Coding
 from bolab.optimizers.peers.configspace import configuration_space
 from bolab.optimizers.rungs import require_fidelity, rungs
 
 
 def multi_fidelity(problem: Problem, seed: int, eta: int, retries: int) -> Adapter:
-    require_one_goal(problem, "DEHB")
+    require_plain(problem, "DEHB")
     if len(rungs(problem, eta)) < 2:
         raise UnsupportedError(f"DEHB needs a fidelity whose high is at least {eta} times its low")
     with quiet():

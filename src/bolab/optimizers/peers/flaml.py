@@ -17,7 +17,7 @@ from bolab.optimizers.peers.adapter import (
     NoSuggestionError,
     Peer,
     quiet,
-    require_one_goal,
+    require_plain,
 )
 from bolab.optimizers.peers.coding import Coding
 
@@ -35,7 +35,7 @@ def blend_search(
     low_cost: Mapping[str, Any] | None = None,
     max_time: float | None = None,
 ) -> Adapter:
-    require_one_goal(problem, "BlendSearch")
+    require_plain(problem, "BlendSearch")
     peer = _BlendSearch(problem.space, seed, low_cost or {}, max_time)
     return Adapter(peer, problem, seed, retries)
 

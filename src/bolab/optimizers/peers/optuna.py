@@ -1,9 +1,11 @@
 """Optuna: any sampler, alone or with its Hyperband pruner."""
 
 from collections import deque
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import (
     BaseDistribution,
@@ -18,8 +20,8 @@ from optuna.trial import TrialState
 from bolab.core.errors import whole_setting
 from bolab.core.parameters import Choice, Parameter
 from bolab.core.problem import Fidelity, Problem
-from bolab.core.space import Params
-from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_one_goal
+from bolab.core.space import Params, Space
+from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_plain
 from bolab.optimizers.peers.coding import Coding
 from bolab.optimizers.rungs import require_fidelity
 
@@ -29,7 +31,7 @@ def full_budget(problem: Problem, seed: int, sampler: BaseSampler, retries: int)
 
 
 def hyperband(problem: Problem, seed: int, sampler: BaseSampler, eta: int, retries: int) -> Adapter:
-    require_one_goal(problem, "Optuna's pruning")
+    require_plain(problem, "Optuna's pruning")
     peer = _Pruning(problem, seed, sampler, whole_setting("eta", eta, 2))
     return Adapter(peer, problem, seed, retries)
 
@@ -44,8 +46,20 @@ def _distribution(parameter: Parameter) -> BaseDistribution:
     return FloatDistribution(parameter.low, parameter.high, parameter.log)
 
 
-def _constraints(feedback: Feedback) -> dict[str, float]:
-    return {f"c{index}": excess for index, excess in enumerate(feedback.excess)}
+def _constraints(space: Space, params: Params, feedback: Feedback) -> dict[str, float]:
+    """Optuna learns a constraint on parameters as it does a limit: from a value for each trial.
+
+    It is told no equation, which none of its draws would keep.
+    """
+    excess = list(feedback.excess)
+    for constraint in space.constraints if space.region else ():
+        if opposite := {"<": ">", ">": "<"}.get(constraint.relation[0]):
+            values = {
+                name: np.array([params.get(name, np.nan)], float) for name in constraint.names
+            }
+            room = replace(constraint, relation=opposite).gap(values)
+            excess.append(float(constraint.gap(values)[0] - room[0]))
+    return {f"c{index}": value for index, value in enumerate(excess)}
 
 
 @cache
@@ -71,7 +85,7 @@ class _Sampling(Peer):
         sampler: BaseSampler,
         pruner: HyperbandPruner | None = None,
     ) -> None:
-        self._coding = Coding(problem.space)
+        self._space, self._coding = problem.space, Coding(problem.space)
         self._distributions = {a: _distribution(p) for a, p in self._coding.parameters.items()}
         with quiet():
             if isinstance(sampler, GPSampler):
@@ -97,7 +111,7 @@ class _Sampling(Peer):
         return trial.suggest_categorical(alias, range(int(self._coding.parameters[alias].size)))
 
     def tell(self, job: Job, feedback: Feedback) -> None:
-        for name, excess in _constraints(feedback).items():
+        for name, excess in _constraints(self._space, job.params, feedback).items():
             job.handle.set_constraint(name, excess)
         self.study.tell(job.handle, feedback.losses)
 
@@ -108,7 +122,7 @@ class _Sampling(Peer):
             params=codes,
             distributions=distributions,
             values=feedback.losses,
-            constraints=_constraints(feedback),
+            constraints=_constraints(self._space, params, feedback),
         )
         self.study.add_trial(trial)
 

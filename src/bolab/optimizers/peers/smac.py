@@ -21,7 +21,7 @@ from bolab.optimizers.peers.adapter import (
     Job,
     Peer,
     quiet,
-    require_one_goal,
+    require_plain,
 )
 from bolab.optimizers.peers.coding import Coding
 from bolab.optimizers.peers.configspace import configuration_space
@@ -58,7 +58,7 @@ class _Smac(Peer):
     troubles = (ConfigurationSpaceExhaustedException, StopIteration)
 
     def __init__(self, problem: Problem, seed: int, facade: Any, limits: dict[str, Any]) -> None:
-        require_one_goal(problem, "SMAC")
+        require_plain(problem, "SMAC")
         self._coding = Coding(problem.space)
         # SMAC saves its scenario when it is built, and after that only when told to.
         with quiet(), TemporaryDirectory() as folder:
