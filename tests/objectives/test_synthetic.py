@@ -3,11 +3,12 @@ import math
 import numpy as np
 import pytest
 import torch
-from botorch.test_functions import Hartmann
+from botorch.test_functions import ConstrainedBraninCurrin, Hartmann
 from scipy.optimize import minimize
 from scipy.stats import spearmanr
 
 from bolab.core.errors import InputError
+from bolab.core.problem import Problem
 from bolab.objectives.synthetic import Conditional, Continuous, Mixed
 
 
@@ -122,3 +123,41 @@ def test_a_declared_time_is_charged_by_cost(built_in, trial_of):
 def test_bad_settings_are_named(built_in, settings, message):
     with pytest.raises(InputError, match=message):
         built_in("branin", **settings)
+
+
+@pytest.mark.parametrize("task", Continuous.tasks())
+def test_every_botorch_function_runs_and_keeps_its_optimum(task, built_in, trial_of):
+    objective = built_in("botorch", task=task, seed=3)
+    problem, moved = objective.problem, Continuous(task=task, seed=3).landscape
+    outcomes = [objective.evaluate(trial_of(objective, p)) for p in sample(problem.space, 3)]
+    assert all(math.isfinite(problem.measured(o, m)) for o in outcomes for m in problem.metrics)
+    assert (problem.fidelity is None) == (len(problem.metrics) > 1)
+    if problem.other_goals or problem.optimum is None:
+        return
+    feasible = [outcome.value for outcome in outcomes if problem.is_feasible(outcome)]
+    assert all(problem.sign * (value - problem.optimum) > 0 for value in feasible)
+    if moved.best is not None:
+        units = (moved.best - moved.low) / (moved.high - moved.low)
+        assert np.abs(units - 0.5).min() >= 0.1
+        assert moved(moved.best) == pytest.approx(problem.optimum, abs=1e-8)
+        assert (moved.slack(moved.best) > -1e-8).all()
+
+
+def test_goals_and_constraints_are_botorchs_own(built_in, trial_of):
+    objective = built_in("botorch", task="ConstrainedBraninCurrin")
+    function, x = ConstrainedBraninCurrin(), torch.tensor([[9.0, 14.0]], dtype=torch.float64)
+    outcome = objective.evaluate(trial_of(objective, {"x1": 9.0, "x2": 14.0}))
+    assert objective.problem.losses(outcome) == function(x)[0].tolist()
+    assert objective.problem.excess(outcome) == (-function.evaluate_slack(x))[0].tolist()
+    assert not objective.problem.is_feasible(outcome)
+    stored = Problem.from_dict(objective.problem.to_dict())
+    assert (stored.reference_point, stored.optimum) == ((80, 12), function.max_hv)
+
+
+def test_the_centre_is_no_longer_on_a_dtlz_front():
+    centre = np.full(6, 0.5)
+    radii = [
+        np.linalg.norm(Continuous(task="DTLZ2", shift=shift).landscape.values(centre))
+        for shift in (False, True)
+    ]
+    assert radii[0] == pytest.approx(1) and radii[1] > 1 + 5 * 0.1**2

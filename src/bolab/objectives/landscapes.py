@@ -21,7 +21,7 @@ from bolab.core.errors import InputError, nearest
 from bolab.core.limits import PARAMETERS
 from bolab.core.parameters import Array
 
-FUNCTIONS = {
+FUNCTIONS: dict[str, Any] = {
     name: kind
     for module in (
         *(synthetic, multi_objective, multi_fidelity),
@@ -146,7 +146,7 @@ def load_landscape(
     """A function by its name, in any letter case. ``seed`` is for one that moves itself."""
     spellings = {known.lower(): known for known in FUNCTIONS}
     if not (known := spellings.get(str(name).lower())):
-        raise InputError(f"unknown test function {name!r}; {nearest(str(name), FUNCTIONS)}")
+        raise InputError(f"unknown test function {name!r}; {nearest(str(name).lower(), spellings)}")
     least = _LEAST_DIM.get(known, 1)
     if dim is not None and (type(dim) is not int or not least <= dim <= PARAMETERS):
         allowed = f"{least} to {PARAMETERS}"
@@ -159,7 +159,8 @@ def load_landscape(
     sizes = {"dim": (dim, found.function.dim), "goals": (goals, found.function.num_objectives)}
     for key, (given, fixed) in sizes.items():
         if given not in (None, fixed):
-            raise InputError(f"objective.{key}: for {name} it is always {fixed}, got {given!r}")
+            noun = "dimensions" if key == "dim" else "goals"
+            raise InputError(f"objective.{key}: {name} takes {fixed} {noun}, got {given!r}")
     return found
 
 
@@ -205,5 +206,9 @@ def _polished(found: Landscape) -> Landscape:
         how |= {"method": "SLSQP", "constraints": slack, "tol": 1e-14}
     elif len(found.best) <= 10:
         how |= {"method": "Nelder-Mead", "options": {"xatol": 1e-9, "fatol": 1e-15}}
-    exact = minimize(lambda x: sign * found(x.clip(found.low, found.high)), found.best, **how)
+
+    def loss(x: Array) -> float:
+        return sign * found(x.clip(found.low, found.high))
+
+    exact = minimize(loss, found.best, **how)
     return replace(found, best=exact.x, optimum=sign * float(exact.fun))

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from bolab.core.constraints import Limit
 from bolab.core.errors import InputError, validated
 from bolab.core.parameters import Array
-from bolab.core.problem import Goal, Limit, Problem
+from bolab.core.problem import Goal, Problem
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params, Space
 from bolab.objectives.landscapes import (

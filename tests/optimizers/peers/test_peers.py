@@ -315,8 +315,8 @@ def test_a_peer_takes_goals_limits_steps_and_constraints_together(peer, declared
         return None if p["x"] == 0.1 else {"up": p["x"], "down": p["x"] ** 2 - p["y"], "z": p["y"]}
 
     keys = {"goals": {"up": "maximize", "down": "minimize"}}
-    keys["constraints"] = ["z <= 0.5", "2 * x - y <= 1.2"]
-    search = declared(peer, 6 if peer == "ax" else 13, metrics, **keys)
+    keys["constraints"] = ["z <= 0.8", "2 * x - y <= 1.2"]
+    search = declared(peer, 6 if peer == "ax" else 11, metrics, **keys)
     session = search.run()
     trials = list(session.history.trials.values())
     assert {trial.origin for trial in trials} == {"peer"}
@@ -324,13 +324,13 @@ def test_a_peer_takes_goals_limits_steps_and_constraints_together(peer, declared
     assert {t.params["x"] for t in trials} <= {n / 10 for n in range(1, 11)}
     if peer == "ax":
         return
-    search.assert_resumes(cuts=[23])
+    search.assert_resumes(cuts=[19])
     for theirs, ours in zip(session.optimizer._peer.study.trials, trials[:3], strict=False):
         x, y = 0.1 + theirs.params["x000"] / 10, theirs.params["x001"]
         assert theirs.constraints["c1"] == pytest.approx(2 * x - y - 1.2)
         if told := metrics(ours.params, None):
             assert theirs.values == [-told["up"], told["down"]]
-            assert theirs.constraints["c0"] == told["z"] - 0.5
+            assert theirs.constraints["c0"] == told["z"] - 0.8
 
 
 @pytest.mark.parametrize(

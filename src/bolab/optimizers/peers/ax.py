@@ -93,7 +93,15 @@ class _Ax(Peer):
         self._completed: dict[int, int] = {}
 
     def ask(self) -> Job:
-        for index, codes in self._client.get_next_trials(1).items():
+        try:
+            trials = self._client.get_next_trials(1)
+        except ValueError as error:
+            if "objective_thresholds" not in str(error):
+                raise
+            raise NoSuggestionError(
+                "Ax infers no reference point until a trial is feasible"
+            ) from None
+        for index, codes in trials.items():
             return Job(self._coding.decode(codes.__getitem__), index)
         raise NoSuggestionError("Ax gave no trial")
 
