@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError
 from bolab.core.problem import declared_problem
-from bolab.core.records import Incumbent, Trial, as_number
+from bolab.core.records import Incumbent, Outcome, Progress, Trial, as_number
 from bolab.store.atomic import replace_file
 from bolab.store.run import Ending
 from bolab.tune.search import Request, Search, open_search
@@ -93,7 +93,7 @@ class Tuner:
 
     def _start(self, search: Search) -> None:
         self._search = search
-        #: When each pending trial was asked for, in a search without a folder.
+        #: When each pending trial was asked for.
         self._asked_at: dict[int, float] = {}
         if search.request.command:
             with search.writing():
@@ -145,15 +145,52 @@ class Tuner:
                 raise InputError(f"seconds: expected a number from 0, got {seconds!r}")
             outcome = replace(outcome, seconds=declared, declared=True)
         with self._search.writing() as session:
-            measured = self._stop_timing(number, now)
             if outcome.seconds is None:
-                outcome = replace(outcome, seconds=measured)
+                outcome = replace(outcome, seconds=self._seconds(number, now))
             session.tell(number, outcome)
-            if session.budget is not None and session.history.spent >= session.budget:
-                session.out_of_budget = True
-                self._end()
-            elif not self._in_time():
-                self._end()
+            self._finished(number)
+
+    def report(self, trial: Trial | int, step: float, value: Any) -> bool:
+        """Give a running trial's value so far, in a search whose fidelity has ``reports``.
+
+        Args:
+            trial: A trial from ``ask``, or its id.
+            step: How much training is done, in the fidelity's units: 1 after the first epoch.
+            value: As for ``tell``. NaN or an infinity says that the run diverged.
+
+        Returns:
+            True to go on. False once the trial has ended with this value: stopped, complete or
+            failed. It then needs no ``tell``.
+
+        Example:
+            >>> fidelity = {"name": "epoch", "low": 1, "high": 50, "reports": True}
+            >>> tuner = Tuner(space, optimizer="gp_halving", fidelity=fidelity, budget=15)
+            >>> while trial := tuner.ask():
+            ...     for epoch, loss in enumerate(train(**trial.params), start=1):
+            ...         if not tuner.report(trial, epoch, loss):
+            ...             break
+        """
+        number, problem, now = _id(trial), self._search.problem, time.time()
+        if (reached := as_number(step)) is None:
+            raise InputError(f"report: expected a number as the step, got {step!r:.80}")
+        outcome = problem.outcome(value) if isinstance(value, Mapping) else Outcome(value)
+        with self._search.writing() as session:
+            outcome = replace(outcome, seconds=self._seconds(number, now))
+            progress = Progress(int(reached) if reached.is_integer() else reached, outcome)
+            if not (go_on := session.report(number, progress)):
+                self._finished(number)
+            return go_on
+
+    def _finished(self, trial_id: int) -> None:
+        session = self._search.session
+        self._asked_at.pop(trial_id, None)
+        if folder := self._search.folder:
+            (folder / "asked" / str(trial_id)).unlink(missing_ok=True)
+        if session.budget is not None and session.history.spent >= session.budget:
+            session.out_of_budget = True
+            self._end()
+        elif not self._in_time():
+            self._end()
 
     def _in_time(self) -> bool:
         max_time = self._search.request.max_time
@@ -179,21 +216,18 @@ class Tuner:
         """In a folder the time is kept in a file, for whichever process is told the value."""
         if folder := self._search.folder:
             replace_file(folder / "asked" / str(trial_id), repr(time.time()).encode())
-        else:
-            self._asked_at[trial_id] = time.time()
+        self._asked_at[trial_id] = time.time()
 
-    def _stop_timing(self, trial_id: int, now: float) -> float:
+    def _seconds(self, trial_id: int, now: float) -> float:
         """Seconds since the ask. A correction keeps those of the result that it corrects."""
         history = self._search.session.history
         if trial_id not in history.pending:
             told = (r.outcome.seconds for r in history.results if r.trial.id == trial_id)
             return next(told, None) or 0.0
-        if folder := self._search.folder:
-            stamp = folder / "asked" / str(trial_id)
+        if (folder := self._search.folder) and trial_id not in self._asked_at:
             with suppress(FileNotFoundError, ValueError):
-                self._asked_at[trial_id] = float(stamp.read_text())
-                stamp.unlink()
-        return max(now - self._asked_at.pop(trial_id, now), 0.0)
+                self._asked_at[trial_id] = float((folder / "asked" / str(trial_id)).read_text())
+        return max(now - self._asked_at.get(trial_id, now), 0.0)
 
     @property
     def best(self) -> Incumbent | None:
