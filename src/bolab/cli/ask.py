@@ -1,18 +1,24 @@
-"""usage: bolab ask DIR [objective=./problem.yaml] [key=value ...]
-       bolab ask DIR --pending
+"""usage: bolab ask DIR [objective=./problem.yaml] [n=8] [sheet=week1.xlsx] [key=value ...]
+       bolab ask DIR --pending [sheet=again.xlsx]
 
 Print the next trial as JSON, or null when there is none. Give its value with bolab tell.
 
 The first call names the problem, and may set budget=, optimizer=, seed= and history=.
---pending prints the trials that wait for a value, one a line, and asks for nothing.
+n= asks for several trials at once, one a line.
+sheet= writes them to a new .xlsx or .csv file instead, to be filled in for bolab tell sheet=.
+--pending gives the trials that wait for a value, and asks for nothing.
 """
 
 import json
+import shlex
+from itertools import islice
 from pathlib import Path
 
-from bolab.core.errors import InputError, notify
+from bolab.core.errors import InputError, notify, one_line
+from bolab.core.limits import WORKERS, check_limit
 from bolab.core.records import Trial
 from bolab.runtime.session import Session
+from bolab.tune.folder import is_output
 from bolab.tune.search import Request, open_search
 from bolab.tune.status import WHY_STOPPED
 from bolab.tune.tuner import Tuner
@@ -22,20 +28,47 @@ def main(argv: list[str]) -> int:
     if {"-h", "--help"} & set(argv):
         print(__doc__, end="")
         return 0
-    if not argv or argv[0].startswith(("-", "objective=", "output=")):
+    if not argv or argv[0].startswith(("-", "objective=", "output=", "n=", "sheet=")):
         raise InputError("name the folder first, as in: bolab ask DIR objective=./problem.yaml")
-    folder, args = Path(argv[0]).expanduser(), argv[1:]
+    folder = Path(argv[0]).expanduser()
+    own = dict(arg.split("=", 1) for arg in argv[1:] if arg.startswith(("n=", "sheet=")))
+    args = [arg for arg in argv[1:] if not arg.startswith(("n=", "sheet="))]
+    count, sheet = _count(own.get("n", "1")), "sheet" in own and Path(own["sheet"]).expanduser()
+    if sheet:
+        from bolab.data import laboratory  # pandas is slow to import
+
+        laboratory.check_new_sheet(sheet, folder)
+        if sheet.parent.resolve() == folder.resolve() and is_output(sheet.name):
+            raise InputError(f"sheet: bolab writes a {sheet.name} of its own; choose another name")
     if args == ["--pending"]:
-        stored = open_search(Request(purpose="tell", folder=folder)).stored
-        for waiting in stored.run.history.pending.values() if stored else ():
-            print(_as_json(waiting))
-        return 0
-    search = open_search(_request(folder, args))
-    trial = Tuner._of(search).ask()
-    if trial is None:
-        notify(f"no trial: {_reason(search.session)}")
-    print(_as_json(trial) if trial else "null")
+        search = open_search(Request(purpose="tell", folder=folder))
+        trials = list(search.stored.run.history.pending.values() if search.stored else ())
+    else:
+        search = open_search(_request(folder, args))
+        tuner = Tuner._of(search)
+        trials = list(islice(iter(tuner.ask, None), count))
+        if len(trials) < count:
+            reason = _reason(search.session)
+            notify(f"only {len(trials)} of {count}: {reason}" if trials else f"no trial: {reason}")
+        if not (trials or sheet):
+            print("null")
+    if not sheet:
+        for trial in trials:
+            print(_as_json(trial))
+    elif trials:
+        laboratory.write_sheet(sheet, search.problem, trials)
+        command = shlex.join(["bolab", "tell", str(folder), f"sheet={sheet}"])
+        print(one_line(f"{sheet} lists {len(trials)} to run; fill in the results, then: {command}"))
+    else:
+        notify(f"{sheet} is not written, since it would be empty")
     return 0
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text)):
+        raise InputError(f"n: expected a whole number from 1, got {text!r}")
+    check_limit(int(text), WORKERS, "trials at once", "ask for fewer")
+    return int(text)
 
 
 def _request(folder: Path, args: list[str]) -> Request:

@@ -1,16 +1,29 @@
 """usage: bolab tell DIR TRIAL VALUE
+       bolab tell DIR TRIAL NAME=VALUE ...
+       bolab tell DIR sheet=week1.xlsx
 
 Record the value of a trial from bolab ask. VALUE is a number, or failed (or nan) for a trial that
 gave none. Telling a trial again corrects it, and the journal keeps both values.
+
+NAME is a metric, as in yield=71 cost=2, or a parameter that was not run as asked.
+sheet= records every filled row of a sheet from bolab ask.
 """
 
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from bolab.core.errors import InputError, one_line
-from bolab.core.records import Outcome
-from bolab.tune.search import Request, open_search
+from bolab.core.errors import InputError, blamed, one_line
+from bolab.core.history import History
+from bolab.core.problem import Problem
+from bolab.core.records import Incumbent, Outcome
+from bolab.core.space import Params
+from bolab.tune.search import Request, Search, open_search
 from bolab.tune.status import setting_line
 from bolab.tune.tuner import Tuner
+
+_FRONT_SHOWN = 10
 
 
 def main(argv: list[str]) -> int:
@@ -19,31 +32,109 @@ def main(argv: list[str]) -> int:
         return 0
     # Not argparse, which takes a value such as -1e-5 for an option.
     words = [word for word in argv if word != "--"]
-    if len(words) != 3 or not words[1].isdecimal():
-        raise InputError("expected a folder, a trial's id and a value, as in: bolab tell DIR 3 0.9")
-    folder, number, outcome = Path(words[0]).expanduser(), int(words[1]), _outcome(words[2])
-    search = open_search(Request(purpose="tell", folder=folder))
-    told = search.stored.run.history.results if search.stored else []
-    earlier = next((result.outcome for result in told if result.trial.id == number), None)
-    Tuner._of(search).tell(number, outcome)
-    correction = f" (corrected from {_spelt(earlier)})" if earlier else ""
-    print(f"trial {number}: {_spelt(outcome)}{correction}")
-    if best := search.recommended():
-        setting = setting_line(search.problem, best)
-        print(one_line(f"best so far: {best.value:.6g}, in trial {best.trial}, with {setting}"))
+    is_sheet = len(words) == 2 and words[1].startswith("sheet=")
+    if not (is_sheet or (len(words) >= 3 and words[1].isdecimal())):
+        raise InputError(
+            "expected a folder, a trial's id and a value, as in: bolab tell DIR 3 0.9; "
+            "or a sheet, as in: bolab tell DIR sheet=week1.xlsx"
+        )
+    search = open_search(Request(purpose="tell", folder=Path(words[0]).expanduser()))
+    history = (search.stored or search.session).run.history
+    if is_sheet:
+        lines = _tell_sheet(search, history, Path(words[1].removeprefix("sheet=")).expanduser())
+    else:
+        lines = [_tell_one(search, history, int(words[1]), words[2:])]
+    for line in (*lines, *_answer(search)):
+        print(one_line(line))
     return 0
 
 
-def _outcome(text: str) -> Outcome:
-    if text.lower() in ("failed", "none", "null"):
+def _tell_sheet(search: Search, history: History, path: Path) -> list[str]:
+    from bolab.data.laboratory import read_filled  # pandas is slow to import
+    from bolab.data.merging import merge
+
+    filled = read_filled(path, history)
+    tuner = Tuner._of(search)
+    for number, outcome, params in filled.results:
+        tuner.tell(number, outcome, params=params)
+    if not filled.extra:
+        return filled.notes
+    with search.writing() as session:
+        notes = merge(session, filled.extra, str(path.absolute()))
+    return [*filled.notes, *(f"rows without an id: {note}" for note in notes)]
+
+
+def _tell_one(search: Search, history: History, number: int, words: list[str]) -> str:
+    problem = search.problem
+    earlier = next((r.outcome for r in history.results if r.trial.id == number), None)
+    named = dict(word.rsplit("=", 1) for word in words if "=" in word)
+    values = [word for word in words if "=" not in word]
+    changed = {name: named.pop(name) for name in problem.space.names if name in named}
+    outcome = _outcome(problem, values, named)
+    asked = history.trials.get(number)
+    params = asked.params | _setting(problem, changed) if asked and changed else None
+    Tuner._of(search).tell(number, outcome, params=params)
+    correction = f" (corrected from {_spelt(problem, earlier)})" if earlier else ""
+    return f"trial {number}: {_spelt(problem, outcome)}{correction}"
+
+
+def _outcome(problem: Problem, values: list[str], named: dict[str, str]) -> Outcome:
+    example = " ".join(f"{name}=..." for name in problem.metrics)
+    if len(values) + bool(named) != 1:
+        raise InputError(f"expected one value, or each metric by its name, as in {example}")
+    numbers = {name: _number(text) for name, text in named.items()}
+    numbers = numbers or {problem.metric: _number(values[0])}
+    if any(math.isnan(numbers.get(name, 0.0)) for name in problem.metrics):
         return Outcome(None, "failed", "it was reported as failed")
+    if absent := [name for name in problem.metrics if name not in numbers]:
+        raise InputError(f"{absent[0]} is missing; give each metric by its name, as in {example}")
+    return problem.outcome(numbers if named else numbers[problem.metric])
+
+
+def _number(text: str) -> float:
+    """NaN for a failure."""
     try:
-        return Outcome(float(text))
+        number = math.nan if text.lower() in ("failed", "none", "null") else float(text)
     except ValueError:
         raise InputError(
             f"expected a number such as 0.9 or -1e-3, or failed; got {text!r}"
         ) from None
+    return number if math.isfinite(number) else math.nan
 
 
-def _spelt(outcome: Outcome) -> str:
-    return "failed" if outcome.value is None else repr(outcome.value)
+def _setting(problem: Problem, texts: dict[str, str]) -> Params:
+    from bolab.data.sheet import cell_value
+
+    params = {}
+    for name, text in texts.items():
+        number = math.nan
+        with suppress(ValueError):
+            number = float(text)
+        with blamed(name):
+            params[name] = cell_value(problem.space.parameters[name], text, number, bounded=False)
+    return params
+
+
+def _spelt(problem: Problem, of: Outcome | Incumbent) -> str:
+    if of.value is None or len(problem.metrics) == 1:
+        return "failed" if of.value is None else repr(of.value)
+    return " ".join(f"{name}={problem.measured(of, name):.6g}" for name in problem.metrics)
+
+
+def _answer(search: Search) -> Iterator[str]:
+    problem, leaderboard = search.problem, search.session.history.leaderboard
+
+    def described(entry: Incumbent) -> str:
+        numbers = _spelt(problem, entry) if problem.metrics[1:] else f"{entry.value:.6g}"
+        return f"{numbers}, in trial {entry.trial}, with {setting_line(problem, entry)}"
+
+    if miss := leaderboard.nearest_miss:
+        limits = " and ".join(map(str, problem.limits))
+        yield f"no trial keeps {limits} yet; the nearest miss: {described(miss)}"
+    elif problem.other_goals:
+        front = leaderboard.front
+        yield from (f"on the front: {described(entry)}" for entry in front[:_FRONT_SHOWN])
+        if more := front[_FRONT_SHOWN:]:
+            yield f"and {len(more):,} more, which bolab report lists"
+    elif best := search.recommended():
+        yield f"best so far: {described(best)}"

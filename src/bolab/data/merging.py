@@ -56,7 +56,7 @@ class Search(Protocol):
 
 
 @contextmanager
-def in_bulk(session: Search) -> Iterator[None]:
+def _in_bulk(session: Search) -> Iterator[None]:
     """Many results at once: one sync of the journal, with the next trial, and one new history."""
     with ExitStack() as stack:
         if journal := session.journal:
@@ -73,7 +73,7 @@ def add_history(session: Search, earlier: Earlier, seen_before: bool = False) ->
     results that do not record which file they came from.
     """
     rows, note = earlier.for_run(session.header)
-    with in_bulk(session):
+    with _in_bulk(session):
         notes = merge(session, rows, str(earlier.path), seen_before, same_task=note is None)
     for line in filter(None, [note, *notes]):
         notify(f"history: {line}")

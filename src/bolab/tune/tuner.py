@@ -130,13 +130,20 @@ class Tuner:
             self._start_timing(trial.id)
             return _own_copy(trial)
 
-    def tell(self, trial: Trial | int, value: Any, seconds: float | None = None) -> None:
+    def tell(
+        self,
+        trial: Trial | int,
+        value: Any,
+        seconds: float | None = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> None:
         """Record what a trial gave. Telling it again corrects it.
 
         Args:
             trial: A trial from ``ask``, or its id.
             value: A number, or a dict of metrics. None, NaN or an infinity marks it failed.
             seconds: How long it took; by default the time since its ``ask``.
+            params: The whole setting that was really run, if it is not the one asked for.
         """
         number, outcome, now = _id(trial), self._search.problem.outcome(value), time.time()
         if seconds is not None:
@@ -147,7 +154,7 @@ class Tuner:
         with self._search.writing() as session:
             if outcome.seconds is None:
                 outcome = replace(outcome, seconds=self._seconds(number, now))
-            session.tell(number, outcome)
+            session.tell(number, outcome, params)
             self._finished(number)
 
     def report(self, trial: Trial | int, step: float, value: Any) -> bool:

@@ -1,0 +1,167 @@
+import csv
+
+import openpyxl
+import pytest
+
+from bolab.cli.main import main
+from bolab.store.run import read_run
+
+PROBLEM = """
+space:
+  temperature: {type: float, low: 20, high: 120, step: 5}
+  ratio: {type: float, low: 1, high: 9}
+  additive: {type: categorical, choices: ["=1+1", "-OH", "007", "水", null]}
+goals: {yield: maximize, cost: minimize}
+constraints: [impurity <= 2]
+"""
+HEADER = ["id", "temperature", "ratio", "additive", "yield", "cost", "impurity"]
+
+
+@pytest.fixture(autouse=True)
+def laboratory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "p.yaml").write_text(PROBLEM, encoding="utf-8")
+
+
+def ask(name, *args):
+    start = ["objective=./p.yaml", "optimizer=random"]
+    start = [] if "--pending" in args else start
+    assert main(["ask", "lab", *start, *(args or ["n=4"]), f"sheet={name}"]) == 0
+    return load(name)
+
+
+def load(name):
+    if name.endswith("xlsx"):
+        return [list(row) for row in openpyxl.load_workbook(name).active.values]
+    with open(name, encoding="utf-8-sig", newline="") as file:  # noqa: PTH123
+        return list(csv.reader(file))
+
+
+def save(name, rows, delimiter=","):
+    if name.endswith("xlsx"):
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        for cell in (cell for row in book.active for cell in row if cell.data_type == "f"):
+            cell.data_type = "s"
+        book.save(name)
+        return
+    with open(name, "w", encoding="utf-8", newline="") as file:  # noqa: PTH123
+        csv.writer(file, delimiter=delimiter).writerows(rows)
+
+
+def tell(name, rows=None, delimiter=","):
+    if rows:
+        save(name, rows, delimiter)
+    return main(["tell", "lab", f"sheet={name}"])
+
+
+@pytest.fixture
+def history(tmp_path):
+    return lambda: read_run(tmp_path / "lab/journal/search.jsonl").history
+
+
+@pytest.mark.parametrize("name", ["week1.csv", "week1.xlsx"])
+def test_the_round_trip(name, history, tmp_path):
+    header, *rows = ask(name)
+    asked = dict(history().pending)
+    assert header == HEADER
+    rows[0][4:], rows[1][4:] = [71, 2, 0.5], [80.5, 1, 3]
+    rows[0][1], rows[2][4] = 62, "Failed"
+    rows[3][4] = 12
+    assert tell(name, [header, *reversed(rows)]) == 0
+    results = {result.trial.id: result for result in history().results}
+    assert results[0].trial.params == asked[0].params | {"temperature": 62}
+    assert results[0].outcome.metrics == {"yield": 71, "cost": 2, "impurity": 0.5}
+    assert results[1].trial.params == asked[1].params
+    assert (results[2].outcome.status, list(history().pending)) == ("failed", [3])
+    assert history().best.trial == 0
+
+    journal = tmp_path / "lab/journal/search.jsonl"
+    before = journal.read_bytes()
+    assert (tell(name), journal.read_bytes()) == (0, before)
+    rows[3][4:], rows[0][4] = [12, 1, 1], 17
+    tell(name, [header, *rows])
+    assert sorted(r.outcome.value or 0 for r in history().results) == [0, 12, 17, 80.5]
+
+
+def test_any_way_of_saving_gives_the_same_results(history):
+    header, *rows = ask("week1.xlsx")
+    asked = [trial.params for trial in history().pending.values()]
+    saved = [
+        ["x", n, f"{t:g} °C", f"{ratio:.6g}".replace(".", ","), additive, f"{n},5", "1.250,5", "0"]
+        for n, t, ratio, additive, *_ in rows
+    ]
+    table = [["Week 1"], [], ["Notes", *map(str.upper, header)], *saved, [], ["done by A"]]
+    assert tell("back.csv", table, delimiter=";") == 0
+    results = history().results
+    assert [result.trial.params for result in results] == asked
+    assert [result.outcome.value for result in results] == [0.5, 1.5, 2.5, 3.5]
+    assert results[0].outcome.metrics["cost"] == 1250.5
+
+
+def test_a_setting_outside_its_range_and_an_extra_row_are_kept(history):
+    header, *rows = ask("week1.csv", "n=1")
+    rows[0][1], rows[0][4:] = 130, [99, 1, 1]
+    for _ in range(2):
+        assert tell("week1.csv", [header, *rows, ["", 50, 2, 7, 60, 1, 1]]) == 0
+    outside, extra = history().results
+    assert (outside.trial.params["temperature"], outside.trial.advisory) == (130, True)
+    assert extra.trial.params == {"temperature": 50, "ratio": 2, "additive": "007"}
+    assert history().best.value == 60
+
+
+def test_text_like_a_formula_stays_text():
+    ask("a.xlsx", "n=30")
+    cells = [cell for row in openpyxl.load_workbook("a.xlsx").active for cell in row]
+    assert {cell.data_type for cell in cells if cell.value == "=1+1"} == {"s"}
+    assert {"'=1+1", "'-OH"} <= {row[3] for row in ask("a.csv", "--pending")}
+
+
+def test_no_file_is_written_over_and_no_trial_is_spent_on_it(history, tmp_path, capsys):
+    header, *rows = ask("week1.csv")
+    rows[0][4] = 71
+    save("week1.csv", [header, *rows])
+    before = (tmp_path / "week1.csv").read_bytes()
+    assert main(["ask", "lab", "n=4", "sheet=week1.csv"]) == 2
+    assert "never written over" in capsys.readouterr().err
+    assert ((tmp_path / "week1.csv").read_bytes(), len(history().trials)) == (before, 4)
+
+
+@pytest.mark.parametrize(
+    ("column", "cell", "message"),
+    [
+        (4, "71%", "column yield: it holds '71%'"),
+        (4, "about 70", "without a unit"),
+        (0, 0, "trial 0 is in row 2 too"),
+        (0, 44, "no trial 44"),
+        (3, "acetone", "not one of the choices"),
+    ],
+)
+def test_an_unclear_row_is_named_and_nothing_is_recorded(history, capsys, column, cell, message):
+    header, *rows = ask("week1.csv", "n=2")
+    rows[0][4:] = rows[1][4:] = [1, 1, 1]
+    rows[1][column] = cell
+    assert tell("week1.csv", [header, *rows]) == 2
+    error = capsys.readouterr().err
+    assert "row 3" in error and message in error
+    assert not history().results
+
+
+def test_another_search_s_sheet_writes_over_no_result(history):
+    header, row = ask("week1.csv", "n=1")
+    tell("week1.csv", [header, [*row[:4], 1, 1, 1]])
+    assert tell("other.csv", [header, [0, 21, 1.5, "水", 2, 2, 2]]) == 2
+    assert history().best.value == 1
+
+
+def test_named_results_on_the_command_line(history, capsys):
+    ask("week1.csv", "n=1")
+    assert main(["tell", "lab", "0", "yield=71", "cost=2"]) == 2
+    assert "impurity" in capsys.readouterr().err
+    assert main(["tell", "lab", "0", "yield=71", "cost=2", "impurity=1", "temperature=62"]) == 0
+    best = history().best
+    assert (best.params["temperature"], best.metrics) == (
+        62,
+        {"yield": 71, "cost": 2, "impurity": 1},
+    )
