@@ -10,7 +10,9 @@ TRIAL = Trial(4, {"x": "a b; c"}, None, ("'a b; c'",), "random")
 
 def run(folder, script, command="sh job.sh {x}", **keys):
     (folder / "job.sh").write_text(script)
-    return CommandObjective(command, SPACE, base=str(folder), folder=folder, **keys).evaluate(TRIAL)
+    return CommandObjective(command, space=SPACE, base=str(folder), folder=folder, **keys).evaluate(
+        TRIAL
+    )
 
 
 def test_arguments_variables_and_logs(tmp_path, monkeypatch):
@@ -45,7 +47,7 @@ def test_sources_are_scripts_and_not_outputs(tmp_path):
     for name, text in {"train.py": "import model", "model.py": "", "out.txt": ""}.items():
         (tmp_path / name).write_text(text)
     for command in ("python train.py --out out.txt", "A=1 python -m train"):
-        objective = CommandObjective(command, SPACE, base=str(tmp_path))
+        objective = CommandObjective(command, space=SPACE, base=str(tmp_path))
         assert objective.problem.sources == (tmp_path / "train.py", tmp_path / "model.py")
         assert objective.unused == ["x"]
 
@@ -60,4 +62,4 @@ def test_sources_are_scripts_and_not_outputs(tmp_path):
 )
 def test_refusals(tmp_path, command, message):
     with pytest.raises(InputError, match=message):
-        CommandObjective(command, SPACE, base=str(tmp_path))
+        CommandObjective(command, space=SPACE, base=str(tmp_path))

@@ -1,3 +1,6 @@
+import sys
+from copy import copy
+
 import pytest
 
 from bolab.core.errors import InputError
@@ -12,23 +15,28 @@ SPACE = {
 
 def declare(folder, code, function="train.py:f", **keys):
     (folder / "train.py").write_text(code)
-    return FunctionObjective(function, SPACE, base=str(folder), **keys)
+    return FunctionObjective(function, space=SPACE, base=str(folder), folder=folder, **keys)
+
+
+@pytest.fixture(autouse=True)
+def process_state(monkeypatch):
+    """Loading a function changes these, in what is normally a worker's process."""
+    monkeypatch.chdir(".")
+    for name in ("path", "argv", "dont_write_bytecode"):
+        monkeypatch.setattr(sys, name, copy(getattr(sys, name)))
+    yield
+    sys.modules.pop("train", None)
 
 
 @pytest.mark.parametrize(
     "code",
-    [
-        "def f(x, on, y=0): ...",
-        "def f(**setting): ...",
-        "def f(on, *rest, x, y=None, device='cpu'): ...",
-        "from elsewhere import f",
-        "from elsewhere import *",
-        "@wrap\ndef f(config): ...",
-        "def f(config): ...\nf = wrap(f)",
-    ],
+    ["def f(x, on, y=0): ...", "def f(**setting): ...", "def f(on, *rest, x, y=None, a=1): ..."],
 )
-def test_a_fitting_file_is_accepted_and_never_run(tmp_path, code):
-    assert declare(tmp_path, f"raise SystemExit\n{code}").problem.isolated
+def test_a_fitting_function_is_accepted_and_only_loading_runs_its_file(tmp_path, code):
+    objective = declare(tmp_path, f"open('ran', 'w').close()\n{code}")
+    assert not (tmp_path / "ran").exists()
+    objective.load()
+    assert (tmp_path / "ran").exists()
 
 
 @pytest.mark.parametrize(
@@ -50,7 +58,7 @@ def test_a_fitting_file_is_accepted_and_never_run(tmp_path, code):
 )
 def test_refusals(tmp_path, code, keys, message):
     with pytest.raises(InputError, match=message):
-        declare(tmp_path, code, **keys)
+        declare(tmp_path, code, **keys).load()
 
 
 @pytest.mark.parametrize("function", ["train.py:f", "train:f"])

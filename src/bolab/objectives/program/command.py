@@ -5,21 +5,20 @@ import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError
-from bolab.core.problem import declared_problem
 from bolab.core.records import Outcome, Trial
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, with_checkpoint
 from bolab.objectives.program.common import (
+    Program,
     arguments,
-    as_program,
-    slot_environment,
     trial_environment,
 )
 from bolab.objectives.program.imports import module_files
@@ -36,44 +35,33 @@ from bolab.objectives.program.template import Template
 _SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".js", ".rb", ".pl", ".lua", ".m"}
 
 
-class CommandObjective:
-    def __init__(
-        self,
-        command: str | Sequence[Any],
-        space: Mapping[str, Any] | None = None,
-        direction: str = "minimize",
-        fidelity: Mapping[str, Any] | None = None,
-        timeout: str | float | None = None,
-        noisy: bool = False,
-        metric: str | None = None,
-        pattern: str | None = None,
-        target: str | None = None,
-        env: Mapping[str, Any] | None = None,
-        sources: str | Sequence[str] = (),
-        base: str = ".",
-        seed: int = 0,
-        folder: Path | None = None,
-    ) -> None:
-        self._base, self._folder = Path(base).resolve(), Path(folder or "").resolve()
-        problem = declared_problem(space, direction, fidelity, noisy, metric)
-        tuned = list(arguments(problem, dict.fromkeys(problem.space.names), None))
-        offered = ["seed", CHECKPOINT_DIR] if is_resumable(problem) else ["seed"]
-        self._template = Template(command, [*tuned, *offered])
-        self._offered = [name for name in offered if name not in tuned]
+@dataclass
+class CommandObjective(Program):
+    command: str | Sequence[Any]
+    pattern: str | None = field(default=None, kw_only=True)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._pattern = None if self.pattern is None else compile_pattern(self.pattern)
         #: Parameters that the command has no placeholder for.
-        self.unused = [name for name in tuned if name not in self._template.used]
-        scripts = list(self._scripts(self._environment() | slot_environment(env, 0)))
-        self.problem = as_program(problem, timeout, self._base, scripts, sources)
-        self.target = target
-        self._pattern = None if pattern is None else compile_pattern(pattern)
-        self._metric, self._seed = metric, seed
+        self.unused = [name for name in self._tuned if name not in self._template.used]
+
+    @cached_property
+    def _tuned(self) -> list[str]:
+        return list(arguments(self.problem, dict.fromkeys(self.problem.space.names), None))
+
+    @cached_property
+    def _template(self) -> Template:
+        offered = ["seed", CHECKPOINT_DIR] if is_resumable(self.problem) else ["seed"]
+        return Template(self.command, [*self._tuned, *offered])
 
     def _environment(self) -> dict[str, str]:
         # Where PATH has no "python", the one that runs bolab is found.
         path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
         return {**os.environ, "PATH": path, "PWD": str(self._base)}
 
-    def _scripts(self, environment: dict[str, str]) -> Iterator[Path]:
+    def _scripts(self) -> Iterator[Path]:
+        environment = self._environment() | self._variables
         words = self._template.fill({}, environment)
         if not words or "{" in self._template.words[0].replace("${", ""):
             return  # the program itself is a parameter
@@ -96,10 +84,10 @@ class CommandObjective:
         return with_checkpoint(self.problem, self._folder, trial, partial(self._run, trial))
 
     def _run(self, trial: Trial, checkpoint: Path | None) -> Outcome:
-        environment = self._environment() | trial_environment(trial, self._seed, checkpoint)
-        offered = {"seed": trial.seed(self._seed), CHECKPOINT_DIR: checkpoint}
+        environment = self._environment() | trial_environment(trial, self.seed, checkpoint)
+        offered = {"seed": trial.seed(self.seed), CHECKPOINT_DIR: checkpoint}
         values = arguments(self.problem, trial.params, trial.fidelity)
-        values |= {name: offered[name] for name in self._offered}
+        values |= {name: value for name, value in offered.items() if name not in self._tuned}
         log = Log.of(self._folder, trial)
         with log.open() as (stdout, stderr):
             process = subprocess.Popen(
@@ -126,9 +114,9 @@ class CommandObjective:
             value, lack = last_match(output, self._pattern), "no number matched the pattern"
             if value is None:  # Python's logging writes there
                 value = last_match(readable(log.stderr.read_bytes()), self._pattern)
-        elif self._metric:
-            value = last_json_value(output, self._metric)
-            lack = f"no JSON line on standard output gave a number for {self._metric!r}"
+        elif self.metric:
+            value = last_json_value(output, self.metric)
+            lack = f"no JSON line on standard output gave a number for {self.metric!r}"
         else:
             value, lack = last_number(output), "no number was printed on standard output"
         return Outcome(None, "failed", log.explain(lack)) if value is None else Outcome(value)

@@ -1,7 +1,8 @@
 """What a user's function and a user's command have in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,38 @@ from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.records import Trial
 from bolab.core.space import Params
+from bolab.objectives.manual import Declared
 from bolab.objectives.program.imports import with_local_imports
 
 
-def as_program(
-    problem: Problem,
-    timeout: str | float | None,
-    base: Path,
-    scripts: Iterable[Path],
-    sources: str | Sequence[str],
-) -> Problem:
-    """A problem whose evaluations run ``scripts``; ``sources`` are further files that they read."""
-    seconds = None if timeout is None else parse_duration(timeout, "timeout")
-    if seconds == 0:
-        raise InputError("timeout: must be above 0; leave it out for no limit")
-    listed = sources if isinstance(sources, list | tuple) else [sources]
-    further = [(base / str(name)).resolve() for name in listed]
-    for path in further:
-        if not path.is_file():
-            raise InputError(f"sources: {path}: no such file")
-    files = with_local_imports([*scripts, *further], base)
-    return replace(problem, isolated=True, timeout=seconds, sources=files)
+@dataclass(kw_only=True)
+class Program(Declared, ABC):
+    """The keys of a function and of a command. Building one runs none of the user's code."""
+
+    timeout: str | float | None = None
+    env: Mapping[str, Any] | None = None
+    sources: str | Sequence[str] = ()
+    seed: int = 0
+    folder: Path | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._base, self._folder = Path(self.base).resolve(), Path(self.folder or "").resolve()
+        seconds = None if self.timeout is None else parse_duration(self.timeout, "timeout")
+        if seconds == 0:
+            raise InputError("timeout: must be above 0; leave it out for no limit")
+        listed = self.sources if isinstance(self.sources, list | tuple) else [self.sources]
+        further = [(self._base / str(name)).resolve() for name in listed]
+        for path in further:
+            if not path.is_file():
+                raise InputError(f"sources: {path}: no such file")
+        self._variables = slot_environment(self.env, 0)
+        files = with_local_imports([*self._scripts(), *further], self._base)
+        self.problem = replace(self.problem, isolated=True, timeout=seconds, sources=files)
+
+    @abstractmethod
+    def _scripts(self) -> Iterable[Path]:
+        """The files that a trial runs."""
 
 
 def arguments(problem: Problem, params: Params, fidelity: float | None) -> Params:
