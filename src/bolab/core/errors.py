@@ -19,6 +19,10 @@ class UnsupportedError(InputError):
     """This optimiser cannot run on this objective; a study skips the pair with a notice."""
 
 
+class UnclearScoreError(InputError):
+    """A trial ran, but its score cannot be read without a guess. Its output is kept."""
+
+
 class StorageError(OSError):
     """A folder cannot be written, or another process holds it."""
 

@@ -2,21 +2,21 @@
 
 import multiprocessing
 import os
-import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
 from functools import partial
+from multiprocessing.process import BaseProcess
 from typing import Any
 
 from bolab.core.recipe import Recipe, locate
 from bolab.engines.base import Engine
+from bolab.runtime import system
 
 
 def _serve_parent() -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
-    signal.signal(signal.SIGINT, lambda *_: None)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+    system.ignore_interrupts()
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
@@ -26,17 +26,20 @@ def _serve_parent() -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _new_pool() -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _serve_parent)
+class _Pool:
+    """One worker, and the calls that it has not finished."""
 
+    def __init__(self) -> None:
+        self.executor = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _serve_parent)
+        self.futures: list[Future[Any]] = []
+        self.processes: set[BaseProcess] = set()
 
-def _send(pool: ProcessPoolExecutor, call: Callable[[], Any]) -> Future[Any]:
-    # A worker inherits the mask, so Ctrl-C cannot reach it while it is still starting.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
-    try:
-        return pool.submit(call)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    def send(self, call: Callable[[], Any]) -> Future[Any]:
+        before = set(multiprocessing.active_children())
+        with system.interrupts_held():
+            future = self.executor.submit(call)
+            self.processes |= set(multiprocessing.active_children()) - before
+        return future
 
 
 class LocalEngine(Engine):
@@ -44,7 +47,7 @@ class LocalEngine(Engine):
 
     def __init__(self, jobs: int) -> None:
         self._jobs = jobs
-        self._pools: list[tuple[ProcessPoolExecutor, list[Future[Any]]]] = []
+        self._pools: list[_Pool] = []
 
     @property
     def slots(self) -> int:
@@ -53,28 +56,28 @@ class LocalEngine(Engine):
     def start(self, count: int, fn: Callable[..., Any], *args: Any) -> None:
         """Start ``count`` workers now, each with this call; they still count as idle."""
         for _ in range(count):
-            self._pools.append((_new_pool(), []))
-            _send(self._pools[-1][0], partial(fn, *args))
+            self._pools.append(_Pool())
+            self._pools[-1].send(partial(fn, *args))
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        for _, futures in self._pools:
-            futures[:] = [future for future in futures if not future.done()]
-        if len(self._pools) < self._jobs and all(futures for _, futures in self._pools):
-            self._pools.append((_new_pool(), []))
-        pool, futures = least_busy = min(self._pools, key=lambda entry: len(entry[1]))
+        for pool in self._pools:
+            pool.futures = [future for future in pool.futures if not future.done()]
+        if len(self._pools) < self._jobs and all(pool.futures for pool in self._pools):
+            self._pools.append(_Pool())
+        pool = min(self._pools, key=lambda pool: len(pool.futures))
         try:
-            futures.append(_send(pool, partial(fn, *args, **kwargs)))
-            return futures[-1]
+            pool.futures.append(pool.send(partial(fn, *args, **kwargs)))
+            return pool.futures[-1]
         except BrokenExecutor:
-            self._pools.remove(least_busy)
-            pool.shutdown()
+            self._pools.remove(pool)
+            pool.executor.shutdown()
         return self.submit(fn, *args, **kwargs)
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
-        for pool, _ in self._pools:
-            for process in () if wait else list((pool._processes or {}).values()):
-                process.kill()  # a journal survives this at any moment
-            pool.shutdown(cancel_futures=cancel_futures)
+        for pool in self._pools:
+            for process in () if wait else pool.processes:
+                system.kill(process)  # a journal survives this at any moment
+            pool.executor.shutdown(cancel_futures=cancel_futures)
 
 
 def is_local(config: Recipe) -> bool:

@@ -20,6 +20,7 @@ from bolab.config.sources import (
     map_names,
 )
 from bolab.core.recipe import Recipe
+from bolab.store.atomic import replace_file
 
 
 @dataclass(frozen=True)
@@ -112,3 +113,34 @@ def unpack(ticket: str | None, recipe: Recipe) -> dict[str, Any]:
         (copy := _below(opened.mirror, Path(absolute[key]))).mkdir(parents=True, exist_ok=True)
         moves[absolute[key]] = str(copy)
     return dict(map_names(absolute, lambda name: moves.get(name, name)))
+
+
+#: By their paths below one folder: a file's contents, a link's target, or None for a folder.
+Files = dict[str, bytes | str | None]
+
+
+def read_files(folder: Path, parts: Iterable[Path]) -> Files:
+    """Those of ``parts`` that exist, and all that lies below them."""
+    files: Files = {}
+    for part in filter(Path.exists, parts):
+        for path in (part, *part.rglob("*")):
+            name = path.relative_to(folder).as_posix()
+            if path.is_symlink():
+                files[name] = str(path.readlink())
+            else:
+                files[name] = path.read_bytes() if path.is_file() else None
+    return files
+
+
+def write_files(folder: Path, files: Files) -> None:
+    """Each folder among them takes the place of one that is there."""
+    for name, contents in files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if contents is None:
+            shutil.rmtree(path, ignore_errors=True)
+            path.mkdir()
+        elif isinstance(contents, str):
+            path.symlink_to(contents)
+        else:
+            replace_file(path, contents)

@@ -1,75 +1,101 @@
 """One search's trials on a cluster. A checkpoint goes out with each, and its files come back."""
 
-import io
 import shutil
-import tarfile
 import tempfile
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Future, wait
+from contextlib import closing, contextmanager, suppress
+from dataclasses import asdict, dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 from distributed import get_worker
 
-from bolab.core.recipe import Recipe
-from bolab.core.records import Outcome, Trial
+from bolab.core.errors import UnclearScoreError
+from bolab.core.recipe import Recipe, build
+from bolab.core.records import Outcome, Progress, Trial
 from bolab.engines.base import open_engine
-from bolab.engines.parcel import pack, unpack
+from bolab.engines.parcel import Files, pack, read_files, unpack, write_files
 from bolab.objectives.program.checkpoints import rung_folder, setting_folder
+from bolab.objectives.program.imports import file_versions
+from bolab.objectives.program.logs import SCORES, ScoreFolder
 from bolab.runtime.isolated import Isolated
 from bolab.store.run import Header
 
-#: Seconds between a worker's looks at whether its trial is still wanted.
+#: Seconds between looks at whether a trial is still wanted, and still running.
 _POLL = 0.2
 
 
-def _archive(folder: Path, parts: Iterable[Path]) -> bytes:
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for part in filter(Path.exists, parts):
-            archive.add(part, part.relative_to(folder))
-    return buffer.getvalue()
+@dataclass(frozen=True)
+class _Line:
+    """Two of Dask's queues, between the client and one trial that reports."""
+
+    reports: Any
+    answers: Any
+
+    def ask(self, progress: Progress, given_up: Callable[[], bool]) -> bool:
+        self.reports.put(asdict(progress))
+        return bool(_receive(self.answers, given_up))
 
 
-def _extract(data: bytes, folder: Path) -> None:
-    with tarfile.open(fileobj=io.BytesIO(data)) as archive:
-        for member in archive:
-            if member.isdir() and len(Path(member.name).parts) == 3:  # a whole checkpoint
-                shutil.rmtree(folder / tarfile.data_filter(member, str(folder)).name, True)
-        archive.extractall(folder, filter="data")
+def _receive(queue: Any, given_up: Callable[[], bool]) -> Any:
+    while not given_up():
+        with suppress(TimeoutError):
+            return queue.get(timeout=_POLL)
+    return None
 
 
 def run_trial(
-    ticket: Any, recipe: Recipe, trial: Trial, seed: int, env: Mapping[str, str], files: bytes
-) -> tuple[Outcome, bytes]:
-    """On a worker: the outcome, and the files that the trial left."""
+    ticket: str,
+    recipe: Recipe,
+    trial: Trial,
+    seed: int,
+    env: Mapping[str, str],
+    files: Files,
+    line: _Line | None,
+) -> tuple[Progress | Outcome | UnclearScoreError, Files]:
+    """On a worker: the last that the trial had to say, and the files that it left."""
     with tempfile.TemporaryDirectory(prefix="bolab-") as name:
         folder = Path(name)
-        _extract(files, folder)
+        write_files(folder, files)
         objective = Isolated(unpack(ticket, recipe), seed, folder, env)
-        with _interrupted_if_cancelled(objective), objective:
-            outcome = objective.evaluate(trial)
+        news: Progress | Outcome | UnclearScoreError
+        with _interrupted_if_cancelled(objective) as cancelled, objective:
+            try:
+                with closing(objective.stream_reports(trial)) as running:
+                    for news in running:
+                        if line and isinstance(news, Progress) and not line.ask(news, cancelled):
+                            break
+            except UnclearScoreError as error:
+                news = error
+        if line:
+            line.reports.put(False)
         shutil.rmtree(rung_folder(folder, trial, trial.start), ignore_errors=True)
         states = filter(Path.is_dir, setting_folder(folder, trial).glob("*"))
-        return outcome, _archive(folder, [folder / "logs", *states])
+        logs = [*folder.glob("logs/*.log"), *ScoreFolder(folder / SCORES).parts()]
+        return news, read_files(folder, [*logs, *states])
 
 
 @contextmanager
-def _interrupted_if_cancelled(objective: Isolated) -> Iterator[None]:
+def _interrupted_if_cancelled(objective: Isolated) -> Iterator[Callable[[], bool]]:
     """Dask cannot stop a running task, so a trial would outlive its client by hours."""
     worker, over = get_worker(), threading.Event()
     task = worker.state.tasks[worker.get_current_task()]
 
+    def cancelled() -> bool:
+        return bool(task.state == "cancelled")
+
     def watch() -> None:
         while not over.wait(_POLL):
-            if task.state == "cancelled":
+            if cancelled():
                 objective.interrupt()
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        yield
+        yield cancelled
     except KeyboardInterrupt:  # which would end the worker
         raise InterruptedError("the trial was cancelled") from None
     finally:
@@ -77,17 +103,18 @@ def _interrupted_if_cancelled(objective: Isolated) -> Iterator[None]:
 
 
 class RemoteSlot:
+    """``ticket`` gives that of a parcel with the code as it is now."""
+
     def __init__(
         self,
         engine: Any,
-        ticket: Any,
+        ticket: Callable[[], str],
         header: Header,
         folder: Path,
         env: Mapping[str, str],
     ) -> None:
         self._engine, self._ticket, self._folder, self._env = engine, ticket, folder, env
-        self._recipe, self._seed = header.objective, header.seed
-        self._woken, self._interrupted = threading.Event(), False
+        self._header, self._interrupted = header, False
 
     def __enter__(self) -> Self:
         return self
@@ -97,31 +124,59 @@ class RemoteSlot:
 
     def interrupt(self) -> None:
         self._interrupted = True
-        self._woken.set()
 
-    def evaluate(self, trial: Trial) -> Outcome:
-        files = _archive(self._folder, [rung_folder(self._folder, trial, trial.start)])
-        began = time.perf_counter()
-        self._woken.clear()
+    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+        header, folder, began = self._header, self._folder, time.perf_counter()
+        scores = ScoreFolder(folder / SCORES).parts(trial.seed(header.seed))
+        files = read_files(folder, [rung_folder(folder, trial, trial.start), *scores])
+        reports = header.problem.fidelity and header.problem.fidelity.reports
+        line = _Line(self._engine.queue(), self._engine.queue()) if reports else None
         future = self._engine.submit(
-            run_trial, self._ticket, self._recipe, trial, self._seed, self._env, files
+            run_trial, self._ticket(), header.objective, trial, header.seed, self._env, files, line
         )
-        future.add_done_callback(lambda _: self._woken.set())
-        if self._interrupted or (self._woken.wait() and self._interrupted):
-            future.cancel()
-            raise KeyboardInterrupt
+        while line and (sent := _receive(line.reports, lambda: future.done() or self._interrupted)):
+            try:
+                yield Progress(sent["step"], Outcome(**sent["outcome"]))
+            except GeneratorExit:
+                line.answers.put(False)
+                self._await(future, began)
+                raise
+            line.answers.put(True)
+        news = self._await(future, began)
+        if isinstance(news, UnclearScoreError):
+            raise news
+        yield news
+
+    def _await(self, future: Future[Any], began: float) -> Any:
+        while not wait([future], _POLL).done:
+            if self._interrupted:
+                future.cancel()
+                raise KeyboardInterrupt
+            if future.cancelled():
+                raise ConnectionError("the cluster is gone; the same command resumes the search")
         try:
-            answer: tuple[Outcome, bytes] = future.result()
+            news, files = future.result()
         except self._engine.deaths:
             return Outcome(None, "failed", "its worker died", time.perf_counter() - began)
-        _extract(answer[1], self._folder)
-        return answer[0]
+        write_files(self._folder, files)
+        return news
 
 
 @contextmanager
 def remote_slots(
     config: Recipe, header: Header, folder: Path, envs: Sequence[Mapping[str, str]]
 ) -> Iterator[list[RemoteSlot]]:
+    recipe, turn = header.objective or {}, threading.Lock()
+
+    @lru_cache(maxsize=1)
+    def shipped(*versions: str | None) -> Any:
+        sources = build(recipe, seed=header.seed, folder=None).problem.sources
+        return engine.ship(pack([recipe], sources))
+
+    def ticket() -> str:
+        with turn:
+            return str(shipped(*file_versions(header.problem.sources)))
+
     with open_engine(config, len(envs)) as engine:
-        ticket = engine.ship(pack([header.objective or {}], header.problem.sources))
+        ticket()
         yield [RemoteSlot(engine, ticket, header, folder, env) for env in envs]

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bolab.core.errors import UnclearScoreError
 from bolab.core.protocols import Objective, Scorer
 from bolab.core.records import SCORING, Outcome, Score, Trial
 
@@ -18,6 +19,8 @@ def evaluate(objective: Objective, trial: Trial, seed: int) -> Outcome:
     began = time.perf_counter()
     try:
         outcome = objective.problem.outcome(objective.evaluate(trial))
+    except UnclearScoreError:  # no setting is at fault, so it is no verdict on one
+        raise
     except Exception as error:
         outcome = Outcome(None, "failed", "".join(traceback.format_exception_only(error)).strip())
     if outcome.seconds is not None:

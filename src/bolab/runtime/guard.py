@@ -1,77 +1,52 @@
 """The process between bolab and an objective, which sees that nothing is left behind.
 
 It runs none of the user's code, so it answers even when that code hangs or holds the interpreter
-lock. Its standard input is a lifeline: that closes when bolab wants the worker ended, and also when
-bolab itself is killed. Then, or when the worker dies, the guard ends every descendant.
+lock. It passes its standard input on to the worker. That input closes when bolab wants the worker
+ended, and also when bolab itself is killed. Then, or when the worker dies, the guard ends every
+descendant, and sends the worker's exit status as the last message.
 """
 
-import ctypes
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
-import time
 from contextlib import suppress
 
-import psutil
+from bolab.runtime import system
 
-#: Seconds between SIGTERM, which programs such as srun and docker pass on, and SIGKILL.
-GRACE = 1.0
-_PR_SET_CHILD_SUBREAPER = 36
+#: Seconds between looks for new descendants.
+_POLL = 0.5
 
 
-def main(connection: int) -> None:
-    if sys.platform == "linux":  # orphans stay our descendants, even from another session
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    worker = subprocess.Popen(
-        [sys.executable, "-P", "-m", "bolab.runtime.child", str(connection)],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
-        pass_fds=[connection],
-        process_group=0,
+def main() -> None:
+    system.adopt_orphans()
+    worker = system.start(
+        [sys.executable, "-P", "-m", "bolab.runtime.child"], stdin=subprocess.PIPE
     )
-    os.close(connection)
-    over = threading.Event()
-    statuses: list[int] = []
+    tree, over = system.ProcessTree(worker, root=os.getpid()), threading.Event()
 
-    def watch_lifeline() -> None:
-        os.read(0, 1)
+    def relay() -> None:
+        with suppress(OSError):
+            while worker.stdin and (data := os.read(0, 65_536)):
+                worker.stdin.write(data)
+                worker.stdin.flush()
         over.set()
 
-    def reap() -> None:
-        with suppress(ChildProcessError):
-            while True:
-                pid, status = os.wait()
-                if pid == worker.pid:
-                    statuses.append(os.waitstatus_to_exitcode(status))
-                    over.set()
+    def wait() -> None:
+        worker.wait()
+        over.set()
 
     signal.signal(signal.SIGTERM, lambda *_: over.set())
-    reaper = threading.Thread(target=reap, daemon=True)
-    reaper.start()
-    threading.Thread(target=watch_lifeline, daemon=True).start()
-    over.wait()
-    _end_descendants(worker.pid)
-    reaper.join()
-    with suppress(BrokenPipeError):
-        os.write(1, str(statuses[0]).encode())
-
-
-def _end_descendants(group: int) -> None:
-    deadline, warned = time.monotonic() + GRACE, set()
-    while living := psutil.Process().children(recursive=True):
-        late = time.monotonic() > deadline
-        for process in living:
-            if late or process not in warned:
-                warned.add(process)
-                with suppress(psutil.Error):
-                    process.send_signal(signal.SIGKILL if late else signal.SIGTERM)
-        time.sleep(0.005)
-    if sys.platform != "linux":  # there an orphan is known only by its group
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(group, signal.SIGKILL)
+    for task in (relay, wait):
+        threading.Thread(target=task, daemon=True).start()
+    while not over.wait(_POLL):
+        tree.look()
+    tree.end()
+    with suppress(OSError):
+        os.write(1, pickle.dumps(worker.poll()))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main()

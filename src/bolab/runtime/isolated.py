@@ -2,24 +2,28 @@
 
 import math
 import os
+import pickle
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
-from multiprocessing import Pipe
+from collections.abc import Generator, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Self
+from queue import Empty, SimpleQueue
+from typing import IO, Any, Self
 
 from bolab.core.clock import format_duration
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build
-from bolab.core.records import Outcome, Trial
+from bolab.core.records import Outcome, Progress, Trial
+from bolab.objectives.program.command import CommandObjective
 from bolab.objectives.program.common import slot_environment
-from bolab.objectives.program.imports import import_failure
-from bolab.objectives.program.logs import Log, describe_exit, tail
+from bolab.objectives.program.imports import file_versions, import_failure
+from bolab.objectives.program.logs import SCORES, Log, describe_exit, tail
+from bolab.runtime import system
+from bolab.runtime.child import GREETING
 
 #: Seconds between looks at the clock and at the size of the log.
 _POLL = 0.05
@@ -31,54 +35,92 @@ class _Worker:
     """A guard and, below it, the process that evaluates."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        self.connection, theirs = Pipe()
-        with theirs:
-            self._guard = subprocess.Popen(
-                [sys.executable, "-P", "-m", "bolab.runtime.guard", str(theirs.fileno())],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
-                env={"PYTHONUNBUFFERED": "1", **os.environ, **environment},
-                start_new_session=True,  # so that Ctrl-C reaches bolab alone
-            )
+        defaults = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+        # Libraries read their variables as they load; but PYTHONPATH could hide bolab itself.
+        early = {name: value for name, value in environment.items() if name != "PYTHONPATH"}
+        self._guard = system.start(
+            [sys.executable, "-P", "-m", "bolab.runtime.guard"],
+            session=True,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**defaults, **os.environ, **early},
+        )
+        self._messages: SimpleQueue[Any] = SimpleQueue()
+        self._status: int | None = None
+        self._reader = threading.Thread(target=self._read, args=[self._guard.stdout], daemon=True)
+        self._reader.start()
+
+    def _read(self, stream: IO[bytes]) -> None:
+        with stream, suppress(EOFError, pickle.UnpicklingError):
+            any(line.endswith(GREETING) for line in stream)
+            while not isinstance(message := pickle.load(stream), int | None):
+                self._messages.put(message)
+            self._status = message
+        self._messages.put(EOFError())
 
     @property
     def alive(self) -> bool:
         return self._guard.poll() is None
 
-    def receive(self, seconds: float | None) -> Any:
-        """The next message. Raises TimeoutError if none came, and EOFError if none will."""
-        if not self.connection.poll(seconds):
-            raise TimeoutError
-        return self.connection.recv()
+    def send(self, message: object) -> None:
+        with suppress(OSError, ValueError):  # it has ended, which ``receive`` will tell
+            assert self._guard.stdin
+            self._guard.stdin.write(pickle.dumps(message))
+            self._guard.stdin.flush()
 
-    def cut_lifeline(self) -> None:
-        if self._guard.stdin:
+    def receive(self, seconds: float | None) -> Any:
+        """The next message, or None if none came in time. Raises EOFError if none will."""
+        with suppress(Empty):
+            message = self._messages.get(timeout=seconds)
+            if isinstance(message, Exception):
+                raise message
+            return message
+        return None
+
+    def close_input(self) -> None:
+        """The guard takes that as the order to end everything."""
+        with suppress(OSError):
+            assert self._guard.stdin
             self._guard.stdin.close()
 
     def end(self, patience: float = 0.0) -> str:
         """End it and all its descendants, and say how it ended."""
-        self.connection.close()
-        with suppress(subprocess.TimeoutExpired):
-            self._guard.wait(patience)
-        self.cut_lifeline()
-        with self._guard:
-            status = self._guard.stdout.read() if self._guard.stdout else b""
-        return describe_exit(int(status or self._guard.returncode))
+        if patience:
+            self.send(None)
+            self._reader.join(patience)
+        self.close_input()
+        status = self._guard.wait()
+        self._reader.join(_PATIENCE)
+        return describe_exit(status if self._status is None else self._status)
 
 
 class Isolated:
-    """``env`` is added to the process's environment; by default it is that of the first slot."""
+    """``env`` is added to the process's environment; by default it is that of the first slot.
+
+    ``scores`` is where a program's ``ScoreFolder`` lies; by default among the logs.
+    """
 
     def __init__(
-        self, recipe: Recipe, seed: int, folder: Path, env: Mapping[str, str] | None = None
+        self,
+        recipe: Recipe,
+        seed: int,
+        folder: Path,
+        env: Mapping[str, str] | None = None,
+        scores: Path | None = None,
     ) -> None:
-        self.problem: Problem = build(recipe, seed=seed, folder=None).problem
         self._recipe, self._seed, self._folder = recipe, seed, folder.resolve()
+        self._scores = (scores or folder / SCORES).resolve()
         self._env = slot_environment(recipe.get("env"), 0) if env is None else env
         self._worker: _Worker | None = None
         self._lock = threading.Lock()
-        self._interrupted = False
+        self._interrupted = self._was_stopped = False
+        self._examine()
+
+    def _examine(self) -> None:
+        objective = build(self._recipe, seed=self._seed, folder=None)
+        self.problem: Problem = objective.problem
+        self._is_command = isinstance(objective, CommandObjective)
+        self._version = file_versions(self.problem.sources)
 
     def __enter__(self) -> Self:
         self._start()
@@ -92,7 +134,7 @@ class Isolated:
         with self._lock:
             self._interrupted = True
             if self._worker:
-                self._worker.cut_lifeline()
+                self._worker.close_input()
 
     def _start(self) -> _Worker:
         with self._lock:
@@ -100,10 +142,11 @@ class Isolated:
                 raise KeyboardInterrupt
             worker = self._worker = _Worker(self._env)
         try:
-            worker.connection.send((dict(self._recipe), self._seed, self._folder, sys.path))
-            if error := worker.receive(None):
-                raise error
-        except (EOFError, ConnectionError):
+            worker.send(
+                (dict(self._recipe), self._seed, self._folder, self._scores, self._env, sys.path)
+            )
+            worker.receive(None)
+        except EOFError:
             cause = Log(self._folder, "import").explain(self._end(_PATIENCE))
             raise InputError(f"objective: its process ended while importing it ({cause})") from None
         except BaseException:
@@ -113,10 +156,30 @@ class Isolated:
 
     def _end(self, patience: float = 0.0) -> str:
         with self._lock:
-            worker, self._worker = self._worker, None
+            worker, self._worker, self._was_stopped = self._worker, None, False
         return worker.end(patience) if worker else ""
 
     def evaluate(self, trial: Trial) -> Outcome:
+        *_, outcome = self.stream_reports(trial)
+        assert isinstance(outcome, Outcome)
+        return outcome
+
+    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+        """Each report as it comes, and last the outcome. Closing it ends the trial."""
+        suspect = self._was_stopped
+        with closing(self._run(trial)) as running:
+            first = next(running)
+            if not (suspect and isinstance(first, Outcome) and first.status == "failed"):
+                yield first
+                yield from running
+                return
+        # A function that was stopped skipped its clean-up, which is no fault of this setting.
+        yield from self._run(trial)
+
+    def _run(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+        if file_versions(self.problem.sources) != self._version:  # the worker has the old code
+            self._end(_PATIENCE)
+            self._examine()
         worker = self._worker
         if not (worker and worker.alive):
             self._end()
@@ -124,25 +187,48 @@ class Isolated:
         log, limit = Log.of(self._folder, trial), self.problem.timeout or math.inf
         log.clear()
         began = time.perf_counter()
+        worker.send(trial)
         try:
-            worker.connection.send(trial)
             while (left := began + limit - time.perf_counter()) > 0 and not log.overflow():
-                with suppress(TimeoutError):
-                    outcome: Outcome = worker.receive(min(left, _POLL))
-                    return self._checked(outcome, log)
-        except (EOFError, ConnectionError):
+                news = worker.receive(min(left, _POLL))
+                if isinstance(news, Outcome):
+                    yield self._checked(news, log)
+                    return
+                if news:
+                    try:
+                        yield news
+                    except GeneratorExit:
+                        self._stop(worker)
+                        raise
+                    worker.send(True)
+        except EOFError:
             seconds = time.perf_counter() - began
-            return Outcome(None, "failed", log.explain(self._end(_PATIENCE)), seconds)
+            yield Outcome(None, "failed", log.explain(self._end(_PATIENCE)), seconds)
+            return
         seconds = time.perf_counter() - began
         self._end()
         if flood := log.overflow():
-            return Outcome(None, "failed", flood, seconds)
-        return Outcome(None, "timeout", f"still running after {format_duration(limit)}", seconds)
+            yield Outcome(None, "failed", flood, seconds)
+        else:
+            yield Outcome(None, "timeout", f"still running after {format_duration(limit)}", seconds)
+
+    def _stop(self, worker: _Worker) -> None:
+        """Answer a report with no. The process stays only if the trial then ends soon, and well."""
+        worker.send(False)
+        with suppress(EOFError, UnclearScoreError):
+            outcome = worker.receive(_PATIENCE)
+            if outcome and (self._is_command or outcome.status != "failed"):
+                self._was_stopped = not self._is_command
+                return
+        self._end()
 
     def _checked(self, outcome: Outcome, log: Log) -> Outcome:
-        """A command's script is first imported within a trial, which must not pay for that."""
-        if outcome.status == "failed":
-            base = Path(self._recipe.get("base", ""))
-            if cause := import_failure(tail(log.stderr), self.problem.sources, base):
-                raise InputError(f"{cause}; fix that, and run the same command again")
+        if outcome.status != "failed":
+            return outcome
+        if not self._is_command:  # which has a new process anyway
+            self._end(_PATIENCE)  # it may have left a tracker's run open, or the GPU full
+        # A command's script is first imported within a trial, which must not pay for that.
+        base = Path(self._recipe.get("base", ""))
+        if cause := import_failure(tail(log.stderr), self.problem.sources, base):
+            raise InputError(f"{cause}; fix that, and run the same command again")
         return outcome

@@ -4,23 +4,34 @@ import signal
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from queue import SimpleQueue
-from typing import Protocol
+from contextlib import closing, contextmanager, suppress
+from queue import Empty, SimpleQueue
+from typing import Protocol, TypeVar
 
-from bolab.core.records import Outcome, Trial
+from bolab.core.errors import UnclearScoreError, notify
+from bolab.core.protocols import Reporter
+from bolab.core.records import Outcome, Progress, Trial
+from bolab.runtime.system import stop_signals
 
 #: A batch system signals every process of a job, in no set order. A trial that it ended waits this
 #: many seconds for bolab's own signal, and is then run again later instead of counted as failed.
 _SIGNAL_RACE = 0.5
 
+_News = Progress | Outcome | UnclearScoreError
+Message = TypeVar("Message")
 
-class Slot(Protocol):
+
+def _next(queue: SimpleQueue[Message]) -> Message:
+    """On Windows, a wait without a time limit would not notice Ctrl-C."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.2)
+
+
+class Slot(Reporter, Protocol):
     def __enter__(self) -> object: ...
 
     def __exit__(self, kind: type[BaseException] | None, /, *details: object) -> None: ...
-
-    def evaluate(self, trial: Trial) -> Outcome: ...
 
     def interrupt(self) -> None:
         """From any thread: end the trial in flight."""
@@ -40,7 +51,11 @@ class ParallelWorkers:
         self._inboxes: list[SimpleQueue[Trial | None]] = [SimpleQueue() for _ in slots]
         self._free = list(range(self.slots))
         self._ready: SimpleQueue[BaseException | None] = SimpleQueue()
-        self._done: SimpleQueue[tuple[int, Trial, Outcome] | BaseException] = SimpleQueue()
+        self._done: SimpleQueue[tuple[int, Trial, _News] | BaseException] = SimpleQueue()
+        self._answers: list[SimpleQueue[bool]] = [SimpleQueue() for _ in slots]
+        #: The slot whose news ``collect`` gave last.
+        self._asking = 0
+        self._unclear: UnclearScoreError | None = None
         self._stopping = False
 
     @contextmanager
@@ -55,7 +70,7 @@ class ParallelWorkers:
                 thread.start()
             try:
                 for _ in threads:
-                    if error := self._ready.get():
+                    if error := _next(self._ready):
                         raise error
                 yield
             except BaseException:
@@ -63,8 +78,9 @@ class ParallelWorkers:
                     slot.interrupt()
                 raise
             finally:
-                for inbox in self._inboxes:
+                for inbox, answers in zip(self._inboxes, self._answers, strict=True):
                     inbox.put(None)
+                    answers.put(False)
                 for thread in threads:
                     thread.join()
 
@@ -77,11 +93,8 @@ class ParallelWorkers:
             self._ready.put(Interrupted(number))
             self._done.put(Interrupted(number))
 
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as nohup leaves it
-            numbers.append(signal.SIGHUP)
         in_main = threading.current_thread() is threading.main_thread()
-        before = {number: signal.signal(number, stop) for number in numbers if in_main}
+        before = {number: signal.signal(number, stop) for number in stop_signals() if in_main}
         try:
             yield
         finally:
@@ -94,25 +107,44 @@ class ParallelWorkers:
             with slot:
                 self._ready.put(None)
                 while trial := self._inboxes[index].get():
-                    outcome = slot.evaluate(trial)
-                    if "SIGTERM" in (outcome.error or ""):
-                        time.sleep(_SIGNAL_RACE)
-                    self._done.put((index, trial, outcome))
+                    self._run(index, trial)
         except BaseException as error:
             self._ready.put(error)
             self._done.put(error)
+
+    def _run(self, index: int, trial: Trial) -> None:
+        try:
+            with closing(self._slots[index].stream_reports(trial)) as running:
+                for news in running:
+                    if isinstance(news, Outcome) and "SIGTERM" in (news.error or ""):
+                        time.sleep(_SIGNAL_RACE)
+                    self._done.put((index, trial, news))
+                    if isinstance(news, Progress) and not self._answers[index].get():
+                        return
+        except UnclearScoreError as error:
+            self._done.put((index, trial, error))
 
     def submit(self, trial: Trial) -> None:
         if not self._stopping:
             self._inboxes[self._free.pop(0)].put(trial)
 
-    def collect(self) -> tuple[Trial, Outcome]:
-        done = self._done.get()
-        if isinstance(done, BaseException):
-            raise done
-        index, trial, outcome = done
-        self._free.append(index)
-        return trial, outcome
+    def collect(self) -> tuple[Trial, Progress | Outcome]:
+        """After an unclear score no trial starts, and those in flight end before it is raised."""
+        while not (self._unclear and len(self._free) == self.slots):
+            done = _next(self._done)
+            if isinstance(done, BaseException):
+                raise done
+            self._asking, trial, news = done
+            if not isinstance(news, Progress):
+                self._free.append(self._asking)
+            if not isinstance(news, UnclearScoreError):
+                return trial, news
+            if not self._unclear and len(self._free) < self.slots:
+                notify(f"{news} First, the trials in flight are left to end.")
+            self._stopping, self._unclear = True, self._unclear or news
+        raise self._unclear
 
     def answer(self, trial: Trial, go_on: bool) -> None:
-        raise NotImplementedError("a slot delivers no reports")
+        self._answers[self._asking].put(go_on)
+        if not go_on:
+            self._free.append(self._asking)

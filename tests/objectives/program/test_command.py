@@ -29,7 +29,7 @@ def test_arguments_variables_and_logs(tmp_path, monkeypatch):
         ("echo 0.5; echo out of disk >&2; exit 3", "exit status 3: out of disk"),
         ("kill -SEGV $$", "killed by SIGSEGV"),
         ("echo loss nan", "the value was nan"),
-        ("echo done", "no number was printed on standard output: done"),
+        ("echo done", "it printed no number: done"),
     ],
 )
 def test_failures_give_their_reason(tmp_path, script, error):

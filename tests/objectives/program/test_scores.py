@@ -1,56 +1,276 @@
+import json
 import math
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, UnclearScoreError
 from bolab.objectives.program.logs import readable
-from bolab.objectives.program.scores import (
-    compile_pattern,
-    last_json_value,
-    last_match,
-    last_number,
-)
+from bolab.objectives.program.scores import Curve, Output, compile_pattern
+
+
+def score(text, metric=None, pattern=None, stderr=""):
+    output = Output(readable(text.encode()), stderr)
+    if pattern:
+        return output.matched(compile_pattern(pattern)).number
+    return (output.named(metric) if metric else output.plain()).number
 
 
 @pytest.mark.parametrize(
-    ("output", "expected"),
+    ("text", "expected"),
     [
-        (b"epoch 1\nloss 1e-3\ndone\n", 0.001),
-        (b"loss=-2.5E+2", -250),
-        (b"accuracy: 0.93.", 0.93),
-        (b"finished...5", 5),
-        (b"score .5", 0.5),
-        (b" 10%|#\r 99%|####\r0.25\r\n", 0.25),
-        (b"\xff\xfe caf\xe9 0.75\n", 0.75),
-        (b"\x1b[32m0.5\x1b[0m\n", 0.5),
-        (b"np.float64(0.125)\n", 0.125),
-        (b"tensor(0.3750, device='cuda:0')\n", 0.375),
-        (b"0.9 top1\ninfo: saved to v1.2.3\n", 0.9),
-        (b"0.9\nloss -inf\n", -math.inf),
-        (b"nothing here\n", None),
+        ("epoch 1\nloss 1e-3\ndone\n", 0.001),
+        ("epoch 1 loss=0.5\nepoch 2 loss=-2.5E+2", -250),
+        ("accuracy: 0.93.", 0.93),
+        ("score .5", 0.5),
+        ("Final test accuracy is 91.5%", 91.5),
+        (" 10%|#\r 99%|####\r0.25\r\n", 0.25),
+        ("lr=0.1 width=3\n\x1b[32m0.5\x1b[0m\nbye\n", 0.5),
+        ("np.float64(0.125)\n", 0.125),
+        ("tensor(0.3750, device='cuda:0', grad_fn=<MeanBackward0>)\n", 0.375),
+        ("tf.Tensor(0.375, shape=(), dtype=float32)", 0.375),
+        ("[1] 0.93", 0.93),
+        ("[2027-01-02 08:18:45,088][main][INFO] - loss: 0.25", 0.25),
+        ("2027-01-02 08:18:45,088 - INFO - 0.25", 0.25),
+        ('{"val_loss": 0.3}', 0.3),
+        ("RMSE: 31,020.25", 31020.25),
+        ("RMSE: 31.020,25", 31020.25),
+        ("RMSE: 31\u202f020,25", 31020.25),
+        ("1,234,567", 1234567),
+        ("0,93", 0.93),
+        ("0,931", 0.931),
+        ("1.25D-03", 0.00125),
+        ("−0.5", -0.5),
+        ("loss: 1e−3", 0.001),
     ],
 )
-def test_last_number(output, expected):
-    assert last_number(readable(output)) == expected
+def test_a_plain_score_needs_no_key(text, expected):
+    assert score(text) == expected
 
 
-def test_a_final_nan_hides_earlier_numbers():
-    assert math.isnan(last_number("epoch 3 loss NaN\n"))
+@pytest.mark.parametrize(
+    "text",
+    [
+        "loss 0.25\nDone in 12.3 s",
+        "0.25\nDone in 12.3 s",
+        "0.25\nelapsed: 12.3",
+        "loss 0.25\n[2027-01-02 08:18:45,088][main][INFO] - finished",
+        "[2027-01-02 08:18:45,088][main][INFO] - finished",
+        "loss=0.3 acc=0.9",
+        "F1 score: 0.3\nR2 score: 0.9",
+        "train loss: 0.3\nval loss: 0.9",
+        "0.3 0.9",
+        "Processed 500 rows",
+        "epoch 3",
+        "time: 3.5",
+        "1,234",
+        "loss: 31 020.25",
+        "correct: 45/50",
+        "params: 1.2M",
+        "loss: 1.5 x 10^-3",
+        "wall: 1m30s",
+        "0.25\nsaved to run-3",
+    ],
+)
+def test_without_a_key_nothing_is_guessed(text):
+    with pytest.raises(UnclearScoreError):
+        score(text)
 
 
-def test_json_key_comes_from_the_last_line_that_has_it():
-    output = '{"acc": 0.1}\n{"acc": 0.8, "step": 40}\n{"saved": 1}\n{broken\nbye 3\n'
-    assert last_json_value(output, "acc") == 0.8
-    assert last_json_value(output, "loss") is None
-    assert last_json_value('{"acc": 0.1}\n{"acc": null}', "acc") is None
-    assert last_json_value('{"acc": 0.1}\n{"acc": nan}', "acc") is None
+@pytest.mark.parametrize("last", ["loss: NA", "loss nan", "loss=None", "loss: diverged", "loss:"])
+@pytest.mark.parametrize("keys", [{}, {"metric": "loss"}, {"pattern": r"loss\W+([\d.]+)"}])
+def test_an_earlier_value_never_stands_in_for_a_missing_one(last, keys):
+    assert math.isnan(score(f"loss 0.9\n{last}\n", **keys))
 
 
-def test_pattern_takes_its_last_match():
-    assert last_match("acc=0.1\racc=0.7 t=9\ntook 3", compile_pattern(r"^acc=(\S+)")) == 0.7
+@pytest.mark.parametrize(
+    "text",
+    [
+        "val_loss=0.31",
+        "val_loss: 0.31",
+        "val_loss = 0.31, loss = 9",
+        "Val loss 0.31",
+        "{'loss': 9, 'val_loss': np.float32(0.31)}",
+        "{'val_loss': tensor(0.3100), 'n': [1, 2]}",
+        '{"val_loss": 0.5}\nfinal: {"val_loss": 0.31}',
+        '{"val_loss": 0.5}\n' + json.dumps({"a": {"b": [1, 2]}, "val_loss": 0.31}, indent=2),
+        json.dumps({"val_loss": 0.31, "best": {"val_loss": 0.2}}, indent=2),
+        json.dumps({"val": {"loss": 0.31}, "train": {"loss": 0.2}}),
+        json.dumps({"val_loss": 0.31, "note": "val_loss=0.9 before"}),
+        json.dumps({"level": "INFO", "message": "val_loss=0.31"}),
+        "val_loss=0.5\nFinal val_loss=0.31",
+        "val_loss: 0.31\nbest val_loss: 0.2\nmin_val_loss=0.1\nval_loss_std=4",
+        "Train: loss=0.2 Val: loss=0.31",
+        "INFO:train:val_loss=0.31",
+        "(Trainable pid=4242) val_loss=0.31",
+        "2027-01-02 08:18:45.088 | INFO     | __main__:main:12 - val_loss: 0.31",
+        "I0102 08:18:45.088 140 train.py:12] val_loss: 0.31",
+        "| val_loss | 0.31 |",
+        "val_loss=0.31\n" + "step 1 of many\n" * 6000,
+    ],
+    ids=lambda text: text[:40],
+)
+def test_a_metric_in_every_form(text):
+    assert score(text, "val_loss") == 0.31
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("train loss: 0.2\nval loss: 0.3", "train_loss or val_loss"),
+        ('{"a": {"loss": 1}, "b": {"loss": 2}}', "a_loss or b_loss"),
+        ("loss=0.2 loss=0.3", "two values"),
+        ("loss: 0.2\nloss: 1,234", "not plainly one number"),
+        ("val_loss=0.3 loss=mse", "printed no loss"),
+    ],
+)
+def test_a_metric_that_may_be_two_numbers_is_refused(text, message):
+    with pytest.raises(UnclearScoreError, match=message):
+        score(text, "loss")
+
+
+@pytest.mark.parametrize(
+    ("text", "pattern", "expected"),
+    [
+        ("acc=0.91,loss=0.3", r"acc=(\S+)", 0.91),
+        ("acc=0.91±0.02", r"acc=(\S+)", 0.91),
+        ("acc=0.1\racc=0.7 t=9\ntook 3", r"^acc=(\S+)", 0.7),
+        ("acc=tensor(0.7)", r"acc=(\S+)", 0.7),
+        ("acc=0.7", r"acc=\S+", 0.7),
+        ("loss 1e-05", r"loss ([\d.]+)", 1e-5),
+        ("RMSE: 31,020.25", r"RMSE: ([\d.]+)", 31020.25),
+        ("row 0.5,0.7", r"row ([\d.]+)", 0.5),
+        ("correct 45/50", r"correct (\d+)", 45),
+    ],
+)
+def test_a_pattern_gives_the_whole_number_that_begins_its_last_match(text, pattern, expected):
+    assert score(text, pattern=pattern) == expected
 
 
 @pytest.mark.parametrize("pattern", ["(", "(a)(b)"])
 def test_bad_patterns_are_refused(pattern):
     with pytest.raises(InputError, match="pattern"):
         compile_pattern(pattern)
+
+
+def keras(values):
+    for epoch, value in enumerate(values, 1):
+        bar = "\x1b[1m{}/40\x1b[0m \x1b[32m━━━━\x1b[0m {} - accuracy: 0.8125 - loss: 0.7000"
+        yield f"Epoch {epoch}/{len(values)}\n\r" + bar.format(" 1", "2s 51ms/step") + "\b" * 50
+        yield "\r" + bar.format(40, "1s 3ms/step") + f" - val_loss: {value:.4f} - lr: 0.0010\n"
+        yield f"\nEpoch {epoch}: val_loss did not improve from 0.11100\n"
+    yield "Restoring model weights from the end of the best epoch: 2.\n"
+
+
+def lightning(values):
+    yield "0 | net | Linear | 1.2 K  | train\n0.005     Total estimated model params size (MB)\n"
+    shown = ""
+    for epoch, value in enumerate(values):
+        bar = "\rEpoch {}: {:3}%|██  | {}/8 [00:01<00:00, 9.50it/s, v_num=0{}]"
+        yield bar.format(epoch, 50, 4, shown) + bar.format(epoch, 100, 8, shown)
+        yield "\n\rValidation DataLoader 0: 100%|████| 2/2 [00:00<00:00, 80.1it/s]\x1b[A\n"
+        shown = f", val_loss={value:.3f}"
+        yield bar.format(epoch, 100, 8, shown)
+    yield "\n┃    Test metric    ┃   DataLoader 0    ┃\n│     test_acc      │    0.9100000262   │\n"
+
+
+def hugging_face(values):
+    for epoch, value in enumerate(values, 1):
+        yield f"{ {'loss': 0.7, 'grad_norm': 1.2, 'learning_rate': 5e-5, 'epoch': epoch - 0.5} }\n"
+        yield f"{ {'eval_loss': value, 'eval_runtime': 1.25, 'epoch': float(epoch)} }\n"
+    yield "{'train_runtime': '12.3', 'train_loss': '0.65', 'epoch': '3'}\n"
+    yield "***** eval metrics *****\n"
+    yield f"  eval_loss    =     {values[-1]}\n  eval_runtime = 0:00:01.25\n"
+
+
+def xgboost(values):
+    for step, value in enumerate(values):
+        yield f"[{step}]\tvalidation_0-rmse:0.70000\tvalidation_1-rmse:{value:.5f}\n"
+    yield '[08:18:45] WARNING: /src/learner.cc:740: Parameters: { "silent" } are not used.\n'
+
+
+def logger(values):
+    for epoch, value in enumerate(values, 1):
+        yield f"2027-01-02 08:18:45,088 - train - INFO - epoch {epoch} val_loss={value} acc=0.9\n"
+    yield "[2027-01-02 08:18:46,912][__main__][INFO] - finished in 12.3 s\n"
+
+
+@pytest.mark.parametrize(
+    ("library", "metric", "others"),
+    [
+        (keras, "val_loss", {"loss": 0.7, "accuracy": 0.8125, "lr": 0.001}),
+        (lightning, "val_loss", {"test_acc": 0.9100000262}),
+        (hugging_face, "eval_loss", {"train_loss": 0.65, "learning_rate": 5e-5}),
+        (xgboost, "validation_1-rmse", {"validation_0-rmse": 0.7}),
+        (logger, "val_loss", {"acc": 0.9, "epoch": 3}),
+    ],
+)
+def test_what_libraries_print(library, metric, others):
+    text = readable("".join(library([0.5, 0.25, 0.375])).encode())
+    assert score(text, metric) == score("", metric, stderr=text) == 0.375
+    assert Output(text).numbers().items() >= (others | {metric: 0.375}).items()
+    with pytest.raises(UnclearScoreError):
+        score(text)
+    curve = Curve("epochs", metric, None, 0).read(0, text)
+    assert [(step, found.number) for step, found, _ in curve] == [(1, 0.5), (2, 0.25), (3, 0.375)]
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "steps"),
+    [
+        ("epochs=50 lr=0.1\nloss=3\nloss=2\n", 0, [1, 2]),
+        ("loss=3\r\nloss=2\r\n", 4, [5, 6]),
+        ("epoch 0 loss=3\nepoch 1 loss=2\n", 0, [1, 2]),
+        ("epoch 3 loss=3\nepoch 4 loss=2\n", 3, [4, 5]),
+        ("epoch 5 loss=3\ntrain loss: 9\nepoch 10 loss=2\nfinal loss=2\n", 0, [5, 10]),
+    ],
+)
+def test_the_steps_of_a_curve(text, start, steps):
+    curve = Curve("epochs", "loss", None, start).read(0, text)
+    assert [(step, found.number) for step, found, _ in curve] == [*zip(steps, [3, 2], strict=True)]
+
+
+NAMES = ["loss", "val_loss", "acc", "top1", "top5", "val/f1", "recall@10", "eval-auc"]
+FORMS = [
+    json.dumps,
+    repr,
+    lambda metrics: json.dumps(metrics, indent=2),
+    *(
+        lambda metrics, sign=sign, gap=gap: gap.join(f"{k}{sign}{v}" for k, v in metrics.items())
+        for sign in ("=", ": ", " = ", ":")
+        for gap in (" ", ", ", ",", " - ", " | ", "\t", "; ", "\n")
+    ),
+]
+PREFIXES = [
+    *("", "final: ", "INFO:root:", "Epoch 3/10 - ", "[rank 0] ", "step 1200: ", "INFO "),
+    *(
+        "[2027-01-02 08:18:45,088][main][INFO] - ",
+        "2027-01-02T08:18:45Z ",
+        "Jan  2 08:18:45 a[7]: ",
+    ),
+]
+NOISE = [
+    *("Done in 12.3 s", "saved to out/loss-0.123.pt", " 50%|██| 5/10 [00:01<00:01, 4.5it/s]"),
+    *("{broken", "}", "loss improved from 0.9 to 0.8", "best acc: 0.123", "it's 5 o'clock", "42"),
+    *("/lib/x.py:12: UserWarning: acc is deprecated in 2.0", "train_loss=7 loss_scale=1024"),
+]
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(NAMES), st.floats(allow_nan=False, allow_infinity=False), min_size=1
+    ),
+    st.lists(st.tuples(st.sampled_from(FORMS), st.sampled_from(PREFIXES)), min_size=2, max_size=2),
+    st.lists(st.sampled_from(NOISE), max_size=6),
+)
+def test_known_metrics_among_noise(metrics, styles, noise):
+    earlier, last = (
+        prefix + form(values)
+        for (form, prefix), values in zip(
+            styles, [dict.fromkeys(metrics, 7.5), metrics], strict=True
+        )
+    )
+    output = Output("\n".join([*noise[::3], earlier, *noise[1::3], last, *noise[2::3]]))
+    assert {name: output.named(name).number for name in metrics} == metrics
+    assert output.numbers().items() >= metrics.items()

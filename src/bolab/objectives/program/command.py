@@ -1,38 +1,37 @@
 """Any program that takes its setting as arguments and prints a score."""
 
+import math
 import os
+import re
 import shutil
-import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.records import Outcome, Trial
-from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, with_checkpoint
-from bolab.objectives.program.common import (
-    Program,
-    arguments,
-    trial_environment,
-)
-from bolab.objectives.program.imports import module_files
+from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, working_folder
+from bolab.objectives.program.common import Program, Reports, arguments
+from bolab.objectives.program.imports import file_versions, module_files, parse_script
 from bolab.objectives.program.logs import Log, describe_exit, readable
-from bolab.objectives.program.scores import (
-    compile_pattern,
-    last_json_value,
-    last_match,
-    last_number,
-)
-from bolab.objectives.program.template import Template
+from bolab.objectives.program.printed import Reading, fold
+from bolab.objectives.program.scores import Curve, NoScoreError, Output, compile_pattern
+from bolab.objectives.program.template import Conventions, Template
 
-#: Other files in a command may be its output, which would pass for a change of code.
 _SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".js", ".rb", ".pl", ".lua", ".m"}
+#: In an option or a file's name, these mark what the command writes, which is no edit of it.
+_WRITTEN = re.compile(
+    r"(?<![a-z])(o|out(put)?s?|logs?|save|results?|metrics|scores?|dest|report|write|dump|export"
+    r"|cache|db)(file|path)?(?![a-z])",
+    re.IGNORECASE,
+)
+#: Seconds between looks at the output of a command that reports.
+_POLL = 0.02
 
 
 @dataclass
@@ -43,8 +42,20 @@ class CommandObjective(Program):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._pattern = None if self.pattern is None else compile_pattern(self.pattern)
-        #: Parameters that the command has no placeholder for.
-        self.unused = [name for name in self._tuned if name not in self._template.used]
+        self._is_named = self.metric is not None or self.goals is not None
+        template, space = self._template, self.problem.space
+        scripts = (parse_script(path) for path in self.problem.sources if path.suffix == ".py")
+        template.conventions = Conventions.of(scripts)
+        template.conventions.hydra |= any(
+            re.match(r"\+\w|hydra[./]|--config-name", word) for word in template.words
+        )
+        choices = {name: entry.get("choices", [0]) for name, entry in space.to_dict().items()}
+        template.check_flags(
+            [name for name, c in choices.items() if all(isinstance(v, bool | None) for v in c)]
+        )
+        #: Parameters that the command has no placeholder for. One that reports needs no fidelity.
+        needed = space.names if self._reports else self._tuned
+        self.unused = [name for name in needed if name not in template.used]
 
     @cached_property
     def _tuned(self) -> list[str]:
@@ -55,68 +66,156 @@ class CommandObjective(Program):
         offered = ["seed", CHECKPOINT_DIR] if is_resumable(self.problem) else ["seed"]
         return Template(self.command, [*self._tuned, *offered])
 
-    def _environment(self) -> dict[str, str]:
+    def _prepared(
+        self, values: Mapping[str, Any], variables: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        """The arguments and the environment, which takes the leading NAME=value words."""
+        environment = {**os.environ, "PWD": str(self._base), **variables}
+        words = self._template.fill(values, environment)
+        while words and re.match(r"\w+=", words[0]):
+            name, _, environment[name] = words.pop(0).partition("=")
         # Where PATH has no "python", the one that runs bolab is found.
-        path = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
-        return {**os.environ, "PATH": path, "PWD": str(self._base)}
+        path = [*os.get_exec_path(environment), str(Path(sys.executable).parent)]
+        return words, environment | {"PATH": os.pathsep.join(path)}
+
+    def _program(self, word: str, environment: Mapping[str, str]) -> str | None:
+        return shutil.which(
+            self._base / word if _has_folder(word) else word, path=environment["PATH"]
+        )
 
     def _scripts(self) -> Iterator[Path]:
-        environment = self._environment() | self._variables
-        words = self._template.fill({}, environment)
-        if not words or "{" in self._template.words[0].replace("${", ""):
+        words, environment = self._prepared({}, self._variables)
+        if environment.get("PYTHONPATH") != os.environ.get("PYTHONPATH"):
+            self._variables["PYTHONPATH"] = environment["PYTHONPATH"]
+        if not words or re.match(r"[^=]*(?<!\$)\{", self._template.words[0]):
             return  # the program itself is a parameter
-        program = str(self._base / words[0]) if os.sep in words[0] else words[0]
-        if not shutil.which(program, path=environment["PATH"]):
+        if not (program := self._program(words[0], environment)):
             advice = "name its interpreter first, as in python train.py"
             raise InputError(f"command: {words[0]} is not a program that can be run; {advice}")
-        if os.sep in words[0] and Path(program).parent.is_relative_to(self._base):
+        if _has_folder(words[0]) and Path(program).parent.is_relative_to(self._base):
             yield Path(os.path.normpath(program))
         for position, (before, word) in enumerate(pairwise(words)):
             path = self._base / word
             if before == "-m":
-                yield from module_files(f"{word}.__main__", self._base)
+                for root in (self._base, *self._python_path()):
+                    yield from module_files(f"{word}.__main__", root)
             elif path.suffix.lower() in _SCRIPTS and os.path.isfile(path):  # noqa: PTH113
                 yield path.resolve()
             elif position == 0 and path.suffix == ".py" and "python" in Path(before).name:
                 raise InputError(f"command: {path}: no such file")
 
-    def evaluate(self, trial: Trial) -> Outcome:
-        return with_checkpoint(self.problem, self._folder, trial, partial(self._run, trial))
+    def inputs(self) -> dict[str, str | None]:
+        """With the variables and the files that the command names."""
+        found = super().inputs() | self._values_of(self._template.variables)
+        words = self._prepared({}, self._variables)[0]
+        inner = " ".join(words).split()  # as in sh -c "python train.py"
+        for before, word in (*pairwise(words), *pairwise(inner)):
+            option, _, name = word.rpartition("=")
+            option, path = option or (before if before.startswith("-") else ""), self._base / name
+            is_input = os.path.isfile(path) and not _WRITTEN.search(f"{option} {path.name}")  # noqa: PTH113
+            if is_input and path.resolve() not in self.problem.sources:
+                found[f"file {path.name} {option}"] = file_versions([path])[0]
+        return found
 
-    def _run(self, trial: Trial, checkpoint: Path | None) -> Outcome:
-        environment = self._environment() | trial_environment(trial, self.seed, checkpoint)
+    def _call(self) -> str:
+        return str(self._template.words).replace(f"{self._base}{os.sep}", "")
+
+    def _values(self, trial: Trial, checkpoint: Path | None) -> dict[str, Any]:
         offered = {"seed": trial.seed(self.seed), CHECKPOINT_DIR: checkpoint}
-        values = arguments(self.problem, trial.params, trial.fidelity)
-        values |= {name: value for name, value in offered.items() if name not in self._tuned}
-        log = Log.of(self._folder, trial)
-        with log.open() as (stdout, stderr):
-            process = subprocess.Popen(
-                self._template.fill(values, environment),
-                cwd=self._base,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                process_group=0,
-            )
-        status = process.wait()
-        with suppress(ProcessLookupError, PermissionError):  # what it left in the background
-            os.killpg(process.pid, signal.SIGKILL)
+        values = {name: value for name, value in offered.items() if name not in self._tuned}
+        return values | arguments(self.problem, trial.params, trial.fidelity)
+
+    def shell_line(self, trial: Trial, folder: Path) -> str:
+        """The command of a trial of the search in ``folder``, to paste into a shell."""
+        checkpoint = working_folder(folder.resolve(), trial)
+        return self._template.shell_line(self._values(trial, checkpoint))
+
+    def _run(self, trial: Trial, checkpoint: Path | None, log: Log) -> Outcome | dict[str, Any]:
+        variables = self._trial_environment(trial, checkpoint)
+        words, environment = self._prepared(self._values(trial, checkpoint), variables)
+        words[0] = self._program(words[0], environment) or words[0]  # Windows would not look
+        options = {"cwd": self._base, "env": environment, "stdin": subprocess.DEVNULL}
+        with (
+            log.open() as (stdout, stderr),
+            self._host.launch(words, stdout=stdout, stderr=stderr, **options) as process,
+        ):
+            if self._reports and (early := self._follow(trial, process, log)):
+                return early
+            status = process.wait()
         if flood := log.overflow():
             return Outcome(None, "failed", flood)
-        if status:
-            return Outcome(None, "failed", log.explain(describe_exit(status)))
-        return self._score(log)
+        return Outcome(None, "failed", log.explain(describe_exit(status))) if status else {}
 
-    def _score(self, log: Log) -> Outcome:
-        output = readable(log.stdout.read_bytes())
+    def _follow(self, trial: Trial, process: subprocess.Popen[bytes], log: Log) -> Outcome | None:
+        """Report each line that has the score. Gives an outcome if that ends the trial."""
+        assert self.problem.fidelity
+        first = self._host.scores.first(self._reading)
+        if not (first or self._is_named or self._pattern):
+            return None  # without a key, a whole run must show which number is the score
+        name = self.problem.metric if self._is_named or not first else first["name"]
+        curve = Curve(self.problem.fidelity.name, name, self._pattern, trial.start or 0)
+        report = Reports(trial, self._host)
+        for stream, text in log.follow(lambda: process.poll() is None, _POLL):
+            for step, score, output in curve.read(stream, text):
+                self._note(trial, score)
+                try:
+                    outcome = self._outcome(score, output)
+                except UnclearScoreError:  # another goal or a limited metric is yet to come
+                    if step >= (trial.fidelity or 0):
+                        continue
+                    outcome = Outcome(score.number, metrics=_finite(output.numbers()))
+                if not report(step, outcome):
+                    return report.last
+        return None
+
+    def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
+        output = Output(readable(log.stdout.read_bytes()), readable(log.stderr.read_bytes()))
+        try:
+            score = self._score(output)
+            outcome = self._outcome(score, output)
+        except NoScoreError as error:
+            error.numbers, error.gave_up = output.numbers(), output.gave_up()
+            raise
+        self._note(trial, score)
+        return outcome
+
+    def _score(self, output: Output) -> Reading:
         if self._pattern:
-            value, lack = last_match(output, self._pattern), "no number matched the pattern"
-            if value is None:  # Python's logging writes there
-                value = last_match(readable(log.stderr.read_bytes()), self._pattern)
-        elif self.metric:
-            value = last_json_value(output, self.metric)
-            lack = f"no JSON line on standard output gave a number for {self.metric!r}"
-        else:
-            value, lack = last_number(output), "no number was printed on standard output"
-        return Outcome(None, "failed", log.explain(lack)) if value is None else Outcome(value)
+            return output.matched(self._pattern)
+        if self._is_named:
+            return output.named(self.problem.metric)
+        # Without a key, every trial is held to the name, or the lack of one, that the first had.
+        first = self._host.scores.first(self._reading)
+        if first and first["name"]:
+            return output.named(first["name"])
+        score = output.plain()
+        if first and score.name:
+            raise NoScoreError("its last line is not a number")
+        return score
+
+    def _outcome(self, score: Reading, output: Output) -> Outcome:
+        metric, *others = self.problem.metrics
+        readings = {metric: score} | {name: output.named(name) for name in others}
+        # The wanted metrics go by the problem's spelling. Without a key, the score has no name.
+        named = {name: r.number for name, r in readings.items() if self._is_named or name != metric}
+        printed = {k: n for k, n in output.numbers().items() if fold(k) not in map(fold, named)}
+        metrics = _finite(printed | named)
+        for name, reading in readings.items():
+            if not math.isfinite(reading.number or 0):
+                error = f"{name if name in named else 'the value'} was {reading.text or 'blank'}"
+                return Outcome(None, "failed", error, metrics=metrics)
+        return self.problem.outcome(Outcome(score.number, metrics=metrics))
+
+    def _note(self, trial: Trial, score: Reading) -> None:
+        if math.isfinite(score.number or 0):
+            line = score.line.strip()[-300:]
+            text = f"trial {trial.id}: the score {score.text} is from the line: {line}"
+            self._host.scores.settle(self._reading, "_".join(score.words), text)
+
+
+def _has_folder(word: str) -> bool:
+    return Path(word).name != word
+
+
+def _finite(numbers: Mapping[str, float | None]) -> dict[str, float]:
+    return {name: n for name, n in numbers.items() if n is not None and math.isfinite(n)}

@@ -1,18 +1,61 @@
 """What a user's function and a user's command have in common."""
 
+import hashlib
+import os
+import re
+import subprocess
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from bolab.core.clock import parse_duration
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import Problem
-from bolab.core.records import Trial
+from bolab.core.records import Outcome, Progress, Trial
 from bolab.core.space import Params
 from bolab.objectives.manual import Declared
-from bolab.objectives.program.imports import with_local_imports
+from bolab.objectives.program.checkpoints import with_checkpoint
+from bolab.objectives.program.imports import file_versions, with_local_imports
+from bolab.objectives.program.logs import SCORES, Log, ScoreFolder
+from bolab.objectives.program.scores import NoScoreError, what_to_do
+
+_VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^{}]*))?\}")
+
+
+@dataclass(frozen=True)
+class Host:
+    """What the process that evaluates offers to a program."""
+
+    scores: ScoreFolder
+    #: Takes the arguments of ``Popen``. Leaving its context ends the command.
+    launch: Callable[..., AbstractContextManager[subprocess.Popen[bytes]]] = subprocess.Popen
+    #: Delivers a report, and says whether the trial is to go on.
+    report: Callable[[Progress], bool] = lambda progress: True
+
+
+class Reports:
+    """The reports of one trial. Calling it makes one, and says whether to go on."""
+
+    def __init__(self, trial: Trial, host: Host) -> None:
+        self._trial, self._host, self._began = trial, host, time.perf_counter()
+        #: The trial's outcome, were it to end now.
+        self.last: Outcome | None = None
+        self.ended = False
+
+    def __call__(self, step: float, outcome: Outcome) -> bool:
+        outcome = replace(outcome, seconds=time.perf_counter() - self._began)
+        go_on = self._host.report(Progress(step, outcome))
+        too_far = step > (self._trial.fidelity or 0)
+        if not (too_far and self.last):
+            stopped = not go_on and outcome.value is not None
+            self.last = replace(outcome, status="stopped", reached=step) if stopped else outcome
+        self.ended = too_far or not go_on or outcome.value is None
+        return not self.ended
 
 
 @dataclass(kw_only=True)
@@ -36,13 +79,85 @@ class Program(Declared, ABC):
         for path in further:
             if not path.is_file():
                 raise InputError(f"sources: {path}: no such file")
-        self._variables = slot_environment(self.env, 0)
-        files = with_local_imports([*self._scripts(), *further], self._base)
+        self._variables = slot_environment(self.env, 0, strict=False)
+        files = with_local_imports([*self._scripts(), *further], self._base, *self._python_path())
         self.problem = replace(self.problem, isolated=True, timeout=seconds, sources=files)
+        self._reports = bool(self.problem.fidelity and self.problem.fidelity.reports)
+        self._host = Host(ScoreFolder(self._folder / SCORES))
 
     @abstractmethod
     def _scripts(self) -> Iterable[Path]:
         """The files that a trial runs."""
+
+    @abstractmethod
+    def _call(self) -> str:
+        """What is run, in words that are the same on every machine."""
+
+    @abstractmethod
+    def _run(self, trial: Trial, checkpoint: Path | None, log: Log) -> Outcome | dict[str, Any]:
+        """An outcome, or what ``_read`` needs besides the log to make one, as JSON data."""
+
+    @abstractmethod
+    def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
+        """Raises ``UnclearScoreError`` where it would have to guess."""
+
+    def _python_path(self) -> list[Path]:
+        entries = self._variables.get("PYTHONPATH", "").split(os.pathsep)
+        return [(self._base / entry).resolve() for entry in entries if entry]
+
+    def inputs(self) -> dict[str, str | None]:
+        """What decides a trial's result besides the keys and the sources. It may hold secrets."""
+        return self._values_of(match["name"] for match in _VARIABLE.finditer(str(self.env)))
+
+    def _values_of(self, names: Iterable[str]) -> dict[str, str | None]:
+        """Without the variables that differ between one search's workers or working folders."""
+        outside = set(names) - {"PWD", *self._variables}
+        return {n: os.environ.get(n) for n in sorted(outside) if not n.startswith("BOLAB_")}
+
+    def load(self, host: Host | None = None) -> None:
+        """Get ready for trials, in the process that is to run them."""
+        self._host = host or self._host
+
+    def evaluate(self, trial: Trial) -> Outcome:
+        # Taken now, since the user may edit the script while it runs.
+        self._code = self._call(), sorted(map(str, file_versions(self.problem.sources)))
+        #: Once a trial has had a score, a later one without it has merely failed.
+        self._reading = _digest(self._code, self.problem.metrics, getattr(self, "pattern", None))
+        return with_checkpoint(self.problem, self._folder, trial, partial(self._attempt, trial))
+
+    def _attempt(self, trial: Trial, checkpoint: Path | None) -> Outcome:
+        """Run a trial, unless it has run before and only its score was unclear."""
+        log, scores = Log.of(self._folder, trial), self._host.scores
+        began = time.perf_counter()
+        kept = scores.restore(
+            trial.seed(self.seed), partial(self._identity, trial), log, checkpoint
+        )
+        given = kept["given"] if kept else self._run(trial, checkpoint, log)
+        seconds = kept["seconds"] if kept else time.perf_counter() - began
+        if isinstance(given, Outcome):
+            return given
+        try:
+            return replace(self._read(trial, given, log), seconds=seconds)
+        except UnclearScoreError as error:
+            if isinstance(error, NoScoreError) and (error.gave_up or scores.first(self._reading)):
+                return Outcome(None, "failed", log.explain(str(error)), seconds)
+            record = {"given": given, "seconds": seconds}
+            scores.keep(trial.seed(self.seed), self._identity(trial), record, log, checkpoint)
+            raise UnclearScoreError(
+                f"trial {trial.id}: {what_to_do(error, self.problem)}"
+            ) from None
+
+    def _identity(self, trial: Trial) -> str:
+        run = trial.key, trial.fidelity, trial.start, trial.seed(self.seed)
+        return _digest(self._code, self.env, self.inputs(), run)
+
+    def _trial_environment(self, trial: Trial, checkpoint: Path | None) -> dict[str, str]:
+        variables = {"BOLAB_TRIAL": str(trial.id), "BOLAB_SEED": str(trial.seed(self.seed))}
+        return variables | ({"BOLAB_CHECKPOINT_DIR": str(checkpoint)} if checkpoint else {})
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.blake2s(repr(parts).encode(), digest_size=8).hexdigest()
 
 
 def arguments(problem: Problem, params: Params, fidelity: float | None) -> Params:
@@ -50,15 +165,23 @@ def arguments(problem: Problem, params: Params, fidelity: float | None) -> Param
     return params | ({problem.fidelity.name: fidelity} if problem.fidelity else {})
 
 
-def trial_environment(trial: Trial, seed: int, checkpoint: Path | None) -> dict[str, str]:
-    variables = {"BOLAB_TRIAL": str(trial.id), "BOLAB_SEED": str(trial.seed(seed))}
-    return variables | ({"BOLAB_CHECKPOINT_DIR": str(checkpoint)} if checkpoint else {})
+def slot_environment(
+    env: Mapping[str, Any] | None, slot: int, strict: bool = True
+) -> dict[str, str]:
+    """A worker's variables: a list has one entry a worker, and ``{slot}`` is its number.
 
-
-def slot_environment(env: Mapping[str, Any] | None, slot: int) -> dict[str, str]:
-    """A worker's variables: a list has one entry a worker, and ``{slot}`` is its number."""
+    ``${NAME}`` is taken from this process's environment; if ``strict``, it must be set there.
+    """
     if not isinstance(env, Mapping | None):
         raise InputError(f"env: expected names and values, as in {{NAME: value}}, got {env!r}")
+
+    def expand(match: re.Match[str]) -> str:
+        name, default = match["name"], match["default"]
+        if strict and default is None and name not in os.environ:
+            advice = f"export it, or give a default, as in ${{{name}:-value}}"
+            raise InputError(f"env: the variable {name} is not set; {advice}")
+        return os.environ.get(name) or default or ""
+
     variables = {"BOLAB_SLOT": str(slot)}
     for name, value in (env or {}).items():
         if isinstance(value, list):
@@ -69,5 +192,5 @@ def slot_environment(env: Mapping[str, Any] | None, slot: int) -> dict[str, str]
         if not isinstance(value, str | int | float) or "=" in str(name):
             advice = 'give text or a number, and put "{slot}" in quotes'
             raise InputError(f"env.{name}: cannot be set to {value!r}; {advice}")
-        variables[str(name)] = str(value).replace("{slot}", str(slot))
+        variables[str(name)] = _VARIABLE.sub(expand, str(value).replace("{slot}", str(slot)))
     return variables

@@ -4,25 +4,29 @@ import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Mapping
+from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.recipe import locate
-from bolab.core.records import Outcome, Trial
-from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, with_checkpoint
-from bolab.objectives.program.common import (
-    Program,
-    arguments,
-    trial_environment,
-)
+from bolab.core.records import Outcome, Trial, as_number
+from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable
+from bolab.objectives.program.common import Host, Program, Reports, arguments
 from bolab.objectives.program.imports import module_files
 from bolab.objectives.program.logs import Log
+from bolab.objectives.program.scores import NoScoreError
+
+#: The name of the argument by which a function reports.
+REPORT = "report"
+
+
+class _Stopped(BaseException):
+    """Ends a function that reports again after it was told to stop."""
 
 
 @dataclass
@@ -38,7 +42,7 @@ class FunctionObjective(Program):
         is_file = self._source.endswith(".py")
         self._address = f"{self.problem.sources[0]}:{name}" if is_file else self.function
         self._function: Callable[..., Any] | None = None
-        self._takes_checkpoint = False
+        self._takes: set[str] = set()
 
     def _scripts(self) -> list[Path]:
         """There are none where only an import can tell."""
@@ -47,16 +51,20 @@ class FunctionObjective(Program):
             if not path.is_file():
                 raise InputError(f"function: {path}: no such file")
             return [path]
-        for root in (self._base, *map(Path, sys.path)):
+        for root in (self._base, *self._python_path(), *map(Path, sys.path)):
             own = root.joinpath(*self._source.split("."))
             if (own / "__init__.py").is_file() or Path(f"{own}.py").is_file():
                 return module_files(self._source, root)
         return []
 
-    def load(self) -> Callable[..., Any]:
+    def _call(self) -> str:
+        return Path(self.function).name
+
+    def load(self, host: Host | None = None) -> None:
         """Import the function, and make the process look as if Python had run its file."""
+        super().load(host)
         os.chdir(self._base)
-        sys.path.insert(0, str(self._base))
+        sys.path[:0] = map(str, [self._base, *self._python_path()])
         sys.argv = [self._address.rpartition(":")[0]]
         # Cached bytecode misses an edit of the same size within the same second.
         sys.dont_write_bytecode = True
@@ -74,23 +82,45 @@ class FunctionObjective(Program):
             raise InputError(f"function: {self.function} is not a function")
         signature = inspect.signature(function, follow_wrapped=False)
         _check_signature(signature, self.function, self.problem)
-        self._takes_checkpoint = CHECKPOINT_DIR in inspect.signature(function).parameters
-        self._function = function
-        return function
+        self._function, self._takes = function, set(inspect.signature(function).parameters)
+        self._takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+        if inspect.isgeneratorfunction(function) and not self._reports:
+            example = "fidelity: {name: epoch, low: 1, high: 50, reports: true}"
+            raise InputError(f"function: {self.function} yields, so it needs a line like {example}")
 
-    def evaluate(self, trial: Trial) -> Outcome:
-        call = partial(self._call, self._function or self.load(), trial)
-        return with_checkpoint(self.problem, self._folder, trial, call)
-
-    def _call(self, function: Callable[..., Any], trial: Trial, checkpoint: Path | None) -> Outcome:
+    def _run(self, trial: Trial, checkpoint: Path | None, log: Log) -> Outcome | dict[str, Any]:
+        if self._function is None:
+            self.load()
+        assert self._function
         os.chdir(self._base)  # an earlier trial may have moved
-        os.environ.update(trial_environment(trial, self.seed, checkpoint))
+        os.environ.update(self._trial_environment(trial, checkpoint))
+        reports = Reports(trial, self._host)
+
+        def report(step: float, value: Any) -> bool:
+            if reports.ended:
+                raise _Stopped
+            if (number := as_number(step)) is None:
+                raise InputError(f"report: the step must be a number, got {step!r}")
+            if isinstance(value, Mapping) and self.problem.metric not in value:
+                reports.ended, unread[:] = True, [value]
+                return False
+            return reports(number, self._so_far(value))
+
+        unread: list[Any] = []
         given = deepcopy(arguments(self.problem, trial.params, trial.fidelity))
-        if checkpoint and self._takes_checkpoint:
-            given[CHECKPOINT_DIR] = checkpoint
-        with Log.of(self._folder, trial).capture():
+        if (fidelity := self.problem.fidelity) and not (
+            self._takes_any or fidelity.name in self._takes
+        ):
+            del given[fidelity.name]  # one that reports is simply stopped there
+        offered = {CHECKPOINT_DIR: checkpoint, REPORT: report if self._reports else None}
+        given |= {name: value for name, value in offered.items() if value and name in self._takes}
+        with log.capture():
             try:
-                value = function(**given)
+                value = self._function(**given)
+                if isinstance(value, Generator):
+                    value = self._drain(value, trial, report)
+            except _Stopped:
+                value = None
             except SystemExit as error:
                 return Outcome(None, "failed", f"the function called exit({error.code!r})")
             except Exception as error:
@@ -98,16 +128,60 @@ class FunctionObjective(Program):
                 frames = error.__traceback__ and error.__traceback__.tb_next
                 traceback.print_exception(type(error), error, frames)
                 raise
-        return self.problem.outcome(value)
+        if unread:
+            value = unread[0]
+        elif reports.last and (reports.ended or value is None):
+            value = reports.last
+        if isinstance(value, Mapping):
+            return {"names": {str(name): as_number(item) for name, item in value.items()}}
+        outcome = value if isinstance(value, Outcome) else Outcome(value)
+        if outcome.status != "ok" or set(self.problem.metrics[1:]) <= outcome.metrics.keys():
+            return outcome
+        return {"names": {**outcome.metrics, self.problem.metric: outcome.value}}
+
+    def _so_far(self, value: Any) -> Outcome:
+        """A report needs only the first goal."""
+        if not isinstance(value, Mapping):
+            return Outcome(value)
+        return replace(self.problem, other_goals=(), limits=()).outcome(value)
+
+    def _drain(
+        self, values: Generator[Any, None, Any], trial: Trial, report: Callable[[float, Any], bool]
+    ) -> Any:
+        """Report each value, or pair of a step and a value. Gives what the generator returns."""
+        step = trial.start or 0
+        with closing(values):
+            while True:
+                try:
+                    value = next(values)
+                except StopIteration as end:
+                    return end.value
+                step, value = value if isinstance(value, tuple) else (step + 1, value)
+                if not report(step, value):
+                    return None
+
+    def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
+        for name in (name for name in self.problem.metrics if name not in given["names"]):
+            if name == self.problem.metric and self.metric is None and self.goals is None:
+                error = NoScoreError("it is not plain which of the dict's numbers is the score")
+            else:
+                error = NoScoreError(f"its result has no {name}", name)
+            error.numbers = {key: n for key, n in given["names"].items() if n is not None}
+            error.gave_up = not error.numbers
+            raise error
+        self._host.scores.settle(self._reading, self.problem.metric, None)
+        return self.problem.outcome(given["names"])
 
 
 def _check_signature(signature: inspect.Signature, function: str, problem: Problem) -> None:
     """Whether the function can be called with every setting of the space."""
     space, parameters = problem.space, signature.parameters.values()
-    passed = [*space.names, *([problem.fidelity.name] if problem.fidelity else [])]
+    passed = list(arguments(problem, dict.fromkeys(space.names), None))
+    reports = bool(problem.fidelity and problem.fidelity.reports)
+    offered = {CHECKPOINT_DIR: is_resumable(problem), REPORT: reports}
     named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
-        for name in passed:
+        for name in space.names if reports else passed:
             if name not in named:
                 takes = f"it takes ({', '.join(named)}), and each parameter is passed by name"
                 raise InputError(f"function: {function} has no argument {name!r}; {takes}")
@@ -116,10 +190,11 @@ def _check_signature(signature: inspect.Signature, function: str, problem: Probl
             continue
         if p.name in space.names and space.parameters[p.name].when:
             advice = "it is not passed when inactive, so give it a default"
-        elif p.name in passed or (p.name == CHECKPOINT_DIR and is_resumable(problem)):
+        elif p.name in passed or offered.get(p.name):
             continue
-        elif p.name == CHECKPOINT_DIR:
-            advice = "it is passed only when the fidelity has resumable: true"
+        elif p.name in offered:
+            key = "reports" if p.name == REPORT else "resumable"
+            advice = f"it is passed only when the fidelity has {key}: true"
         else:
             advice = "add it to the space, or give it a default"
         raise InputError(f"function: {function} needs {p.name!r}; {advice}")

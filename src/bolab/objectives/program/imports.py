@@ -1,12 +1,16 @@
 """The local files that a script imports, found by reading it and never by running it."""
 
 import ast
+import hashlib
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from pathlib import Path
 
 from bolab.core.errors import InputError
 
+#: A larger file's version is its size and its date, since reading it would take too long.
+_HASHED_BYTES = 100_000_000
 _TRACEBACK = re.compile(
     r'File "(?P<file>[^"\n]+\.py)", line (?P<line>\d+), in <module>\n(?: .*\n)*'
     r"(?P<error>(?:ModuleNotFound|Import)Error.*)"
@@ -31,10 +35,10 @@ def module_files(name: str, root: Path) -> list[Path]:
     return [path.resolve() for path in files if path.is_file()]
 
 
-def with_local_imports(files: Iterable[Path], base: Path) -> tuple[Path, ...]:
-    """``files``, and all that they import from their own folders or from ``base``."""
+def with_local_imports(files: Iterable[Path], *places: Path) -> tuple[Path, ...]:
+    """``files``, and all that they import from their own folders or from ``places``."""
     found = list(dict.fromkeys(files))
-    roots = list(dict.fromkeys([*(path.parent for path in found), base]))
+    roots = list(dict.fromkeys([*(path.parent for path in found), *places]))
     seen = set(found)
     for path in found:  # grows as it is read
         for imported in _imported(path, roots) if path.suffix == ".py" else ():
@@ -56,6 +60,25 @@ def _imported(path: Path, roots: list[Path]) -> Iterator[Path]:
         for name in names:
             for place in places:
                 yield from module_files(name, place)
+
+
+def file_versions(files: Iterable[Path]) -> list[str | None]:
+    """For each file, a text that changes with its contents; None if it cannot be read."""
+    versions: list[str | None] = []
+    for path in files:
+        try:
+            status = path.stat()
+            versions.append(_version(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        except OSError:
+            versions.append(None)
+    return versions
+
+
+@lru_cache(maxsize=4096)
+def _version(path: Path, size: int, modified: int, changed: int) -> str:
+    if size > _HASHED_BYTES:
+        return f"{size} {modified}"
+    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def import_failure(output: str, sources: Iterable[Path], base: Path) -> str | None:

@@ -1,16 +1,24 @@
 """A trial's output on disk: one file for standard output, and one for standard error."""
 
+import json
 import os
 import re
+import shutil
 import signal
 import sys
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+from bolab.core.errors import notify
 from bolab.core.limits import OUTPUT_BYTES
 from bolab.core.records import SCORING, Trial
+from bolab.store.atomic import replace_file
+
+#: A search's ``ScoreFolder``. A study has one for all its runs.
+SCORES = "logs/scores"
 
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 #: Python's report of a crash: the frames, innermost first, and then every loaded extension.
@@ -34,8 +42,8 @@ def describe_exit(status: int) -> str:
     """From a process's return code, which is negative for a signal."""
     if -status not in set(signal.Signals):
         return f"exit status {status}"
-    hint = ", perhaps for lack of memory" if -status == signal.SIGKILL else ""
-    return f"killed by {signal.Signals(-status).name}{hint}"
+    name = signal.Signals(-status).name
+    return f"killed by {name}{', perhaps for lack of memory' if name == 'SIGKILL' else ''}"
 
 
 class Log:
@@ -72,6 +80,20 @@ class Log:
                 os.dup2(file.fileno(), descriptor)
             yield
 
+    def follow(self, is_running: Callable[[], bool], pause: float) -> Iterator[tuple[int, str]]:
+        """Whole lines as they are written, after 0 for standard output or 1 for standard error."""
+        rests, running = [b"", b""], True
+        with self.stdout.open("rb") as stdout, self.stderr.open("rb") as stderr:
+            while running:
+                running = is_running()
+                for stream, file in enumerate((stdout, stderr)):
+                    data = rests[stream] + file.read() + (b"" if running else b"\n")
+                    # A last \r may be half of a Windows line ending.
+                    end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+                    rests[stream] = data[end:]
+                    yield stream, readable(data[:end])
+                time.sleep(pause if running else 0)
+
     def overflow(self) -> str | None:
         """The cause of failure, once the output is past its limit."""
         with suppress(FileNotFoundError):
@@ -89,3 +111,70 @@ class Log:
     def explain(self, cause: str) -> str:
         """A cause of failure, with the program's last words."""
         return ": ".join([cause, *map(str.strip, self.last_lines(1))])
+
+
+class ScoreFolder:
+    """Where the first score came from, and each trial whose score was unclear, for the rerun.
+
+    Both go by digests of what was run, so that they outlast a change of ``metric``.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def first(self, reading: str) -> Any:
+        """What ``settle`` recorded, or None."""
+        with suppress(FileNotFoundError):
+            return json.loads((self.path / f"first-{reading}.json").read_bytes())
+
+    def settle(self, reading: str, name: str, notice: str | None) -> None:
+        if not (path := self.path / f"first-{reading}.json").exists():
+            self.path.mkdir(parents=True, exist_ok=True)
+            replace_file(path, json.dumps({"name": name, "notice": notice}).encode())
+
+    def announce(self) -> None:
+        """Show each first score's line, once."""
+        for path in self.path.glob("first-*.json"):
+            if not (shown := path.with_suffix(".shown")).exists():
+                shown.touch()
+                if notice := json.loads(path.read_bytes())["notice"]:
+                    notify(notice)
+
+    def parts(self, seed: int | None = None) -> list[Path]:
+        """What a worker on another machine needs for the trial with this seed, or for any."""
+        return [*self.path.glob("first-*.json"), *self._unread(seed)]
+
+    def _unread(self, seed: int | None) -> list[Path]:
+        return list(self.path.glob(f"unread-{'*' if seed is None else seed}-*"))
+
+    def keep(
+        self, seed: int, identity: str, record: Any, log: Log, checkpoint: Path | None
+    ) -> None:
+        folder = self.path / f"unread-{seed}-{identity}"
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(log.stdout, folder / "stdout.log")
+        shutil.copyfile(log.stderr, folder / "stderr.log")
+        if checkpoint:
+            with suppress(OSError):  # another run of a study has kept the same
+                checkpoint.rename(folder / "checkpoint")
+        replace_file(folder / "result.json", json.dumps(record).encode())
+
+    def restore(
+        self, seed: int, identity: Callable[[], str], log: Log, checkpoint: Path | None
+    ) -> Any:
+        """Put back what ``keep`` took, and give its record; or None."""
+        if not self._unread(seed):
+            return None
+        folder = self.path / f"unread-{seed}-{identity()}"
+        with suppress(FileNotFoundError):
+            record = json.loads((folder / "result.json").read_bytes())
+            if checkpoint:
+                shutil.copytree(
+                    folder / "checkpoint", checkpoint, symlinks=True, dirs_exist_ok=True
+                )
+                shutil.rmtree(folder / "checkpoint", ignore_errors=True)
+            log.stdout.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / "stdout.log", log.stdout)
+            shutil.copyfile(folder / "stderr.log", log.stderr)
+            return record
+        return None
