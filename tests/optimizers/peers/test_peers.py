@@ -92,7 +92,7 @@ def test_a_peer_keeps_to_the_rows_of_a_table(peer, search_with):
     trials = search.trials()
     assert sorted(t.params["x"] for t in trials if t.fidelity == 9) == [row["x"] for row in rows]
     assert all(trial.params in rows for trial in trials)
-    search.assert_resumes(cuts=range(1, 40, 7))
+    search.assert_resumes()
 
 
 @pytest.mark.parametrize("peer", STOPPING, indirect=True)
@@ -354,3 +354,32 @@ def test_a_peer_resumes_after_the_users_defaults(search_with):
     search = search_with("blend_search", 6, space)
     assert [trial.origin for trial in search.trials()] == ["default"] + ["peer"] * 5
     search.assert_resumes(cuts=[2, 5])
+
+
+def wavy(p, epoch):
+    return p["x"] + math.sin(20 * p["y"] + epoch) / epoch
+
+
+@pytest.mark.parametrize("peer", ["optuna_tpe", "optuna_hyperband"])
+def test_optuna_prunes_reports_as_in_its_own_loop(peer, search_with):
+    optuna = pytest.importorskip("optuna")
+    search = search_with(peer, 14, function=wavy, fidelity=(1, 9, False, True))
+    ours = [(r.trial.params, r.trial.fidelity) for r in search.run().history.results]
+    theirs = []
+
+    def train(trial):
+        params = {name: trial.suggest_float(name, 0, 1) for name in "xy"}
+        for epoch in range(1, 9):
+            trial.report(wavy(params, epoch), epoch)
+            if trial.should_prune():
+                theirs.append((params, epoch))
+                raise optuna.TrialPruned
+        theirs.append((params, 9))
+        return wavy(params, 9)
+
+    pruner = optuna.pruners.HyperbandPruner(1, 9) if peer == "optuna_hyperband" else None
+    sampler = optuna.samplers.TPESampler(seed=0)
+    optuna.create_study(study_name="0", sampler=sampler, pruner=pruner).optimize(train, len(ours))
+    assert ours == theirs and len(ours) > 16
+    search.workers = 3
+    search.assert_resumes(cuts=[40, 101])

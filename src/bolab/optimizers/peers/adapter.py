@@ -16,7 +16,7 @@ import numpy as np
 from bolab.core.errors import UnsupportedError, whole_setting
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import DEFAULT, FALLBACK, Outcome, Result, Suggestion, Trial
+from bolab.core.records import DEFAULT, FALLBACK, Outcome, Report, Result, Suggestion, Trial
 from bolab.core.space import Key, Params
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import untried_at
@@ -45,13 +45,16 @@ class Feedback:
     excess: tuple[float, ...]
     #: The declared time, or else the cost. A measured time would make a run unrepeatable.
     seconds: float
+    #: The fidelity at which the peer itself had the trial stopped.
+    stopped: float | None = None
 
     @classmethod
     def of(cls, problem: Problem, outcome: Outcome, cost: float) -> "Feedback":
         seconds = (outcome.seconds if outcome.declared else None) or cost
         if outcome.value is None:
             return cls((math.inf,) * len(problem.goals), (math.inf,) * len(problem.limits), seconds)
-        return cls(tuple(problem.losses(outcome)), tuple(problem.excess(outcome)), seconds)
+        stopped = outcome.reached if outcome.status == "stopped" else None
+        return cls(tuple(problem.losses(outcome)), tuple(problem.excess(outcome)), seconds, stopped)
 
     @property
     def loss(self) -> float:
@@ -97,6 +100,10 @@ class Peer(Protocol):
 
     def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
         """Learn of a result that it did not ask for."""
+
+    def prunes(self, job: Job, step: float, loss: float) -> bool:
+        """Take a running job's report, and say whether to stop it."""
+        return False
 
 
 def require_plain(problem: Problem, name: str) -> None:
@@ -150,6 +157,8 @@ class Adapter:
         self._failed: dict[Key, Trial] = {}
         self._waiting: dict[int, list[Job]] = {}
         self._feedback: dict[int, Feedback] = {}
+        #: For each trial, the last step that the peer has heard of.
+        self._reported: dict[int, float] = {}
 
     def suggest(self, history: History) -> Suggestion | None:
         with quiet():
@@ -160,10 +169,24 @@ class Adapter:
         with quiet():
             self._catch_up(history)
 
+    def should_stop(self, history: History, report: Report) -> bool:
+        with quiet():
+            self._catch_up(history)
+            return self._prunes(report)
+
+    def _prunes(self, report: Report) -> bool:
+        jobs = self._waiting.get(report.trial)
+        if not jobs or report.step <= self._reported.get(report.trial, 0):
+            return False
+        self._reported[report.trial] = report.step
+        return self._peer.prunes(jobs[0], report.step, self._problem.sign * report.value)
+
     def _catch_up(self, history: History) -> None:
-        for event in history.events[len(self._seen.events) :]:
+        for event in history.log[len(self._seen.log) :]:
             if isinstance(event, Trial):
                 self._asked(event)
+            elif isinstance(event, Report):
+                self._prunes(event)
             else:
                 self._told(event)
             self._seen.add(event)
@@ -187,6 +210,8 @@ class Adapter:
         trial, problem = result.trial, self._problem
         if trial.advisory:  # it may lie outside the bounds, which no peer accepts
             return
+        if result.outcome.status == "stopped" and trial.fidelity:
+            self._prunes(Report(trial.id, trial.fidelity, result.outcome.value or 0.0))
         feedback = Feedback.of(problem, result.outcome, problem.share(trial.fidelity))
         self._feedback[trial.id] = feedback
         if feedback.failed:

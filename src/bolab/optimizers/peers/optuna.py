@@ -1,4 +1,4 @@
-"""Optuna: any sampler, alone or with its Hyperband pruner."""
+"""Optuna: any sampler, alone or with a pruner."""
 
 from collections import deque
 from dataclasses import replace
@@ -13,7 +13,7 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
-from optuna.pruners import HyperbandPruner
+from optuna.pruners import BasePruner, HyperbandPruner
 from optuna.samplers import BaseSampler, GPSampler
 from optuna.trial import TrialState
 
@@ -23,17 +23,32 @@ from bolab.core.problem import Fidelity, Problem
 from bolab.core.space import Params, Space
 from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_plain
 from bolab.optimizers.peers.coding import Coding
-from bolab.optimizers.rungs import require_fidelity
+from bolab.optimizers.rungs import require_ladder
 
 
-def full_budget(problem: Problem, seed: int, sampler: BaseSampler, retries: int) -> Adapter:
-    return Adapter(_Sampling(problem, seed, sampler), problem, seed, retries)
+def full_budget(
+    problem: Problem,
+    seed: int,
+    sampler: BaseSampler,
+    retries: int,
+    pruner: BasePruner | None = None,
+) -> Adapter:
+    """The pruner, by default Optuna's own choice, acts only on trials that report."""
+    return Adapter(_Sampling(problem, seed, sampler, pruner), problem, seed, retries)
 
 
 def hyperband(problem: Problem, seed: int, sampler: BaseSampler, eta: int, retries: int) -> Adapter:
     require_plain(problem, "Optuna's pruning")
-    peer = _Pruning(problem, seed, sampler, whole_setting("eta", eta, 2))
-    return Adapter(peer, problem, seed, retries)
+    fidelity, eta = require_ladder(problem), whole_setting("eta", eta, 2)
+    if not fidelity.reports:
+        return Adapter(_Pruning(problem, seed, sampler, eta), problem, seed, retries)
+    pruner = HyperbandPruner(_step(fidelity, fidelity.low), _step(fidelity, fidelity.high), eta)
+    return full_budget(problem, seed, sampler, retries, pruner)
+
+
+def _step(fidelity: Fidelity, reached: float) -> int:
+    """Optuna counts in whole steps, so a fractional fidelity counts in its lowest value."""
+    return round(reached if isinstance(fidelity.low, int) else reached / fidelity.low)
 
 
 def _distribution(parameter: Parameter) -> BaseDistribution:
@@ -83,8 +98,10 @@ class _Sampling(Peer):
         problem: Problem,
         seed: int,
         sampler: BaseSampler,
-        pruner: HyperbandPruner | None = None,
+        pruner: BasePruner | None = None,
     ) -> None:
+        #: Optuna prunes on one goal only.
+        self._fidelity = problem.fidelity if len(problem.metrics) == 1 else None
         self._space, self._coding = problem.space, Coding(problem.space)
         self._distributions = {a: _distribution(p) for a, p in self._coding.parameters.items()}
         with quiet():
@@ -110,7 +127,18 @@ class _Sampling(Peer):
                 return trial.suggest_int(alias, first, last, log=log)
         return trial.suggest_categorical(alias, range(int(self._coding.parameters[alias].size)))
 
+    def prunes(self, job: Job, step: float, loss: float) -> bool:
+        if self._fidelity is None:
+            return False
+        job.handle.report(loss, _step(self._fidelity, step))
+        return bool(job.handle.should_prune())
+
     def tell(self, job: Job, feedback: Feedback) -> None:
+        if feedback.stopped and self._fidelity:
+            # A repeat of a stopped setting has made no report of its own.
+            job.handle.report(feedback.loss, _step(self._fidelity, feedback.stopped))
+            self.study.tell(job.handle, state=TrialState.PRUNED)
+            return
         for name, excess in _constraints(self._space, job.params, feedback).items():
             job.handle.set_constraint(name, excess)
         self.study.tell(job.handle, feedback.losses)
@@ -134,7 +162,7 @@ class _Pruning(Peer):
     """
 
     def __init__(self, problem: Problem, seed: int, sampler: BaseSampler, eta: int) -> None:
-        self._fidelity: Fidelity = require_fidelity(problem)
+        self._fidelity: Fidelity = require_ladder(problem)
         self._eta = eta
         self._pruner = HyperbandPruner(1, round(self._fidelity.high / self._fidelity.low), eta)
         self._sampling = _Sampling(problem, seed, sampler, self._pruner)
