@@ -69,7 +69,9 @@ class Search:
     def trials(self):
         return [t for t in self.run().history.trials.values() if t.origin != "history"]
 
-    def assert_resumes(self, cuts):
+    def assert_resumes(self, cuts=None):
+        """From the first so many events, for each of ``cuts``: by default from every fifth."""
+
         def story(history):
             return [
                 (e.id, e.params, e.fidelity, e.origin, e.cost)
@@ -79,8 +81,11 @@ class Search:
             ]
 
         whole = self.run().history
-        for cut in [cut for cut in cuts if 2 * len(self.earlier) < cut < len(whole.events)]:
-            assert story(self.run(whole.events[:cut]).history) == story(whole), cut
+        inside = range(2 * len(self.earlier) + 1, len(whole.log))
+        cuts = inside[::5] if cuts is None else cuts
+        assert cuts and set(cuts) <= set(inside), f"the cuts must lie in {inside}"
+        for cut in cuts:
+            assert story(self.run(whole.log[:cut]).history) == story(whole), cut
 
 
 @pytest.fixture(scope="session")

@@ -64,7 +64,7 @@ def test_a_flattering_low_fidelity_never_gives_the_best(search_with):
 )
 def test_it_resumes_inside_any_rung(function, workers, search_with):
     search = search_with("gp_halving", 7, function=function, fidelity=(1, 27), workers=workers)
-    search.assert_resumes([7, 21, 26, 33])
+    search.assert_resumes([7, 21, 26])
 
 
 def test_earlier_full_results_replace_the_design(search_with):

@@ -123,7 +123,7 @@ def test_a_run_resumes_identically_from_any_event(
         workers=workers,
         seed=seed,
         overrides=(f"optimizer/searcher={searcher}",),
-    ).assert_resumes(cuts=range(3, 99, 5))
+    ).assert_resumes()
 
 
 @pytest.mark.parametrize("name", SCHEDULERS)
