@@ -12,6 +12,8 @@ Search for the best setting of your own function or command. The same command ag
   engine=dask       run the trials on a Dask cluster
 """
 
+from functools import partial
+
 from bolab.core.errors import notify, one_line
 
 
@@ -30,7 +32,8 @@ def main(argv: list[str]) -> int:
         return signal.status
     folder, session = search.folder, search.session
     assert folder is not None
-    for line in conclusion(session.run):
+    command = getattr(search.objective, "shell_line", None)
+    for line in conclusion(session.run, command and partial(command, folder=folder)):
         print(one_line(line), flush=True)
 
     from bolab.report.output import write

@@ -14,7 +14,8 @@ from typing import Any
 
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
-from bolab.core.recipe import Recipe, is_recipe, locate
+from bolab.core.recipe import Recipe, build, is_recipe, locate
+from bolab.objectives.program.common import Program
 from bolab.objectives.program.imports import with_local_imports
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -147,7 +148,11 @@ def _recipe_digest(recipe: Recipe, files: Iterable[Path], *more: Any) -> str:
 
 
 def objective_digest(recipe: Recipe, problem: Problem) -> str:
-    return _recipe_digest(recipe, objective_files(recipe, problem), problem.to_dict())
+    """A user's program also depends on the variables and the files that it names."""
+    kind = locate(recipe["_target_"])
+    inputs = build(recipe).inputs() if isinstance(kind, type) and issubclass(kind, Program) else {}
+    more = [problem.to_dict(), *inputs.items()]
+    return _recipe_digest(recipe, objective_files(recipe, problem), *more)
 
 
 def optimizer_digest(recipe: Recipe) -> str:

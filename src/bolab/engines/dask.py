@@ -144,6 +144,10 @@ class DaskEngine(Engine):
         self._undo.callback(self._recall, parcel.ticket)
         return parcel.ticket
 
+    def queue(self) -> Any:
+        """A new queue, which a call may take along to its worker."""
+        return distributed.Queue(client=self._client)
+
     def _recall(self, ticket: str) -> None:
         with suppress(Exception):  # the scheduler may be gone, or a worker may be starting
             self._client.unregister_worker_plugin(ticket)

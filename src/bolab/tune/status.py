@@ -3,7 +3,7 @@
 import shlex
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -76,7 +76,10 @@ class Status:
         self._count(event)
         took = format_duration(outcome.seconds or 0.0)
         if outcome.value is not None:
-            notify(f"trial {trial.id} gave {outcome.value:.6g} in {took} ({self._summary()})")
+            fidelity, gave = self._history.problem.fidelity, "gave"
+            if outcome.status == "stopped" and fidelity:
+                gave = f"was stopped at {fidelity.name} {trial.fidelity:g} with"
+            notify(f"trial {trial.id} {gave} {outcome.value:.6g} in {took} ({self._summary()})")
             return
         notify(f"trial {trial.id} failed after {took}: {outcome.error} ({self._summary()})")
         if outcome.error not in self._shown_errors:
@@ -129,11 +132,20 @@ WHY_STOPPED = {
 }
 
 
-def conclusion(run: Run) -> Iterator[str]:
+def conclusion(run: Run, command: Callable[[Trial], str] | None = None) -> Iterator[str]:
+    """``command`` gives the line that runs a trial, where the objective is one."""
     history, problem = run.history, run.history.problem
+
+    def to_paste(heading: str, trial: Trial) -> tuple[str, str]:
+        setting = setting_line(problem, trial)
+        line = command(trial) if command else setting
+        aside = "" if all(f"{name}=" in line for name in trial.params) else f" ({setting})"
+        return f"{heading} trial {trial.id}{aside}, with", line
+
     own = [result for result in history.results if not result.trial.imported]
     counts = {
         "trials": len(own),
+        "stopped early": sum(result.outcome.status == "stopped" for result in own),
         "failed": sum(result.outcome.value is None for result in own),
         "drawn at random after a failed model step": sum(r.trial.origin == FALLBACK for r in own),
         "earlier results": len(history.results) - len(own),
@@ -142,15 +154,15 @@ def conclusion(run: Run) -> Iterator[str]:
     if run.ending:
         yield f"Stopped ({tally or 'no trial'}): {WHY_STOPPED[run.ending.reason]}."
     if best := history.best:
-        yield f"Best {problem.metric}: {best.value:.6g}, in trial {best.trial}, with"
-        yield setting_line(problem, best)
+        yield from to_paste(
+            f"Best {problem.metric}: {best.value:.6g}, in", history.trials[best.trial]
+        )
         if problem.fidelity and best.fidelity != problem.full_fidelity:
             yield f"No setting has a value at {problem.fidelity.name}={problem.full_fidelity}."
         yield from _bound_notes(problem.space, best)
     if run.ending and run.ending.recommended is not None:
         pick = history.trials[run.ending.recommended]
-        yield f"Allowing for noise, the model recommends trial {pick.id}, with"
-        yield setting_line(problem, pick)
+        yield from to_paste("Allowing for noise, the model recommends", pick)
     yield from _time_note(history)
 
 

@@ -6,10 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from bolab.config.sources import objective_digest
 from bolab.core.errors import notify
 from bolab.core.protocols import Scorer
-from bolab.core.records import Result, Trial
-from bolab.objectives.program.common import slot_environment
+from bolab.core.recipe import build
+from bolab.core.records import Outcome, Progress, Result, Trial
+from bolab.objectives.program.checkpoints import prune
+from bolab.objectives.program.common import Program, slot_environment
+from bolab.objectives.program.imports import file_versions
+from bolab.objectives.program.logs import SCORES, ScoreFolder
 from bolab.runtime import loop
 from bolab.runtime.evaluation import score
 from bolab.runtime.isolated import Isolated
@@ -79,17 +84,52 @@ def _workers(search: Search, folder: Path) -> Iterator[ParallelWorkers]:
             yield workers
 
 
+class _Versioned:
+    """Has each result recorded with the version of the code that its trial began on."""
+
+    def __init__(self, workers: ParallelWorkers, search: Search) -> None:
+        self.slots, self.answer = workers.slots, workers.answer
+        self._workers, self._session, self._objective = workers, search.session, search.objective
+        self._files, self._code, self._edited = self._look(), search.session.code, False
+        self._codes: dict[int, str | None] = {}
+
+    def _look(self) -> object:
+        inputs = self._objective.inputs() if isinstance(self._objective, Program) else None
+        return file_versions(self._objective.problem.sources), inputs
+
+    def submit(self, trial: Trial) -> None:
+        if self._look() != self._files:
+            if not self._edited:
+                notify("the code changed during the search; each trial records its version")
+            header = self._session.header
+            self._objective = build(header.objective or {}, seed=header.seed, folder=None)
+            self._code = objective_digest(header.objective or {}, self._objective.problem)
+            self._files, self._edited = self._look(), True
+        self._codes[trial.id] = self._code
+        self._workers.submit(trial)
+
+    def collect(self) -> tuple[Trial, Progress | Outcome]:
+        trial, news = self._workers.collect()
+        self._session.code = self._codes[trial.id]
+        return trial, news
+
+
 def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
     session, objective, max_time = search.session, search.objective, search.request.max_time
     search.update_best()
     status = Status(session, folder, workers.slots, max_time)
 
+    scores = ScoreFolder(folder / SCORES)
+
     def on_event(event: Trial | Result) -> None:
         status.update(event)
+        if isinstance(event, Result):
+            scores.announce()
+            prune(folder, session.history)
         search.update_best()
 
     # A user's own evaluations are too costly to repeat for a score.
     free = not objective.problem.isolated and isinstance(objective, Scorer)
     scoring = partial(score, objective, session.header.seed) if free else lambda trial: None
     with status.shown():
-        loop.search(session, workers, scoring, max_time, on_event)
+        loop.search(session, _Versioned(workers, search), scoring, max_time, on_event)
