@@ -4,6 +4,7 @@ import sys
 import pytest
 
 from bolab.core.errors import InputError
+from bolab.core.records import Trial
 from bolab.objectives.table import TableObjective
 
 CURVES = """config_id,depth,epochs,seconds,loss
@@ -194,3 +195,24 @@ def test_bad_keys_are_named(table, keys, message):
 def test_tables_are_read_without_torch():
     code = "import sys, bolab.objectives.table, bolab.data.history; exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_where_runs_report_blank_results_to_the_end_are_a_diverged_run(table):
+    runs = {1: ["3", "2", "1", ""], 2: ["3", "", "2.5", ""], 3: ["0.1", "NaN", "", ""], 4: [""] * 4}
+    text = "depth,epoch,seconds,loss\n" + "".join(
+        f"{depth},{epoch},{epoch if loss else ''},{loss}\n"
+        for depth, losses in runs.items()
+        for epoch, loss in enumerate(losses, 1)
+    )
+    keys = {"target": "loss", "cost": "seconds", "space": ["depth"]}
+    assert len(table(text, fidelity="epoch", **keys).problem.space.rows) == 2
+    objective = table(text, fidelity={"name": "epoch", "reports": True}, **keys)
+    problem = objective.problem
+    assert (problem.optimum, problem.fidelity.levels) == (1, (1, 2, 3))
+    curves = [
+        [objective.evaluate(Trial(0, row, epoch, (), "")) for epoch in (1, 2, 3)]
+        for row in problem.space.rows
+    ]
+    values = [[outcome.value for outcome in curve] for curve in curves]
+    assert values == [[3, 2, 1], [3, 3, 2.5], [0.1, None, None], [None] * 3]
+    assert curves[2][2].seconds == 1

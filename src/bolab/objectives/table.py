@@ -55,6 +55,8 @@ class Measurements:
     def mean(self, replicates: list[list[float]]) -> Outcome:
         means = zip(self.metrics, map(fmean, zip(*replicates, strict=True)), strict=False)
         named = {name: mean for name, mean in means if not math.isnan(mean)}
+        if self.problem.metric not in named:
+            return Outcome(None, "failed", "the table has no result from here on")
         return Outcome(named[self.problem.metric], metrics=named if len(self.metrics) > 1 else {})
 
 
@@ -78,8 +80,9 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
         if column in roles:
             raise InputError(f"space.{name}: {column} is the target, the fidelity or the cost")
 
+    diverged = _diverged_rows(sheet, fidelity, level_column, next(iter(metrics.values()), None))
     for column in [*metrics.values(), *filter(None, [level_column, cost_column])]:
-        rejected.add_non_numbers(column, sheet.numbers(column))
+        rejected.add_non_numbers(column, sheet.numbers(column).mask(diverged, 0.0))
     ones = pd.Series(1.0, sheet.cells.index)
     levels = sheet.numbers(level_column) if level_column else ones
     seconds = sheet.numbers(cost_column) if cost_column else 0 * ones
@@ -103,20 +106,23 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
         metrics[name] = metrics.get(name) or _metric_column(sheet, name, "constraints")
     taken = [*roles, *parameters.values(), *metrics.values()]
     metrics = results.other_metrics(sheet, taken) | metrics
-    numbers, signs = results.read_metrics(sheet, draft, metrics, rejected, units=True)
+    recorded = replace(sheet, cells=sheet.cells[~diverged]) if diverged.any() else sheet
+    numbers, signs = results.read_metrics(recorded, draft, metrics, rejected, units=True)
     settings = read_settings(usable, draft.space, parameters, rejected)
     _require_rows(sheet, len(settings), rejected)
 
     replicates: dict[Key, dict[float, list[list[float]]]] = defaultdict(dict)
-    records = pd.concat([levels, numbers, seconds], axis=1).loc[list(settings)]
+    records = pd.concat([levels, numbers, seconds.fillna(0.0)], axis=1).loc[list(settings)]
     rows = {}
     for params, (level, *record) in zip(
         settings.values(), records.to_numpy().tolist(), strict=True
     ):
         rows[key := draft.space.key(params)] = params
         replicates[key].setdefault(level, []).append(record)
+    goal = list(metrics).index(draft.metric)
+    ends = {key: _settle_blanks(curve, goal) for key, curve in replicates.items()}
     steps = [literal("", n) for n in sorted({n for curve in replicates.values() for n in curve})]
-    finished = [params for key, params in rows.items() if steps[-1] in replicates[key]]
+    finished = [params for key, params in rows.items() if ends[key] >= steps[-1]]
     fidelity = fidelity and {**fidelity, "low": steps[0], "high": steps[-1], "levels": steps}
     problem = declared_problem(
         spec, fidelity=fidelity, goals=goals, constraints=keys.constraints, rows=finished
@@ -131,6 +137,34 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
     if unused := [column for column in sheet.cells if column not in taken]:
         notes.append(f"{file}: not parameters: {', '.join(map(str, unused))}")
     return Measurements(problem, list(metrics), dict(replicates), notes)
+
+
+def _diverged_rows(
+    sheet: Sheet, fidelity: Any, level: str | None, result: str | None
+) -> "pd.Series[bool]":
+    """Where runs report, the rows without a finite result, up to the last level that has one."""
+    if not (level and result and fidelity.get("reports")):
+        return pd.Series(False, sheet.cells.index)
+    levels, missing = sheet.numbers(level), sheet.numbers(result).isna()
+    spelt = sheet.cells[result].str.fullmatch(r"(?i)|n/?a|none|null|[+-]?(nan|inf|infinity)")
+    return missing & spelt & (levels <= levels[~missing].max())
+
+
+def _settle_blanks(curve: dict[float, list[list[float]]], goal: int) -> float:
+    """Drop each blank result that a number follows. The others mean that the run diverged.
+
+    Returns the last level whose outcome is known, which after divergence is any.
+    """
+    numbers = {n: [r for r in rows if not math.isnan(r[goal])] for n, rows in curve.items()}
+    last = max((level for level, rows in numbers.items() if rows), default=0)
+    for level, rows in numbers.items():
+        if rows:
+            curve[level] = rows
+        elif level < last:
+            del curve[level]
+        elif last:  # its time may be blank too
+            curve[level] = [[*row[:-1], max(row[-1], numbers[last][0][-1])] for row in curve[level]]
+    return math.inf if max(curve) > last else last
 
 
 def _repeats(sheet: Sheet, column: str, count: str) -> bool:
@@ -252,7 +286,7 @@ def _load(path: Path, version: object, spelt_keys: str) -> Measurements:
     found = measure(read_sheet(path, having=keys.target and str(keys.target)), keys)
     problem = replace(found.problem, live=False, sources=(path, Path(inspect.getfile(TableKeys))))
     means = [found.mean(found.at(row, problem.full_fidelity)) for row in problem.space.rows or ()]
-    feasible = [mean for mean in means if problem.is_feasible(mean)]
+    feasible = [mean for mean in means if mean.value is not None and problem.is_feasible(mean)]
     if not feasible:
         found.notes.append(f"{path.name}: no row keeps {' and '.join(map(str, problem.limits))}")
     elif not problem.other_goals:
