@@ -164,7 +164,8 @@ def test_workers_without_the_users_files_are_sent_them(project, tmp_path):
     config = single(["engine=dask", f"engine.cluster={cluster}"])["engine"]
     config["cluster"] |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with open_engine(config, 1) as engine:
-        assert list(dispatch(engine, [job], folder, parcel)) == [(job, None)]
+        [(ended, result)] = dispatch(engine, [job], folder, parcel)
+        assert (ended, result.error) == (job, None)
     Manifest(runs=plan.entries).write(folder)
     trials = bolab.load(folder).trials
     assert list(trials["value"]) == pytest.approx(list((trials["param_x"] - 0.9) ** 2))

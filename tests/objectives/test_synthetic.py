@@ -145,8 +145,8 @@ def test_every_botorch_function_runs_and_keeps_its_optimum(task, built_in, trial
 
 def test_goals_and_constraints_are_botorchs_own(built_in, trial_of):
     objective = built_in("botorch", task="ConstrainedBraninCurrin")
-    function, x = ConstrainedBraninCurrin(), torch.tensor([[9.0, 14.0]], dtype=torch.float64)
-    outcome = objective.evaluate(trial_of(objective, {"x1": 9.0, "x2": 14.0}))
+    function, x = ConstrainedBraninCurrin(), torch.tensor([[0.9, 0.95]], dtype=torch.float64)
+    outcome = objective.evaluate(trial_of(objective, {"x1": 0.9, "x2": 0.95}))
     assert objective.problem.losses(outcome) == function(x)[0].tolist()
     assert objective.problem.excess(outcome) == (-function.evaluate_slack(x))[0].tolist()
     assert not objective.problem.is_feasible(outcome)

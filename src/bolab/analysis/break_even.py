@@ -4,8 +4,9 @@ At evaluation time T the model-based run of a seed ends at W(T), and is compared
 run of that seed at that time. The break-even is the least T from which the model stays ahead, by
 the rule that ranks optimisers everywhere.
 
-A baseline that stopped before W(T) is censored. Holding its last loss gives a lower bound on the
-break-even; granting it a perfect result gives an upper bound. Where they meet, it is measured.
+A study lets baselines run on where that is cheap. One that stopped before W(T) is censored.
+Holding its last loss gives a lower bound on the break-even; granting it a perfect result gives an
+upper bound. Where they meet, it is measured.
 """
 
 import math
@@ -39,7 +40,7 @@ def break_even(standings: Sequence[Standing]) -> pd.DataFrame:
         for model, baseline in _pairs(cohort):
             ours, theirs = cohort.included[model], cohort.included[baseline]
             seeds = sorted(ours.keys() & theirs.keys())
-            models, baselines = [ours[s] for s in seeds], [theirs[s] for s in seeds]
+            models, baselines = [ours[s] for s in seeds], [theirs[s].longer for s in seeds]
             if any(t.end("cost") for t in models) and any(t.end("cost") for t in baselines):
                 labels = {"objective": cohort.objective, "optimizer": model, "baseline": baseline}
                 verdict = {"verdict": standing.winner(model, baseline)}

@@ -45,12 +45,17 @@ def _grid(spans: Collection[tuple[float, float]], axis: str) -> Array:
 
 def _rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
     cohort = cohort if axis == "cost" else cohort.timed
-    found = {name: _span(seeds.values(), axis) for name, seeds in cohort.included.items()}
-    spans = {name: ends for name, ends in found.items() if ends}
+    runs = {name: list(seeds.values()) for name, seeds in cohort.included.items()}
+    spans = {name: ends for name in runs if (ends := _span(runs[name], axis))}
+    if axis != "cost" and spans:  # baselines that ran on are shown as far as any other curve goes
+        last = max(end for _, end in spans.values())
+        for name, (start, _) in spans.items():
+            runs[name] = [trace.longer for trace in runs[name]]
+            spans[name] = start, min(max(_span(runs[name], axis) or ()), last)
     grid = _grid(spans.values(), axis)
     for name, (start, end) in spans.items():
         x = grid[(start <= grid) & (grid <= end)]
-        losses = np.array([trace.at(axis, x) for trace in cohort.included[name].values()])
+        losses = np.array([trace.at(axis, x) for trace in runs[name]])
         quality, regrets = cohort.sign * losses.T, cohort.regrets(name, losses).T
         columns = {"x": x, "median": median(quality), "regret": median(regrets)}
         columns["low"], columns["high"] = envelope(quality, 0.25)

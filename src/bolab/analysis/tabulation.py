@@ -155,6 +155,7 @@ def _source(entry: Entry, run: Run | None) -> dict[str, Any]:
         "objective_recipe": _digest(recipe or header.problem.to_dict()),
         "optimizer_recipe": _digest([header.optimizer, header.workers]),
         "problem": json.dumps(header.problem.to_dict(), ensure_ascii=False),
+        "run_on": entry.run_on and entry.run_on.model_dump_json(),
     }
 
 
@@ -162,9 +163,6 @@ def _digest(data: object) -> str:
     text = json.dumps(data, sort_keys=True, default=str)
     return hashlib.blake2s(text.encode(), digest_size=6).hexdigest()
 
-
-#: An optimiser is model-based if a trial has one of these origins, or comes with a prediction.
-_MODELLED = frozenset({"initial", "model", "peer", FALLBACK})
 
 _UNSCORED = Score(None)
 _UNPREDICTED = Prediction(math.nan, math.nan, math.nan)
@@ -305,7 +303,7 @@ def run_row(run: Run, entry: Entry) -> dict[str, Any]:
         "regret": _regret(run, score.quality),
         "best_trial": best and best.trial,
         "best_value": best and best.value,
-        "model_based": any(t.origin in _MODELLED or t.prediction for t in history.trials.values()),
+        "model_based": history.is_model_based,
         "workers": run.header.workers,
         "direction": problem.direction,
         "metric": problem.metric,

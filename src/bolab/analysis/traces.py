@@ -17,6 +17,7 @@ from bolab.core.clock import Clock
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Result, Trial
+from bolab.store.manifest import RunOn
 from bolab.store.run import COST_TOLERANCE
 
 #: The column of ``trials`` behind each axis of ``curves``.
@@ -43,6 +44,31 @@ class Trace:
     #: Its rows of ``trials``, and its problem as JSON.
     rows: slice
     stored_problem: Any
+    #: As JSON, how a baseline went on past its budget.
+    run_on: Any = None
+
+    @cached_property
+    def longer(self) -> "Trace":
+        """With what a baseline went on to find, in the time that a model took."""
+        if not isinstance(self.run_on, str):
+            return self
+        on = RunOn.model_validate_json(self.run_on)
+        cost, overhead, seconds, quality, test = np.array(on.steps, float).reshape(-1, 5).T
+        places = len(self.columns["trial"]) + np.arange(len(cost))
+        added = {
+            "trial": places,
+            "observations": places,
+            "cost": cost,
+            "total_cost": self.end("cost") + cost.cumsum(),
+            "quality": quality,
+            "test_quality": test,
+            "eval_seconds": seconds,
+            "overhead_seconds": overhead,
+            "wall_seconds": self.end("wall_seconds") + (overhead + seconds).cumsum(),
+        }
+        columns = {name: np.append(self.columns[name], added[name]) for name in added}
+        run = self.run._replace(stop_reason="exhausted") if on.exhausted else self.run
+        return replace(self, run=run, columns=columns, run_on=None)
 
     @property
     def problem(self) -> Problem | None:
@@ -173,9 +199,10 @@ def traces(records: Records) -> Iterator[Trace]:
     columns = {name: records.trials[name].to_numpy() for name in _COLUMNS}
     lengths = records.trials.groupby(RUN, sort=False).size().to_dict()
     runs, start = records.runs.reindex(columns=list(RUNS)).itertuples(index=False), 0
-    for run, problem in zip(runs, records.sources.get("problem", repeat(None)), strict=False):
+    stored = (records.sources.get(name, repeat(None)) for name in ("problem", "run_on"))
+    for run, *texts in zip(runs, *stored, strict=False):
         rows = slice(start, start + lengths.get((run.objective, run.optimizer, run.seed), 0))
-        yield Trace(run, {name: values[rows] for name, values in columns.items()}, rows, problem)
+        yield Trace(run, {name: values[rows] for name, values in columns.items()}, rows, *texts)
         start = rows.stop
 
 
@@ -191,7 +218,17 @@ def reprice(records: Records, eval_time: float) -> Records:
     priced = (records.trials["cost"] * eval_time).where(~np.isnan(wall))
     trials = records.trials.assign(eval_seconds=priced, wall_seconds=wall)
     changed = {name: [total[name] for total in totals] for name in ("eval_seconds", "wall_seconds")}
-    return replace(records, trials=trials, runs=records.runs.assign(**changed))
+    sources = records.sources
+    if "run_on" in sources:
+        on = sources["run_on"].map(lambda text: _repriced(text, eval_time), na_action="ignore")
+        sources = sources.assign(run_on=on.astype("str"))
+    return Records(trials, records.runs.assign(**changed), sources)
+
+
+def _repriced(run_on: str, eval_time: float) -> str:
+    on = RunOn.model_validate_json(run_on)
+    on.steps = [(step[0], step[1], step[0] * eval_time, *step[3:]) for step in on.steps]
+    return on.model_dump_json()
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,11 +1,12 @@
 """``bolab run``: compare optimisers on objectives."""
 
+import sys
 from collections import Counter
 
 from bolab.core.errors import one_line
 
 _HELP = """\
-usage: bolab run [key=value ...] [--config-dir DIR] [--dry-run]
+usage: bolab run [key=value ...] [--config-dir DIR] [--dry-run | --cfg job]
 
 Runs each optimiser on each objective for each seed. A comma list is an axis of the study, and
 the same command again resumes.
@@ -13,37 +14,52 @@ the same command again resumes.
   study=NAME            a study from bolab list, or a file such as results/x/config.yaml
   objective=a,b         names from bolab list, or problem files such as ./problem.yaml
   optimizer=a,b         names from bolab list
-  optimizer/kernel=a,b  a nested group: also searcher, acquisition and warp
+  optimizer/kernel=a,b  a nested group: also searcher, model, acquisition, warp and design
   objective.KEY=a,b     a nested setting, for the choices that have it; likewise optimizer.KEY
   seeds=8               a count, or a list such as [0,3]
-  budget=30             the cost of a run, in full evaluations
-  budgets.NAME=300      one optimiser's own budget
+  budget=30             the cost of a run, in full evaluations; or a formula such as 10*dim
+  budgets.NAME=300      one optimiser's or one objective's own budget
+  shared_design=5       so many first trials are the same for every optimiser; or 2*dim
+  reference=NAME        test this optimiser against each other one, and not every pair
+  run_on=false          baselines stop at their budget, even where going on is cheap
   max_seeds.NAME=4      fewer seeds for one optimiser
   max_time=10min        a run starts no trial once its clock passes this
   workers=1             simulated trials in flight in one run
   history=runs.csv      earlier results that each run starts from
   jobs=N                runs at once; by default the usable cores
   engine=local          or dask, or slurm
-  output=DIR            by default results/<study>
+  output=DIR            by default results/<study>; it may hold ${now:%Y-%m-%d_%H-%M}
 
   --config-dir DIR      your own configs, which add to and replace the built-in ones
-  --dry-run             check everything, and print the plan and the resolved config"""
+  --dry-run             check everything, and print the plan and the resolved config
+  --cfg job             only print the resolved config"""
 
 
 def main(argv: list[str]) -> int:
     if "-h" in argv or "--help" in argv:
         print(_HELP)
         return 0
-    if "--dry-run" in argv:
-        return _dry_run(argv)
+    from bolab.config.overrides import parse_arguments
+
+    if preview := parse_arguments(argv).preview:
+        return _dry_run(argv) if preview == "--dry-run" else _print_config(argv)
     from bolab.compare.comparison import compare
 
     comparison = compare(argv)
-    from bolab.report.terminal import print_ranking
-
-    print_ranking(comparison.results)
+    print(comparison.ranking, end="", flush=True)
+    print(comparison.warnings, end="", file=sys.stderr)
     print(one_line(f"Report: {comparison.folder / 'report.html'}"))
     return 1 if comparison.failures else 0
+
+
+def _print_config(argv: list[str]) -> int:
+    from bolab.config import compose
+    from bolab.config.overrides import parse_arguments
+    from bolab.config.yaml_files import dump_yaml
+
+    settings = compose.study(parse_arguments(argv))
+    print(dump_yaml(settings.model_dump(exclude_defaults=True)), end="")
+    return 0
 
 
 def _dry_run(argv: list[str]) -> int:

@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass, replace
 from importlib import import_module
+from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,8 +23,10 @@ from bolab.compare.folder import (
     run_progress,
     save_config,
 )
-from bolab.compare.job import Job
+from bolab.compare.job import Job, JobResult
 from bolab.compare.plan import Plan, make_plan
+from bolab.compare.receipt import Receipt
+from bolab.compare.run_on import shortfalls
 from bolab.config import compose
 from bolab.config.overrides import parse_arguments
 from bolab.config.settings import Settings, usable_cores
@@ -33,7 +36,7 @@ from bolab.core.recipe import locate
 from bolab.engines.base import Engine, open_engine
 from bolab.engines.local import LocalEngine, is_local
 from bolab.engines.parcel import pack
-from bolab.store.manifest import NAME, Manifest
+from bolab.store.manifest import NAME, Entry, Manifest
 from bolab.store.provenance import command_line, new_manifest
 
 if TYPE_CHECKING:
@@ -43,9 +46,19 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Comparison:
     folder: Path
-    results: "Results"
     #: Runs that ended in an error, or in which every trial failed.
     failures: int
+    #: The tables, unless the study had been finished before, and they were not needed.
+    built: "Results | None"
+    #: What a terminal is shown, on standard output and on standard error.
+    ranking: str
+    warnings: str
+
+    @property
+    def results(self) -> "Results":
+        from bolab.report.results import Results
+
+        return self.built or Results.from_journals(self.folder)
 
 
 def prepare(args: Sequence[str]) -> tuple[Settings, Plan, Path]:
@@ -57,33 +70,66 @@ def _checked_plan(settings: Settings) -> Plan:
     earlier_study(settings.folder)
     locate(settings.engine.resolved["_target_"])
     plan = make_plan(settings)
-    for note in dict.fromkeys(plan.notes):
+    for note in _notices(plan):
         notify(note)
-    for skipped in plan.skipped:
-        notify(f"skipping {skipped.optimizer} on {skipped.objective}: {skipped.reason}")
     return plan
 
 
-def compare(args: Sequence[str]) -> Comparison:
-    with executed(args) as (folder, failures):
-        from bolab.report.output import write  # pandas and matplotlib would delay the first run
+def _notices(plan: Plan) -> list[str]:
+    skipped = [f"skipping {s.optimizer} on {s.objective}: {s.reason}" for s in plan.skipped]
+    return [*dict.fromkeys(plan.notes), *skipped]
 
-        return Comparison(folder, write(folder), failures)
+
+def _composed(args: Sequence[str]) -> Settings:
+    arguments = parse_arguments(args)
+    if arguments.preview:
+        raise InputError(f"{arguments.preview} gives no results; use it on the command line")
+    return compose.study(arguments)
+
+
+def compare(args: Sequence[str]) -> Comparison:
+    """Run what a study still lacks, and write its tables and its report."""
+    settings = _composed(args)
+    folder, receipt = settings.folder, Receipt.read(settings)
+    if receipt and (receipt.journals is None or receipt.journals == list(make_plan(settings).jobs)):
+        for notice in receipt.notices:
+            notify(notice)
+        return Comparison(folder, 0, None, receipt.ranking, receipt.warnings)
+    with _executed(settings, args) as (plan, failures):
+        from bolab.report.output import write  # pandas and matplotlib would delay the first run
+        from bolab.report.terminal import print_ranking
+
+        results = write(folder)
+        with redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
+            print_ranking(results)
+        comparison = Comparison(folder, failures, results, out.getvalue(), err.getvalue())
+        if not failures:
+            done = f"{len(plan.jobs):,} of {len(plan.jobs):,} runs are already done"
+            Receipt(
+                files=sorted([*plan.files, *(Path(path) for path in settings.history if path)]),
+                journals=None if plan.is_self_contained else list(plan.jobs),
+                notices=[*_notices(plan), done],
+                ranking=comparison.ranking,
+                warnings=comparison.warnings,
+            ).write(settings)
+        return comparison
 
 
 @contextmanager
 def executed(args: Sequence[str]) -> Iterator[tuple[Path, int]]:
     """Run a study up to its last journal. Gives its folder, still claimed, and its failures."""
-    arguments = parse_arguments(args)
-    if arguments.dry_run:
-        raise InputError("--dry-run gives no results; use it on the command line")
-    settings = compose.study(arguments)
+    with _executed(settings := _composed(args), args) as (_, failures):
+        yield settings.folder, failures
+
+
+@contextmanager
+def _executed(settings: Settings, args: Sequence[str]) -> Iterator[tuple[Plan, int]]:
     with ExitStack() as claim:
         with _early_workers(settings) as engine:
             plan = _checked_plan(settings)
             claim.enter_context(claimed(settings.folder))
             failures = execute(settings, plan, settings.folder, command_line("run", args), engine)
-        yield settings.folder, failures
+        yield plan, failures
 
 
 @contextmanager
@@ -119,8 +165,13 @@ def execute(
     """Bring every journal to its end, and count the runs that failed."""
     manifest = new_manifest("run", command)
     manifest.runs, manifest.skipped = plan.entries, plan.skipped
+    manifest.reference = plan.reference
     if earlier := earlier_study(folder):
         announce_changes(earlier, manifest)
+        ran_on = {(entry.journal, entry.budget): entry.run_on for entry in earlier.runs}
+        for entry in plan.entries:
+            if plan.jobs[entry.journal].spec.may_run_on:
+                entry.run_on = ran_on.get((entry.journal, entry.budget))
     manifest.write(folder)
     save_config(folder, settings, plan.files)
     progress_of = {name: run_progress(folder, job) for name, job in plan.jobs.items()}
@@ -130,42 +181,83 @@ def execute(
     for job in waiting:
         repair(folder, job, progress_of[job.journal])
     errors = {}
-    for job, error in _run(settings, plan, waiting, folder, engine) if waiting else ():
-        errors[job.journal], progress_of[job.journal] = error, run_progress(folder, job)
-    if any(errors.values()):
+    with ExitStack() as stack:
+        workers = _Workers(settings, plan, folder, engine, stack)
+        for job, result in workers.run(waiting, "runs"):
+            errors[job.journal], progress_of[job.journal] = result.error, run_progress(folder, job)
         for entry in plan.entries:
             entry.error = errors.get(entry.journal)
-        manifest.write(folder)
+        try:
+            _run_on(plan, folder, progress_of, workers)
+        finally:
+            manifest.write(folder)
     return announce_endings(plan, progress_of)
 
 
-def _run(
-    settings: Settings, plan: Plan, jobs: list[Job], folder: Path, started: Engine | None
-) -> Iterator[tuple[Job, str | None]]:
-    config, count = settings.engine.resolved, min(settings.jobs or usable_cores(), len(jobs))
-    specs = dict.fromkeys(job.spec for job in jobs)
-    recipes = [recipe for spec in specs for recipe in (spec.objective, spec.optimizer)]
-    # A user's code gets a process of its own, since it may crash or have been edited since its
-    # import; but what a notebook or a script defines exists in this process alone.
-    own_code = any(file.suffix == ".py" for file in plan.files)
-    only_here = any(target.startswith("__main__") for target in targets(recipes))
-    here = is_local(config) and (only_here or (count == 1 and not own_code))
-    with ExitStack() as stack:
-        engine = Engine() if here else started or stack.enter_context(open_engine(config, count))
-        parcel = pack(recipes, plan.files) if engine.remote else None
-        bar = stack.enter_context(_progress_bar())
-        task = bar.add_task("runs", total=len(jobs))
-        for ended in dispatch(engine, jobs, folder.absolute(), parcel):
-            bar.advance(task)
-            yield ended
+def _run_on(
+    plan: Plan, folder: Path, progress_of: dict[str, RunProgress], workers: "_Workers"
+) -> None:
+    """Let each baseline that may do so go on, unless it already has as far as is needed."""
+    entries = [
+        entry
+        for entry in plan.entries
+        if plan.jobs[entry.journal].spec.may_run_on and progress_of[entry.journal].finished
+    ]
+    if len({entry.optimizer for entry in entries}) < 2:
+        return
+    waiting: dict[str, list[Entry]] = defaultdict(list)
+    jobs = {}
+    for entry, target in shortfalls(folder, entries, lambda e: plan.jobs[e.journal].spec.live):
+        job = plan.jobs[entry.journal]
+        if entry.budget == job.spec.budget and not (entry.run_on and entry.run_on.target == target):
+            jobs[entry.journal] = replace(job, run_on=target)
+            waiting[entry.journal].append(entry)
+    for job, result in workers.run(list(jobs.values()), "baselines run on"):
+        for entry in waiting[job.journal]:
+            entry.run_on = result.run_on
 
 
-def _progress_bar() -> progress.Progress:
+@dataclass
+class _Workers:
+    """A study's engine, which is opened when the first job needs it."""
+
+    settings: Settings
+    plan: Plan
+    folder: Path
+    engine: Engine | None
+    stack: ExitStack
+
+    def run(self, jobs: list[Job], what: str) -> Iterator[tuple[Job, JobResult]]:
+        if not jobs:
+            return
+        config, files = self.settings.engine.resolved, self.plan.files
+        count = min(self.settings.jobs or usable_cores(), len(jobs))
+        specs = dict.fromkeys(job.spec for job in jobs)
+        recipes = [recipe for spec in specs for recipe in (spec.objective, spec.optimizer)]
+        # A user's code gets a process of its own, since it may crash or have been edited since its
+        # import; but what a notebook or a script defines exists in this process alone.
+        own_code = any(file.suffix == ".py" for file in files)
+        only_here = any(target.startswith("__main__") for target in targets(recipes))
+        if is_local(config) and (only_here or (count == 1 and not own_code)):
+            engine = Engine()
+        else:
+            engine = self.engine = self.engine or self.stack.enter_context(
+                open_engine(config, count)
+            )
+        parcel = pack(recipes, files) if engine.remote else None
+        with _progress_bar(what) as bar:
+            task = bar.add_task(what, total=len(jobs))
+            for ended in dispatch(engine, jobs, self.folder.absolute(), parcel):
+                bar.advance(task)
+                yield ended
+
+
+def _progress_bar(what: str) -> progress.Progress:
     console = Console(stderr=True)
     return progress.Progress(
         progress.BarColumn(),
         progress.MofNCompleteColumn(),
-        "runs in",
+        f"{what} in",
         progress.TimeElapsedColumn(),
         "with",
         progress.TimeRemainingColumn(),

@@ -78,8 +78,8 @@ class _Queue:
 
 def dispatch(
     engine: Engine, jobs: Iterable[Job], folder: Path, parcel: Parcel | None
-) -> Iterator[tuple[Job, str | None]]:
-    """Each job as it ends, with the error that ended it. A remote engine needs the ``parcel``."""
+) -> Iterator[tuple[Job, JobResult]]:
+    """Each job as it ends, with its result. A remote engine needs the ``parcel``."""
     remote = RemoteRuns(engine, folder, parcel) if parcel else None
     queue, deaths = _Queue(jobs), Counter[str]()
     running: dict[Future[list[JobResult]], list[Job]] = {}
@@ -101,7 +101,7 @@ def dispatch(
                 for job in batch:
                     deaths[job.journal] += 1
                     if deaths[job.journal] == _ATTEMPTS:
-                        yield job, f"its worker died, {_ATTEMPTS} times"
+                        yield job, JobResult(0.0, f"its worker died, {_ATTEMPTS} times")
                     else:
                         last = deaths[job.journal] == _ATTEMPTS - 1
                         (queue.suspects if last else queue.again).append(job)
@@ -113,4 +113,4 @@ def dispatch(
                 if done.traceback and job.spec not in traced:  # other seeds would repeat it
                     traced.add(job.spec)
                     print(done.traceback, file=sys.stderr)
-                yield job, done.error
+                yield job, done

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from bolab.compare.run_on import Totals, run_on
 from bolab.core.errors import InputError, StorageError
 from bolab.core.recipe import build
 from bolab.core.records import Outcome, Result
-from bolab.core.space import Params
 from bolab.engines.parcel import unpack
 from bolab.runtime.evaluation import score
 from bolab.runtime.isolated import Isolated
@@ -29,6 +29,7 @@ from bolab.runtime.loop import search
 from bolab.runtime.session import Session
 from bolab.runtime.simulated import SimulatedWorkers
 from bolab.store.journal import Journal
+from bolab.store.manifest import RunOn
 from bolab.store.run import Header
 
 #: Seconds to wait for a journal, which the worker of a killed study may hold a moment longer.
@@ -46,9 +47,14 @@ class RunSpec:
     budget: float | None
     workers: int
     max_time: float | None
-    history: Sequence[tuple[Params, Outcome, float | None]]
+    #: So many first trials are the same for every optimiser.
+    shared_design: int
     #: Its trials leave checkpoints on disk for later ones to continue from.
     checkpointed: bool
+    #: Its evaluations really run, and are not simulated.
+    live: bool
+    #: A baseline may evaluate it past the budget: it is bolab's own code, and has one goal.
+    may_run_on: bool
 
     @property
     def reach(self) -> float:
@@ -61,6 +67,10 @@ class Job:
     journal: str
     seed: int
     spec: RunSpec
+    #: The arguments of ``Session.add`` for each earlier result.
+    history: Sequence[Any] = ()
+    #: For a baseline that has used its budget, how far it is to run on.
+    run_on: Totals | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +81,7 @@ class JobResult:
     records: bytes | None = None
     #: Of an error that is not the input's fault.
     traceback: str | None = None
+    run_on: RunOn | None = None
 
 
 def trial_folder(folder: Path, journal: str) -> Path:
@@ -117,35 +128,45 @@ class _Relay:
 def _attempt(
     job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]
 ) -> JobResult:
-    began, error, trace = time.perf_counter(), None, None
+    began, error, trace, ran_on = time.perf_counter(), None, None, None
     try:
-        _run(job, folder, ticket, on_event)
+        ran_on = _run(job, folder, ticket, on_event)
     except StorageError:  # no other run could be recorded either
         raise
     except (Exception, SystemExit) as failure:
         error = "".join(traceback.format_exception_only(failure)).strip()
         trace = None if isinstance(failure, InputError) else traceback.format_exc()
-    return JobResult(time.perf_counter() - began, error, traceback=trace)
+    return JobResult(time.perf_counter() - began, error, traceback=trace, run_on=ran_on)
 
 
-def _run(job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]) -> None:
+def _run(
+    job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]
+) -> RunOn | None:
     spec, seed, work = job.spec, job.seed, trial_folder(folder, job.journal)
     recipe = unpack(ticket, spec.objective)
     objective = build(recipe, seed=seed, folder=work)
     problem = objective.problem
     header = Header(problem, unpack(ticket, spec.optimizer), seed, spec.objective, spec.workers)
     with suppress(Exception):  # the run itself will meet the same fault, and report it
-        warm_up(header, spec.budget)
-    session = Session(header, spec.budget, Journal(folder / job.journal, durable=problem.isolated))
+        warm_up(header, spec.budget, spec.max_time)
+    if job.run_on:
+        return run_on(header, objective, folder / job.journal, spec.reach, job.run_on)
+    session = Session(
+        header,
+        spec.budget,
+        Journal(folder / job.journal, durable=problem.isolated),
+        max_time=spec.max_time,
+    )
     with ExitStack() as stack:
         stack.enter_context(session.exclusive(_PATIENCE))
         if problem.isolated:
             objective = stack.enter_context(Isolated(recipe, seed, work))
         added = sum(trial.imported for trial in session.history.trials.values())
-        for row in spec.history[added:]:
+        for row in job.history[added:]:
             session.add(*row)
         workers = SimulatedWorkers(objective, session.history, seed, spec.workers)
         search(session, workers, partial(score, objective, seed), spec.max_time, on_event)
+    return None
 
 
 #: Read by libraries that load later, and by a user's program.
@@ -178,7 +199,7 @@ def one_thread() -> Iterator[None]:
         yield
 
 
-def warm_up(header: Header, budget: float | None) -> None:
+def warm_up(header: Header, budget: float | None, max_time: float | None = None) -> None:
     """Throwaway suggestions on a made-up bowl, once a process, until a model has made two.
 
     Peers do not say which suggestions are their model's; a dozen passes their initial designs.
@@ -186,7 +207,7 @@ def warm_up(header: Header, budget: float | None) -> None:
     if (key := repr(header.optimizer)) in _warm:
         return
     _warm.add(key)
-    session, modelled = Session(header, budget), 0
+    session, modelled = Session(header, budget, max_time=max_time), 0
     for count in range(1, 100):
         if (trial := session.ask()) is None:
             return

@@ -10,7 +10,7 @@ from typing import Any
 
 from bolab.compare.job import Job, RunSpec
 from bolab.compare.labels import distinct, label
-from bolab.config.settings import RUN_AXES, Choice, Settings
+from bolab.config.settings import RUN_AXES, Choice, Settings, scaled
 from bolab.config.sources import (
     code_files,
     digest,
@@ -21,11 +21,11 @@ from bolab.config.sources import (
     optimizer_digest,
     targets,
 )
-from bolab.core.errors import InputError, UnsupportedError, blamed
+from bolab.core.errors import InputError, UnsupportedError, blamed, nearest
 from bolab.core.limits import GP_OBSERVATIONS, RUNS, check_limit
 from bolab.core.problem import Problem
 from bolab.core.recipe import build, takes
-from bolab.data.history import read_earlier
+from bolab.data.history import Earlier, read_earlier
 from bolab.runtime.isolated import Isolated
 from bolab.runtime.session import build_optimizer
 from bolab.store.manifest import Entry, Skipped
@@ -41,6 +41,11 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     #: The user's own code and data.
     files: set[Path] = field(default_factory=set)
+    #: The label of the optimiser that the others are tested against.
+    reference: str | None = None
+    #: Whether the config, ``files`` and the libraries settle the runs. A user's objective may
+    #: depend on more, such as its environment, so it has to be built to tell.
+    is_self_contained: bool = True
 
 
 def _arms(settings: Settings) -> Iterator[Choice]:
@@ -50,8 +55,6 @@ def _arms(settings: Settings) -> Iterator[Choice]:
         axes["budget"] = [choice.budget] if choice.budget else settings.budget
         for values in product(*axes.values()):
             run = dict(zip(axes, values, strict=True))
-            if run["budget"] is None and run["max_time"] is None:
-                raise InputError("a run needs an end; add budget=30 or max_time=10min")
             yield choice.model_copy(update={"settings": choice.settings | run})
 
 
@@ -60,59 +63,129 @@ def make_plan(settings: Settings) -> Plan:
     check_limit(prod(len(getattr(settings, a)) for a in axes), RUNS, "runs", "split the study")
     objectives, arms = distinct(settings.objective), distinct(list(_arms(settings)))
     objective_labels, arm_labels = label(objectives, arms)
-    plan, codes = Plan(), []
+    plan, codes = Plan(reference=_reference(settings.reference, [n for n, _ in arm_labels])), []
     for arm, (name, _) in zip(arms, arm_labels, strict=True):
         with blamed(name):
             plan.files.update(code_files(arm.resolved))
-            # With several workers, the last trials of a run depend on where it is to stop.
-            plans_ahead = takes(arm.resolved, "budget") or arm.settings["workers"] > 1
-            fixed = [arm.settings[key] for key in ("workers", "max_time")]
-            budget = arm.settings["budget"] if plans_ahead else None
-            codes.append(digest(optimizer_digest(arm.resolved), *fixed, budget))
+            codes.append(optimizer_digest(arm.resolved))
     for objective, (name, columns) in zip(objectives, objective_labels, strict=True):
         with blamed(name):
             problem, histories = _examine(objective.resolved, name, settings, plan)
             identity = objective_digest(objective.resolved, problem)
+        own_code = problem.isolated or _has_own_code(objective_files(objective.resolved, problem))
+        plan.is_self_contained &= not own_code
         for arm, (arm_name, arm_columns), code in zip(arms, arm_labels, codes, strict=True):
-            run, seeds = arm.settings, settings.seeds[: arm.seeds]
+            seeds, earlier = settings.seeds[: arm.seeds], histories.get(arm.settings["history"])
+            spec = _spec(settings, objective, arm, problem, own_code)
             with blamed(f"{arm_name} on {name}"):
                 try:
-                    build_optimizer(Header(problem, arm.resolved, seeds[0]), run["budget"])
+                    header = Header(problem, spec.optimizer, seeds[0], workers=spec.workers)
+                    build_optimizer(header, spec.budget, spec.max_time)
                 except UnsupportedError as error:
-                    plan.skipped.append(
-                        Skipped(objective=name, optimizer=arm_name, reason=str(error))
-                    )
+                    skipped = Skipped(objective=name, optimizer=arm_name, reason=str(error))
+                    plan.skipped.append(skipped)
                     continue
-                rows = histories[run["history"]]
-                _check_gp_limit(arm, problem, len(rows))
-            limits = run["budget"], run["workers"], run["max_time"]
-            checkpointed = bool(
-                problem.isolated and problem.fidelity and problem.fidelity.resumable
+                _check_gp_limit(spec, problem, len(earlier.rows) if earlier else 0)
+            swept = (
+                columns | arm_columns | ({"budget": spec.budget} if "budget" in arm_columns else {})
             )
-            spec = RunSpec(objective.resolved, arm.resolved, *limits, rows, checkpointed)
-            entry = {"objective": name, "optimizer": arm_name, "settings": columns | arm_columns}
-            _add(plan, spec, f"{identity}-{digest(code, rows)}", seeds, entry)
+            entry: dict[str, Any] = {"objective": name, "optimizer": arm_name, "settings": swept}
+            code = _run_digest(code, spec)
+            for seed in seeds:
+                rows = _rows(earlier, Header(problem, {}, seed, objective.resolved), plan)
+                job = Job(f"journal/{identity}-{digest(code, rows)}-{seed}.jsonl", seed, spec, rows)
+                plan.entries.append(
+                    Entry(journal=job.journal, seed=seed, budget=spec.budget, **entry)
+                )
+                if plan.jobs.setdefault(job.journal, job).spec.reach < spec.reach:
+                    plan.jobs[job.journal] = job
     if not plan.entries:
         first = plan.skipped[0]
         raise InputError(f"nothing to run: {first.optimizer} on {first.objective}: {first.reason}")
     for target in fileless([choice.resolved for choice in (*objectives, *arms)]):
+        plan.is_self_contained = False
         plan.notes.append(f"{target} is in no file, so its runs are never reused or resumed")
     plan.files = {file for file in map(Path.resolve, plan.files) if not is_installed(file)}
     return plan
 
 
-def _check_gp_limit(arm: Choice, problem: Problem, earlier: int) -> None:
+def _reference(name: str | None, labels: list[str]) -> str | None:
+    if name is None or name in labels:
+        return name
+    variants = [label for label in labels if label.partition("[")[0] == name]
+    if len(variants) == 1:
+        return variants[0]
+    if variants:
+        raise InputError(f"reference: {name} has several variants; name one, as in '{variants[0]}'")
+    raise InputError(f"reference: the study has no optimiser {name!r}; {nearest(name, labels)}")
+
+
+def _has_own_code(files: list[Path]) -> bool:
+    return any(file.suffix == ".py" and not is_installed(file.resolve()) for file in files)
+
+
+def _spec(
+    settings: Settings, objective: Choice, arm: Choice, problem: Problem, own_code: bool
+) -> RunSpec:
+    """One optimiser on one objective, with each size worked out for its dimension."""
+    run, dim = arm.settings, max(problem.space.dim, 1)
+    budget = scaled(arm.budget or objective.budget or run["budget"], dim)
+    if budget is None and run["max_time"] is None:
+        raise InputError("a run needs an end; add budget=30 or max_time=10min")
+    own_design = objective.shared_design
+    design = scaled(settings.shared_design if own_design is None else own_design, dim) or 0
+    if budget and design >= budget:
+        raise InputError(
+            f"shared_design: its {design} trials would leave {arm.label or arm.name} nothing of a "
+            f"budget of {budget:g}; use fewer, or a larger budget"
+        )
+    optimizer = dict(arm.resolved)
+    if "initial" in optimizer:
+        optimizer["initial"] = scaled(optimizer["initial"], dim)
+    # Past its budget an optimiser is given none, which a user's own may not expect.
+    needs_budget = takes(arm.resolved, "budget") and _has_own_code(code_files(arm.resolved))
+    unfit = own_code or needs_budget or problem.other_goals or run["workers"] > 1 or run["max_time"]
+    return RunSpec(
+        objective.resolved,
+        optimizer,
+        budget and float(budget),
+        run["workers"],
+        run["max_time"],
+        shared_design=design,
+        checkpointed=bool(problem.isolated and problem.fidelity and problem.fidelity.resumable),
+        live=problem.live,
+        may_run_on=settings.run_on and not unfit,
+    )
+
+
+def _run_digest(optimizer: str, spec: RunSpec) -> str:
+    # With several workers, the last trials of a run depend on where it is to stop.
+    plans_ahead = takes(spec.optimizer, "budget") or spec.workers > 1
+    design = [spec.shared_design] if spec.shared_design else []
+    return digest(
+        optimizer, spec.workers, spec.max_time, spec.budget if plans_ahead else None, *design
+    )
+
+
+def _rows(earlier: Earlier | None, header: Header, plan: Plan) -> list[Any]:
+    """The earlier results that one seed starts from."""
+    rows, note = earlier.for_run(header, own_seed=True) if earlier else ([], None)
+    plan.notes += [note] if note else []
+    return rows
+
+
+def _check_gp_limit(spec: RunSpec, problem: Problem, earlier: int) -> None:
     """Now, where a run is sure to pass it, and not after days of work."""
-    if any(target.endswith(".GPSearcher") for target in targets(arm.resolved)):
-        may_stop = arm.settings["max_time"] or (problem.space.is_finite and not problem.noisy)
-        count = earlier + (0 if may_stop else int(arm.settings["budget"]))
+    if any(target.endswith(".GPSearcher") for target in targets(spec.optimizer)):
+        may_stop = spec.max_time or (problem.space.is_finite and not problem.noisy)
+        count = earlier + (0 if may_stop else int(spec.budget or 0))
         check_limit(count, GP_OBSERVATIONS, "results for one GP", "use a smaller budget or history")
 
 
 def _examine(
     recipe: dict[str, Any], name: str, settings: Settings, plan: Plan
-) -> tuple[Problem, dict[str | None, list[Any]]]:
-    """An objective's problem, and the rows that each history gives it."""
+) -> tuple[Problem, dict[str, Earlier]]:
+    """An objective's problem, and each history as read for it."""
     objective = build(recipe, seed=settings.seeds[0], folder=None)
     if not (hasattr(objective, "evaluate") and hasattr(objective, "problem")):
         raise InputError("an objective needs a problem attribute and an evaluate method")
@@ -126,17 +199,9 @@ def _examine(
             pass
     plan.files.update(objective_files(recipe, problem))
     plan.notes += [f"{name}: {note}" for note in getattr(objective, "notes", [])]
-    histories: dict[str | None, list[Any]] = {None: []}
+    histories = {}
     for path in filter(None, settings.history):
         earlier = read_earlier(Path(path), problem, getattr(objective, "target", None))
-        histories[path] = earlier.rows
+        histories[path] = earlier
         plan.notes += earlier.notes
     return problem, histories
-
-
-def _add(plan: Plan, spec: RunSpec, stem: str, seeds: list[int], entry: dict[str, Any]) -> None:
-    for seed in seeds:
-        journal = f"journal/{stem}-{seed}.jsonl"
-        plan.entries.append(Entry(journal=journal, seed=seed, budget=spec.budget, **entry))
-        if journal not in plan.jobs or plan.jobs[journal].spec.reach < spec.reach:
-            plan.jobs[journal] = Job(journal, seed, spec)

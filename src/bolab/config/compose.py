@@ -9,7 +9,15 @@ from bolab.config.catalog import Catalog
 from bolab.config.folders import BUILT_IN, search_path
 from bolab.config.overrides import Arguments, parse_arguments, parse_override
 from bolab.config.problem_file import make_importable
-from bolab.config.settings import KINDS, RUN_AXES, Choice, Settings, load_settings, usable_cores
+from bolab.config.settings import (
+    KINDS,
+    RUN_AXES,
+    Choice,
+    Settings,
+    is_formula,
+    load_settings,
+    usable_cores,
+)
 from bolab.config.variants import expand
 from bolab.core.errors import InputError, nearest
 
@@ -59,29 +67,39 @@ def study(arguments: Arguments) -> Settings:
     for kind in ("objective", "optimizer"):
         if not getattr(settings, kind):
             raise InputError(f"the study has no {kind}; add {kind}=NAME (see bolab list)")
-    if any(choice.budget or choice.seeds for choice in settings.objective):
-        raise InputError("objective: only an optimiser can have a budget or seeds of its own")
+    if any(choice.seeds for choice in settings.objective):
+        raise InputError("objective: only an optimiser can have seeds of its own")
+    if any(choice.shared_design is not None for choice in settings.optimizer):
+        raise InputError(
+            "optimizer: a shared_design is for all; give it to the study or an objective"
+        )
     typed = {override.key for override in arguments.overrides}
     for key, field in (("budgets", "budget"), ("max_seeds", "seeds")):
+        owners = [*settings.optimizer, *(settings.objective if field == "budget" else ())]
         for name, value in getattr(settings, key).items():
-            labelled = [c for c in settings.optimizer if name == (c.label or c.name)]
-            named = labelled or [c for c in settings.optimizer if name == c.name]
-            if not named and (f"{key}.{name}" in typed or "optimizer" not in typed):
-                hint = nearest(name, {c.label or c.name: None for c in settings.optimizer})
-                raise InputError(f"{key}.{name}: the study has no such optimiser; {hint}")
+            labelled = [c for c in owners if name == (c.label or c.name)]
+            named = labelled or [c for c in owners if name == c.name]
+            if not named and (f"{key}.{name}" in typed or typed.isdisjoint(KINDS[:2])):
+                hint = nearest(name, {c.label or c.name: None for c in owners})
+                what = "optimiser or objective" if field == "budget" else "optimiser"
+                raise InputError(f"{key}.{name}: the study has no such {what}; {hint}")
             for choice in named:
                 setattr(choice, field, value)
         setattr(settings, key, {})
+    if len(settings.budget) > 1 and any(choice.budget for choice in settings.objective):
+        raise InputError("budget: it cannot be an axis while an objective has a budget of its own")
     return settings
 
 
 def single(args: Sequence[str]) -> dict[str, Any]:
     """The config of one search, as plain data; ``objective`` and ``optimizer`` may be None."""
     arguments = parse_arguments(args)
-    if arguments.dry_run:
-        raise InputError("--dry-run belongs to bolab run")
+    if arguments.preview:
+        raise InputError(f"{arguments.preview} belongs to bolab run")
     settings = _resolved(arguments, study=False)
     config = {key: _only(getattr(settings, key), key) for key in RUN_AXES}
+    if is_formula(config["budget"]):
+        raise InputError(f"budget: one search takes a number, got {config['budget']!r}")
     for kind in ("objective", "optimizer"):
         choice = _only(getattr(settings, kind) or [None], kind)
         config[kind] = choice and choice.recipe
@@ -93,7 +111,6 @@ def single(args: Sequence[str]) -> dict[str, Any]:
         "optimizer_overrides": [f"--config-dir={folder}" for folder in arguments.config_dirs]
         + [override.text for override in nested if override.kind == "optimizer"],
         "engine": settings.engine.recipe,
-        "engine_name": settings.engine.name,
         "seed": _only(settings.seeds, "seeds"),
         "jobs": settings.jobs or usable_cores(),
         "output": settings.output,

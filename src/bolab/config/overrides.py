@@ -15,7 +15,18 @@ from bolab.core.errors import InputError
 from bolab.core.limits import RUNS, check_limit
 
 #: Their values are names or paths, so ``output=007`` is not a number.
-_NAMES = ("output", "study", "history", "objective", "optimizer", "engine")
+_NAMES = ("output", "study", "history", "objective", "optimizer", "engine", "reference")
+#: Hydra's flags that have no meaning here, and what to do instead.
+_HYDRA_FLAGS = {
+    ("--config-name", "-cn"): "name a study with study=NAME",
+    ("--config-path", "-cp"): "add your configs with --config-dir DIR",
+    ("--package", "-p"): "--cfg job prints the whole study",
+    ("--info", "-i"): "see bolab list, or --cfg job",
+    ("--hydra-help",): "see --help",
+    ("--run", "-r"): "a single value makes a single run",
+    ("--experimental-rerun",): "the same command again resumes",
+    ("--shell-completion", "-sc"): "bolab list shows the names",
+}
 
 
 @dataclass(frozen=True)
@@ -40,21 +51,31 @@ class Override:
 class Arguments:
     overrides: list[Override]
     config_dirs: tuple[Path, ...]
-    dry_run: bool
+    #: ``--dry-run`` or ``--cfg``, where the study is only to be shown.
+    preview: str | None
 
 
 def parse_arguments(args: Sequence[str]) -> Arguments:
     listed = isinstance(args, Sequence) and not isinstance(args, str)
     if not (listed and all(isinstance(arg, str) for arg in args)):
         raise InputError(f"expected a list such as ['objective=branin', 'seeds=5'], got {args!r}")
+    for flag in (arg.partition("=")[0] for arg in args):
+        for spellings, advice in _HYDRA_FLAGS.items():
+            if flag in spellings:
+                raise InputError(f"Hydra's {flag} is not supported; {advice}")
     parser = Parser("bolab", add_help=False, allow_abbrev=False)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--config-dir", "-cd", action="append", type=Path, default=[])
     parser.add_argument("--dry-run", action="store_true")
     parser.add_argument("--multirun", "-m", action="store_true")
+    parser.add_argument("--cfg", "-c", choices=["job"])
+    parser.add_argument("--resolve", action="store_true")  # it always is
     parsed = parser.parse_intermixed_args(args)
     overrides = [parse_override(text) for text in parsed.overrides]
-    return Arguments(overrides, tuple(parsed.config_dir), parsed.dry_run)
+    if parsed.resolve and not parsed.cfg:
+        raise InputError("--resolve goes with --cfg job")
+    preview = "--cfg" if parsed.cfg else "--dry-run" if parsed.dry_run else None
+    return Arguments(overrides, tuple(parsed.config_dir), preview)
 
 
 def parse_override(text: str) -> Override:
@@ -64,6 +85,8 @@ def parse_override(text: str) -> Override:
     if not key or not (equals or prefix == "~"):
         example = f"study={text}" if text.endswith((".yaml", ".yml")) else "objective=branin"
         raise InputError(f"expected key=value, as in {example}; got {text!r}")
+    if "@" in key:
+        raise InputError(f"{key}: Hydra's @package is not supported; write {key.partition('@')[0]}")
     values = _values(key, value)
     check_limit(len(values), RUNS, f"values of {key}", "sweep fewer")
     if not values:
@@ -74,7 +97,7 @@ def parse_override(text: str) -> Override:
 def _values(key: str, value: str) -> tuple[Any, ...]:
     spelt_out = value.startswith(("'", '"', "[", "{", "choice(", "range(", "glob("))
     if key in _NAMES and not spelt_out and value != "null":
-        whole = key == "output" or ("," in value and Path(value).exists())
+        whole = key in ("output", "reference") or ("," in value and Path(value).exists())
         return (value,) if whole else tuple(part.strip() for part in value.split(","))
     try:
         parsed = OverridesParser.create().parse_override(f"key={value}")
@@ -87,5 +110,8 @@ def _values(key: str, value: str) -> tuple[Any, ...]:
     if not parsed.is_sweep_override():
         return (parsed.value(),)
     if parsed.is_interval_sweep() or parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:
-        raise InputError(f"{key}={value}: list the values, as in a,b,c or range(1,5)")
+        kind = "interval()" if parsed.is_interval_sweep() else "glob()"
+        raise InputError(
+            f"{key}: a study takes no {kind}; list the values, as in a,b or range(1,5)"
+        )
     return tuple(islice(parsed.sweep_iterator(Transformer.encode), RUNS + 1))

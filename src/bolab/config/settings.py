@@ -1,10 +1,15 @@
 """The top-level keys: conf/config.yaml, then the study, then the command line."""
 
+import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from hydra.core.utils import setup_globals
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, field_validator
 
 from bolab.config.folders import find, is_path
 from bolab.config.overrides import Override
@@ -18,7 +23,52 @@ from bolab.store.manifest import NAME
 KINDS = ("objective", "optimizer", "engine")
 #: The keys that apply to a whole run, and may be swept.
 RUN_AXES = ("budget", "workers", "max_time", "history")
-_GROUPS = ("kernel", "acquisition", "warp", "searcher")
+_SINGLE = ("study", "engine", "jobs", "output", "shared_design", "reference", "run_on")
+_GROUPS = ("kernel", "acquisition", "warp", "searcher", "model", "design")
+#: One term of a size that grows with the dimension: ``20``, ``10*dim``, ``10d`` or ``dim*10``.
+_TERM = re.compile(
+    r"(?P<constant>[\d.]+)|(?:(?P<before>[\d.]+)\*?)?(?:dim|d)(?:\*(?P<after>[\d.]+))?"
+)
+#: What takes the place of each of Hydra's own settings.
+_FOR_HYDRA = {
+    r"hydra\.(run|sweep)\.dir": "write output=FOLDER",
+    r"hydra[./]launcher": "write jobs=N, or engine=dask or slurm",
+    r"hydra[./]sweeper": "write optimizer=NAME",
+    r"hydra\.searchpath": "write --config-dir DIR",
+    r"hydra\b": "bolab keeps no Hydra job, so leave it out",
+    r"experiment$": "write study=NAME",
+}
+
+
+def scaled(size: Any, dim: int) -> Any:
+    """The number that a formula such as ``10*dim+20`` stands for. Anything else stays as it is."""
+    if not isinstance(size, str):
+        return size
+    terms = [term for text in size.replace(" ", "").split("+") if (term := _TERM.fullmatch(text))]
+    if len(terms) <= size.count("+") or all(term["constant"] for term in terms):
+        return size
+    total = sum(
+        float(term["constant"] or float(term["before"] or 1) * float(term["after"] or 1) * dim)
+        for term in terms
+    )
+    return math.ceil(round(total, 9))
+
+
+def is_formula(size: Any) -> bool:
+    return scaled(size, 1) is not size
+
+
+def _budget(value: Any) -> float | str:
+    number = scaled(value, 1)
+    if type(number) not in (int, float) or not 0 < number < math.inf:
+        raise ValueError(f"expected a number above 0, or a formula such as 10*dim, got {value!r}")
+    return value if isinstance(value, str) else float(value)
+
+
+def _design(value: Any) -> Any:
+    if type(number := scaled(value, 1)) is not int or number < 0:
+        raise ValueError(f"expected a count, or a formula such as 2*dim+1, got {value!r}")
+    return value
 
 
 def _as_list(value: Any) -> Any:
@@ -27,7 +77,9 @@ def _as_list(value: Any) -> Any:
 
 Axis = BeforeValidator(_as_list)
 Count = Annotated[int, Field(strict=True, gt=0)]
-Budget = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Budget = Annotated[float | str, PlainValidator(_budget)]
+DesignSize = Annotated[int | str, PlainValidator(_design)]
 
 
 class Choice(BaseModel):
@@ -39,6 +91,8 @@ class Choice(BaseModel):
     label: str | None = None
     overrides: Annotated[list[str], Axis] = []
     budget: Budget | None = None
+    #: For an objective, in place of the study's.
+    shared_design: DesignSize | None = None
     #: Runs on only the first so many of the study's seeds.
     seeds: Count | None = None
     #: A saved study holds each variant already resolved, with the settings that made it.
@@ -63,7 +117,10 @@ class Settings(BaseModel):
     budget: Annotated[list[Budget | None], Axis, Field(min_length=1)]
     budgets: dict[str, Budget]
     max_seeds: dict[str, Count]
-    max_time: list[Budget | None] = Field(min_length=1)
+    shared_design: DesignSize | None
+    reference: str | None
+    run_on: bool
+    max_time: list[Seconds | None] = Field(min_length=1)
     workers: Annotated[list[Annotated[Count, Field(le=WORKERS)]], Axis, Field(min_length=1)]
     jobs: Annotated[Count, Field(le=WORKERS)] | None
     history: Annotated[list[str | None], Axis, Field(min_length=1)]
@@ -115,6 +172,8 @@ def load_settings(folders: Sequence[Path], given: Sequence[Override], study: boo
     for file in (folder / "config.yaml" for folder in reversed(folders)):
         data |= read_yaml(file) if file.exists() else {}
     typed = _typed(given)
+    if not study and (extra := typed.keys() & {"shared_design", "reference", "run_on"}):
+        raise InputError(f"{min(extra)} belongs to bolab run, which compares optimisers")
     name = typed.get("study", data["study"] if study else None)
     if isinstance(name, str):
         data |= _study(folders, name, data["output"])
@@ -127,9 +186,24 @@ def load_settings(folders: Sequence[Path], given: Sequence[Override], study: boo
         kept = {} if key == "budgets" and "budget" in typed else getattr(listed, key)
         typed[key] = kept | typed.get(key, {})
     settings = validated(Settings, data | typed, "command line")
-    for choice in settings.optimizer if "budget" in typed else ():
-        choice.budget = None
+    for key in typed.keys() & {"budget", "shared_design"}:
+        for choice in (*settings.objective, *settings.optimizer):
+            setattr(choice, key, None)
+    if "${" in (settings.output or ""):
+        settings.output = _interpolated(data | typed)
     return settings
+
+
+def _interpolated(keys: dict[str, Any]) -> str:
+    """``output``, with its ``${now:...}``, its ``${oc.env:...}`` and other keys filled in."""
+    setup_globals()  # which registers ``now``
+    plain = {k: v for k, v in keys.items() if k == "output" or isinstance(v, int | float)}
+    try:
+        return str(OmegaConf.create(plain | {"study": Path(keys["study"] or "study").stem}).output)
+    except (OmegaConfBaseException, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        usable = "${now:%Y-%m-%d}, ${oc.env:NAME}, ${study} or a number such as ${budget}"
+        raise InputError(f"output: {cause}; it may hold {usable}") from None
 
 
 def _listed(choices: list[Choice], name: object) -> list[dict[str, Any]]:
@@ -139,7 +213,63 @@ def _listed(choices: list[Choice], name: object) -> list[dict[str, Any]]:
 def _study(folders: Sequence[Path], name: str, output: str | None) -> dict[str, Any]:
     file = Path(name).expanduser() if is_path(name) else find(folders, "study", name)
     file = file / "config.yaml" if file.is_dir() else file
+    saved = file.name == "config.yaml" and (file.parent / NAME).exists()
+    default = file.parent if saved else output or Path("results", file.stem)
+    return {"output": str(default)} | _with_defaults(folders, file, ())
+
+
+def _with_defaults(folders: Sequence[Path], file: Path, above: tuple[Path, ...]) -> dict[str, Any]:
+    """A study file on top of its ``defaults``: other studies, and picks from groups.
+
+    As in Hydra, a later entry wins, and the file itself is ``_self_`` or else comes last.
+    """
+    if file.resolve() in above:
+        raise InputError(f"{file}: its defaults lead back to itself")
+    own, picks = _anchored(file), []
+    entries = _as_list(own.pop("defaults", None) or [])
+    keys: dict[str, Any] = {}
+    for entry in entries if "_self_" in entries else [*entries, "_self_"]:
+        if not (isinstance(entry, str) or (isinstance(entry, dict) and len(entry) == 1)):
+            raise InputError(f"{file}: defaults: expected a study, or group: name; got {entry!r}")
+        [(group, name)] = entry.items() if isinstance(entry, dict) else [("study", entry)]
+        group, layer = str(group).removeprefix("override ").lstrip("/"), {}
+        if entry == "_self_":
+            layer = own
+        elif group == "study":
+            name = str(name).removeprefix("/study/")
+            near = file.parent / (
+                name if Path(name).suffix in (".yaml", ".yml") else f"{name}.yaml"
+            )
+            base = (
+                near
+                if is_path(name) or (near.is_file() and near != file)
+                else find(folders, "study", name)
+            )
+            layer = _with_defaults(folders, base, (*above, file.resolve()))
+            layer.pop("output", None)
+        elif group in KINDS:
+            layer = {group: name}
+        elif group.partition("/")[0] in KINDS:
+            picks.append(f"{group}={','.join(map(str, _as_list(name)))}")
+        else:
+            _refuse_hydras(group)
+            raise InputError(f"{file}: defaults: no group {group!r}; {nearest(group, KINDS)}")
+        for key, value in layer.items():
+            merges = key in ("budgets", "max_seeds") and isinstance(value, dict)
+            keys[key] = keys.get(key, {}) | value if merges else value
+    return keys | {"overrides": [*_as_list(keys.get("overrides", [])), *picks]}
+
+
+def _refuse_hydras(key: str) -> None:
+    for pattern, advice in _FOR_HYDRA.items():
+        if re.match(pattern, key):
+            raise InputError(f"{key} belongs to a Hydra application, not to bolab; {advice}")
+
+
+def _anchored(file: Path) -> dict[str, Any]:
     keys = read_yaml(file)
+    for key in keys:
+        _refuse_hydras(key)
 
     def beside(item: Any) -> Any:
         """Paths in a file are relative to that file."""
@@ -151,9 +281,7 @@ def _study(folders: Sequence[Path], name: str, output: str | None) -> dict[str, 
         keys["objective"] = [beside(item) for item in _as_list(keys["objective"])]
     for key in keys.keys() & {"history", "imports"}:
         keys[key] = [path and str(file.parent / str(path)) for path in _as_list(keys[key])]
-    saved = file.name == "config.yaml" and (file.parent / NAME).exists()
-    default = file.parent if saved else output or Path("results", file.stem)
-    return {"output": str(default)} | keys
+    return keys
 
 
 def _typed(given: Sequence[Override]) -> dict[str, Any]:
@@ -167,11 +295,12 @@ def _typed(given: Sequence[Override]) -> dict[str, Any]:
         elif key == "seed":
             typed["seeds"] = _as_list(value)
         elif key in Settings.model_fields and key not in ("budgets", "max_seeds", "overrides"):
-            if isinstance(value, list) and key in ("study", "engine", "jobs", "output"):
+            if isinstance(value, list) and key in _SINGLE:
                 raise InputError(f"{override.text}: {key} takes one value")
             swept = key == "seeds" and override.text.endswith(")")  # range(3,4) is not a count
             typed[key] = _as_list(value) if swept else value
         elif override.kind not in KINDS:
+            _refuse_hydras(key)
             if key in _GROUPS:
                 raise InputError(f"unknown key {key!r}; did you mean optimizer/{key}?")
             known = [*Settings.model_fields, *(f"optimizer/{group}" for group in _GROUPS)]

@@ -11,7 +11,7 @@ from bolab.config.catalog import Catalog, Node, resolve
 from bolab.config.folders import find, is_path, options
 from bolab.config.overrides import Override, parse_override
 from bolab.config.problem_file import KINDS, read_problem
-from bolab.config.settings import Choice
+from bolab.config.settings import Choice, is_formula
 from bolab.config.yaml_files import read_yaml
 from bolab.core.errors import InputError, blamed, nearest
 from bolab.core.limits import RUNS, check_limit
@@ -131,7 +131,8 @@ def _assign(catalog: Catalog, node: Any, override: Override, value: Any) -> bool
     if isinstance(old, bool) and not isinstance(value, bool):
         raise InputError(f"{override.key}: expected true or false, got {value!r}")
     # Some optimisers first use a setting in mid-run; an objective checks its own when built.
-    if override.kind == "optimizer" and type(old) in (int, float) and isinstance(value, str):
+    is_text = isinstance(value, str) and not (last == "initial" and is_formula(value))
+    if override.kind == "optimizer" and type(old) in (int, float) and is_text:
         raise InputError(f"{override.key}: expected a number, got {value!r}")
     merges = isinstance(old, dict) and isinstance(value, dict) and not is_recipe(value)
     node[last] = old | value if merges else value

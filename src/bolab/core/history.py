@@ -4,7 +4,7 @@ from collections import Counter
 
 from bolab.core.incumbent import Leaderboard
 from bolab.core.problem import Problem
-from bolab.core.records import Incumbent, Report, Result, Trial
+from bolab.core.records import FALLBACK, Incumbent, Report, Result, Trial
 from bolab.core.space import Key
 
 
@@ -36,6 +36,12 @@ class History:
     def best(self) -> Incumbent | None:
         """The best feasible value, repeats averaged, at the highest fidelity reached."""
         return self.leaderboard.best
+
+    @property
+    def is_model_based(self) -> bool:
+        """Whether the optimiser fits a model. Any other is a baseline."""
+        origins = ("initial", "model", "peer", FALLBACK)
+        return any(trial.origin in origins or trial.prediction for trial in self.trials.values())
 
     def tried(self, key: Key, fidelity: float | None = None) -> bool:
         """Whether a setting was asked for at ``fidelity`` (by default the full one) or above.

@@ -51,6 +51,12 @@ class Distorted:
         self._inner = build({"_target_": benchmark, **settings}, seed=seed)
         self.notes: list[str] = getattr(self._inner, "notes", [])
         problem: Problem = self._inner.problem
+        if len(problem.metrics) > 1 and not problem.fidelity:
+            fidelity = None  # a score is one number, so a short run's limits could not be checked
+        if problem.other_goals and self._amounts.noise:
+            raise InputError(
+                "objective.noise: a front is judged as it was observed; leave this out"
+            )
         #: Whether the fidelity is ours, so that the benchmark's times are those of full runs.
         self._added = bool(fidelity) and not problem.fidelity
         if problem.fidelity:
@@ -100,8 +106,7 @@ class Distorted:
         return Outcome(value, seen.status, seen.error, seconds, seconds is not None, metrics)
 
     def _call(self, trial: Trial) -> Outcome:
-        value = self._inner.evaluate(trial)
-        return value if isinstance(value, Outcome) else Outcome(value)
+        return self.problem.outcome(self._inner.evaluate(trial))
 
     def _depth(self, level: float | None) -> float:
         fidelity = self.problem.fidelity

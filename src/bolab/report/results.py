@@ -64,7 +64,7 @@ class Results:
             raise InputError(
                 f"reference: unknown optimiser {reference!r}; {nearest(reference, names)}"
             )
-        stored = {getattr(manifest, "reference", None) for manifest in self.manifests} - {None}
+        stored = {manifest.reference for manifest in self.manifests} - {None}
         self.reference = reference or (stored.pop() if len(stored) == 1 else None)
         # A copy, so that a user who sorts a table in place does not disturb the statistics.
         self._records = Records(*(frame.copy(deep=False) for frame in vars(records).values()))

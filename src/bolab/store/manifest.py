@@ -14,6 +14,17 @@ from bolab.store.migrations import FORMAT, check_format
 NAME = "manifest.json"
 
 
+class RunOn(BaseModel):
+    """How a baseline went on past its budget, for comparisons at equal time. It is no trial."""
+
+    #: The cost, the overhead and the wall-clock that it set out to reach.
+    target: tuple[float, float, float]
+    #: Up to each new incumbent, and then to the end: the added cost, overhead and evaluation
+    #: seconds, then the quality and the test quality.
+    steps: list[tuple[float, float, float, float | None, float | None]] = []
+    exhausted: bool = False
+
+
 class Entry(BaseModel):
     """One run of the study. Its journal is absent until it starts."""
 
@@ -28,6 +39,7 @@ class Entry(BaseModel):
     settings: dict[str, Any] = {}
     #: What ended the run, if it failed.
     error: str | None = None
+    run_on: RunOn | None = None
 
 
 class Skipped(BaseModel):
@@ -51,6 +63,8 @@ class Manifest(_Versioned):
     threads: int = 1
     runs: list[Entry] = []
     skipped: list[Skipped] = []
+    #: The optimiser that each other one is tested against; without it, every pair is tested.
+    reference: str | None = None
 
     def write(self, folder: Path) -> None:
         replace_file(folder / NAME, self.model_dump_json(indent=1).encode())

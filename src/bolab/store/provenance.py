@@ -22,13 +22,17 @@ def command_line(name: str, args: Sequence[str]) -> str:
     return shlex.join(["bolab", name, *args])
 
 
-def new_manifest(kind: str, command: str) -> Manifest:
-    versions = {"python": platform.python_version()}
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
     for package in _PACKAGES:
         with suppress(metadata.PackageNotFoundError):
-            versions[package] = metadata.version(package)
+            found[package] = metadata.version(package)
+    return found
+
+
+def new_manifest(kind: str, command: str) -> Manifest:
     return Manifest(
-        kind=kind, command=command, versions=versions, commit=_commit(), machine=this_machine()
+        kind=kind, command=command, versions=versions(), commit=_commit(), machine=this_machine()
     )
 
 

@@ -236,9 +236,9 @@ def load(journal: Journal, problem: Problem | None = None) -> Run | None:
     return run
 
 
-def read_run(path: Path) -> Run | None:
+def read_run(path: Path, problem: Problem | None = None) -> Run | None:
     """The run at ``path`` as it stands, even while another process is writing it."""
-    return load(Journal(path))
+    return load(Journal(path), problem)
 
 
 def read_asks(path: Path, header: Header) -> Iterator[tuple[History, Trial]]:

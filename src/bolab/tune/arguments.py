@@ -5,6 +5,7 @@ from pathlib import Path
 from bolab.config.compose import single
 from bolab.config.overrides import parse_arguments
 from bolab.core.errors import InputError
+from bolab.engines.local import is_local
 from bolab.store.provenance import command_line
 from bolab.tune.search import Request
 
@@ -35,5 +36,5 @@ def parse_request(args: list[str], asked_in: Path | None = None) -> Request:
         max_time=config["max_time"],
         history=config["history"] and Path(config["history"]),
         workers=config["workers"],
-        engine=None if config["engine_name"] == "local" else config["engine"],
+        engine=None if is_local(config["engine"]) else config["engine"],
     )
