@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,9 @@ _POOR_COVERAGE = 0.8
 #: The trials that are fitted: the fewest, and the most for one search and for a study's objective.
 _FEWEST, _MOST, _MOST_IN_A_STUDY = 5, 300, 100
 #: By how much the log likelihood must fall, for the trials to rule a model out.
-_EVIDENCE = 3.0
+_EVIDENCE = 2.5
+#: The rate of an exponential prior on each inverse length scale, which favours few parameters.
+_PRIOR = 0.5
 #: A parameter with less than this share of the variation has little effect.
 _SMALL = 0.05
 
@@ -78,11 +81,22 @@ class Effect:
     importance: float
 
 
+def _without_cliffs(gaps: Array, above: float) -> Array:
+    """Sorted gaps, of which none past ``above`` is over three times the one before.
+
+    A smooth model cannot follow the step up to diverged trials, and tries with idle parameters.
+    """
+    start = int(np.searchsorted(gaps, above, side="right"))
+    steps = np.diff(np.log(gaps[start - 1 :])).clip(max=math.log(3))
+    return np.append(gaps[:start], gaps[start - 1] * np.exp(steps.cumsum()))
+
+
 class ResponseSurface:
     """A Matérn-5/2 GP with a weight for each parameter, one for the fidelity, and noise.
 
-    It models the logarithm of each loss's gap to the best, so that a few diverged trials do not
-    decide everything. Hyperparameters are logarithms: the weights, the amplitude and the noise.
+    It models log(loss - best + offset). The likeliest of three offsets is taken: a small one tames
+    diverged trials, and a large one leaves the losses as they are. Hyperparameters
+    are logarithms: the weights, the amplitude and the noise.
     """
 
     def __init__(self, problem: Problem, trials: pd.DataFrame) -> None:
@@ -99,13 +113,31 @@ class ResponseSurface:
         self._squares = self._distances(self._x)
         losses = problem.sign * trials["value"].to_numpy().clip(-1e150, 1e150)
         gaps = losses - losses.min()
-        self._floor = losses.min() - (offset := np.median(gaps[gaps > 0]))
-        logs = np.log(gaps + offset)
+        # A search crowds around its best, and that crowd must not set the scale alone.
+        middle, high = np.quantile(gaps[gaps > 0], [0.5, 0.8])
+        self._gaps, places = np.unique(gaps, return_inverse=True)
+        self._tamed = _without_cliffs(self._gaps, high)
+        gaps = self._tamed[places]
+        sharp, straight = max(middle, high / 4), 3 * gaps.max()
+        offsets = sharp, math.sqrt(sharp) * math.sqrt(straight), straight
+        _, offset, self._cost, self._fit = min(
+            (self._try(gaps, o) for o in offsets), key=itemgetter(0)
+        )
+        self._best, self._offset = losses.min(), offset
+        self._warp(gaps + offset)
+
+    def _warp(self, gaps: Array) -> float:
+        """Set the values to model. Gives the log Jacobian, by which warps can be compared."""
+        logs = np.log(gaps)
         self._centre, self._scale = logs.mean(), logs.std() or 1.0
         self._y = (logs - self._centre) / self._scale
-        count = len(self._squares)
+        return float(-(logs + np.log(self._scale)).sum())
+
+    def _try(self, gaps: Array, offset: float) -> tuple[float, float, float, Array]:
+        jacobian, count = self._warp(gaps + offset), len(self._squares)
         starts = [np.log([*[weight] * count, 1.0, 0.1]) for weight in (1 / count, 12 / count)]
-        self._cost, self._fit = min((self._optimum(x) for x in starts), key=lambda pair: pair[0])
+        cost, fit = min(map(self._optimum, starts), key=itemgetter(0))
+        return cost - jacobian, offset, cost, fit
 
     @classmethod
     def of(
@@ -139,14 +171,15 @@ class ResponseSurface:
         return half.T @ half, np.log(factor.diagonal()).sum()
 
     def _misfit(self, logs: Array) -> tuple[float, Array]:
-        """The negative log likelihood up to a constant (Rasmussen and Williams 2006, eq. 5.8-9)."""
+        """The negative log posterior and its gradient (Rasmussen and Williams 2006, eq. 5.9)."""
         covariance, slope = self._kernel(logs, self._squares)
         precision, log_root = self._precision(logs, covariance)
         weights = precision @ self._y
         excess = (precision - np.outer(weights, weights)) / 2
         by_weight = np.tensordot(self._squares, excess * slope, 2) * np.exp(logs[:-2])
         gradient = [*by_weight, (excess * covariance).sum(), excess.trace() * np.exp(logs[-1])]
-        return weights @ self._y / 2 + log_root, np.array(gradient)
+        roughness = np.append(_PRIOR * np.exp(logs[:-2] / 2), [0, 0])
+        return weights @ self._y / 2 + log_root + roughness.sum(), gradient + roughness / 2
 
     def _optimum(self, start: Array, fixed: dict[int, float] | None = None) -> tuple[float, Array]:
         bounds = [(-10.0, 4.5)] * (len(start) - 2) + [(-3.0, 3.0), (-7.0, 0.5)]
@@ -182,18 +215,20 @@ class ResponseSurface:
         reach = cross @ self._fitted_precision
         sigma = np.sqrt((np.exp(self._fit[-2]) - (reach * cross).sum(axis=1)).clip(0))
         logs = reach @ self._y + np.outer([0, -1.96, 1.96], sigma)
-        losses = self._floor + np.exp((self._centre + self._scale * logs).clip(max=350))
-        return np.asarray(self.problem.sign * losses)
+        gaps = np.exp((self._centre + self._scale * logs).clip(max=350)) - self._offset
+        removed = np.interp(gaps, self._tamed, self._gaps - self._tamed)
+        return np.asarray(self.problem.sign * (self._best + gaps + removed))
 
     def _shares(self) -> Array:
-        """Sobol's total effects on the GP's mean (Jansen 1999), scaled to sum to one."""
+        """Sobol's total effects on the rank of the GP's mean (Jansen 1999), scaled to sum to one."""
         space, weights = self.problem.space, self._fitted_precision @ self._y
         base, other = np.random.default_rng(0).random((2, 256, space.dim))
         units = space.snap(base)
         mean, effects = self._cross(units) @ weights, []
         for axis in np.eye(space.dim, dtype=bool):
             moved = self._cross(space.snap(np.where(axis, other, base))) @ weights
-            effects.append(np.mean((moved - mean) ** 2))
+            ranks = np.searchsorted(np.sort(mean), [moved, mean])
+            effects.append(np.mean(np.diff(ranks, axis=0) ** 2))
         return np.asarray(np.array(effects) / (sum(effects) or 1.0))
 
     @cached_property
@@ -211,7 +246,7 @@ class ResponseSurface:
         found = []
         for place, (name, share) in enumerate(zip(names, shares.tolist(), strict=True)):
             if matter[place]:
-                found.append(Effect(name, MATTERS, share))
+                found.append(Effect(name, MATTERS if share >= _SMALL else LITTLE, share))
             elif (
                 any(matter)
                 and share < _SMALL
