@@ -44,7 +44,7 @@ class Clock:
         return [time for time, event in times if isinstance(event, Result)]
 
 
-_UNITS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3} | {
+UNITS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3} | {
     spelling: seconds
     for seconds, spellings in {
         1.0: "s sec secs second seconds",
@@ -54,17 +54,17 @@ _UNITS = {"us": 1e-6, "µs": 1e-6, "ms": 1e-3} | {
     }.items()
     for spelling in spellings.split()
 }
-_PART = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([a-zµ]*)\s*")
+DURATION_PART = re.compile(r"\s*((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([a-zµ]*)\s*")
 
 
 def parse_duration(text: str | float, where: str) -> float:
     """Seconds from ``90``, ``250ms``, ``40min`` or ``1h30m``."""
     spelt = str(text).lower()
-    parts = _PART.findall(spelt)
+    parts = DURATION_PART.findall(spelt)
     if len(parts) == 1:
         parts = [(parts[0][0], parts[0][1] or "s")]
-    seconds = sum(float(number) * _UNITS.get(unit, math.nan) for number, unit in parts)
-    if not parts or _PART.sub("", spelt) or not math.isfinite(seconds):
+    seconds = sum(float(number) * UNITS.get(unit, math.nan) for number, unit in parts)
+    if not parts or DURATION_PART.sub("", spelt) or not math.isfinite(seconds):
         raise InputError(f"{where}: expected a time such as 90s, 40min or 1h30m, got {text!r}")
     return seconds
 
@@ -73,5 +73,5 @@ def format_duration(seconds: float) -> str:
     """Three figures, in the unit that a person would use."""
     for unit, least in (("d", 172800), ("h", 5400), ("min", 90), ("s", 0.9995), ("ms", 0.9995e-3)):
         if seconds >= least:
-            return f"{float(f'{seconds / _UNITS[unit]:.3g}'):g} {unit}"
+            return f"{float(f'{seconds / UNITS[unit]:.3g}'):g} {unit}"
     return f"{seconds * 1e6:.3g} µs" if seconds else "0 s"

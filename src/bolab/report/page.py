@@ -14,7 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bolab.analysis.deadlines import timeline_work, timelines
 from bolab.analysis.ranking import Standing
-from bolab.core.clock import _PART, _UNITS
+from bolab.core.clock import DURATION_PART, UNITS
 from bolab.report import sentences, tables, wording
 from bolab.report.figures.canvas import looks
 from bolab.report.results import Results
@@ -151,8 +151,8 @@ def _answers(results: Results) -> dict[str, Any] | None:
         entry["texts"] = [sentences.headline(finding, design) for finding in places]
     reference = f" reference={shlex.quote(results.reference)}" if results.reference else ""
     syntax = {
-        "units": _UNITS,
-        "part": _PART.pattern,
+        "units": UNITS,
+        "part": DURATION_PART.pattern,
         "command": f"bolab report .{reference}",
     }
     return syntax | {"objectives": objectives} if objectives else None

@@ -92,7 +92,7 @@ def _evidence(standing: Standing) -> str:
     record = f"better than {second} on {sum(gained > 0)} of {counted(len(gained), 'seed')}"
     if level := sum(gained == 0):
         record += f", and level on {level}"
-    text = f" {first} is {record} ({medians})."
+    text = f" {'It' if standing.finding.significant else first} is {record} ({medians})."
     if ours is not None and theirs is not None and standing.cohort.sign * (ours - theirs) > 0:
         text += " The medians differ the other way, since they ignore which runs share a seed."
     return text
@@ -143,7 +143,7 @@ def break_even(row: Any) -> str:
         found = f"{pays} when an evaluation takes over {duration(most)}"
     if row.outcome == "bound":
         less = f"As little as {duration(least)}" if least else "Less"
-        return f"{found}. {less} may do: {baseline} stopped too soon, and {row.setting} would show."
+        return f"{found}. {less} may be enough: {baseline} stopped early; {row.setting} would tell."
     low, high = row.low_seconds, row.high_seconds
     if low == high or math.isnan(low):
         return f"{found}."

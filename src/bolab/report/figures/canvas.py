@@ -203,9 +203,11 @@ def gap_axis(panel: Axes, sign: int, origin: float, best: float, worst: float) -
     panel.yaxis.set_ticks(ticks, [number(tick, 12) for tick in ticks])
 
 
-def linear_axis(panel: Axes, which: str, label: Callable[[float], str] | None = None) -> None:
+def linear_axis(
+    panel: Axes, which: str, label: Callable[[float], str] | None = None, bins: int = 5
+) -> None:
     axis: Axis = getattr(panel, f"{which}axis")
-    axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10]))
     if label:
         axis.set_major_formatter(FuncFormatter(lambda value, _: label(max(value, 0.0))))
 

@@ -47,7 +47,8 @@ def _draw(
 
     Gives the values that each axis must scale to; none for an axis that should stay linear.
     """
-    metric = f"regret in {cohort.metric}" if cohort.has_optimum else cohort.metric
+    regret = "regret" if cohort.metric == "value" else f"regret in {cohort.metric}"
+    metric = regret if cohort.has_optimum else cohort.metric
     label = metric_label(metric, 1 if cohort.has_optimum else cohort.sign)
     panel.set(title=shorten(cohort.objective, 36), xlabel=_LABELS[axis], ylabel=label)
     rows = curves[(curves["axis"] == axis) & (curves["objective"] == cohort.objective)]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from bolab.core.problem import Problem
 from bolab.report.walkthrough.improvement import Improvement
 from bolab.report.walkthrough.replay import Round, Subject
-from bolab.report.wording import counted, digits_to_part, listed, number, shown
+from bolab.report.wording import counted, digits_to_part, listed, number, share, shown
 
 
 def setting(round_: Round, problem: Problem) -> str:
@@ -25,6 +25,22 @@ def result(round_: Round, problem: Problem) -> str:
     digits = min(digits_to_part([value, round_.reasons.to_beat]), 12)
     to_beat = number(round_.reasons.to_beat, digits)
     return f"It scored {number(value, digits)}; the value to beat was {to_beat}."
+
+
+def why(reasons: Reasons) -> str:
+    """What the model saw in the chosen point."""
+    found = reasons.improvement
+    exploit, explore = found.exploit[0], found.explore[0]
+    chance = f"It gave the point a chance of {share(found.chance[0])} to improve."
+    if exploit > explore:
+        reason = "expected this point to beat the best so far, so it was mostly exploiting"
+    elif exploit > 0:
+        reason = "expected a small gain here, and was unsure enough to hope for a large one"
+    elif found.chance[0] > 0.4:
+        reason = "expected about the best value so far here, so that any luck would be a gain"
+    else:
+        reason = "expected a worse value here but was unsure of it, so it was exploring"
+    return f"The model {reason}. {chance}"
 
 
 def arithmetic(found: Improvement) -> dict[str, str]:

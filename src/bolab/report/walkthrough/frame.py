@@ -52,7 +52,6 @@ class Frame:
             panel.remove()
         for upper, lower in self._slices:
             upper.set(ylabel=canvas.metric_label(problem.metric, problem.sign))
-            lower.set(title="Expected Improvement")
             canvas.linear_axis(upper, "y")
             canvas.linear_axis(lower, "y")
         self._bell.set(yticks=[], title="The bell at the chosen point")
@@ -62,7 +61,7 @@ class Frame:
 
     def draw(self, round_: Round, reasons: Reasons) -> Pictures:
         for panel in self._canvas.figure.axes:
-            for artist in (*panel.lines, *panel.collections, *panel.texts):
+            for artist in (*panel.lines, *panel.collections, *panel.texts, *panel.patches):
                 artist.remove()
         units = ", in the model's units" if reasons.rescaled else ""
         self._draw_slices(round_, reasons, units)
@@ -96,6 +95,14 @@ class Frame:
             if upper.get_gid() != name:  # which parameters apply can differ between rounds
                 upper.set(gid=name, title=f"Belief along {canvas.shorten(name, 24)}")
                 canvas.parameter_axis(upper, parameter)
+            window = None if canvas.is_discrete(parameter) else panels.zoom(piece, upper)
+            if window:
+                upper.axvspan(*window, color="#000000", alpha=0.12, linewidth=0)
+                lower.set(gid=None, title="Expected Improvement, in the grey strip")
+                lower.set(xscale="linear", xlim=window)
+                canvas.linear_axis(lower, "x", bins=3)
+            elif lower.get_gid() != name:
+                lower.set(gid=name, title="Expected Improvement")
                 canvas.parameter_axis(lower, parameter)
             chosen = canvas.shorten(f"{name} = {shown(round_.trial.params[name])}", 36)
             upper.set(ylim=upper_range)

@@ -14,6 +14,9 @@ from bolab.report.walkthrough.slices import Slice
 _BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY, _BLACK, _WINE = PALETTE[:8]
 _DOT: dict[str, Any] = {"linestyle": "none", "zorder": 4}
 
+#: A peak of EI is enlarged if it takes up less than this share of the axis.
+_NARROW = 0.1
+
 #: How each thing is drawn, by its name in the key.
 MARKS: dict[str, dict[str, Any]] = {
     "median": {"color": _BLUE},
@@ -80,6 +83,19 @@ def belief(panel: Axes, piece: Slice, to_beat: float, value: float | None, apart
     mark(panel, "chosen", [piece.chosen] * 2, [bottom, top])
     if value is not None:
         mark(panel, "its result", piece.chosen, np.clip(value, bottom, top))
+
+
+def zoom(piece: Slice, panel: Axes) -> tuple[float, float] | None:
+    """The ends of a window around EI's peak, if that is too narrow to see on the panel's x axis."""
+    ei, scale = piece.improvement.ei, panel.xaxis.get_transform()
+    high = np.flatnonzero(ei >= 0.05 * ei.max())
+    around = piece.x[[max(high[0] - 1, 0), min(high[-1] + 1, len(ei) - 1)]]
+    (left, right), whole = scale.transform(around), scale.transform(np.array(panel.get_xlim()))
+    if not (around[0] <= piece.chosen <= around[1] and 0 < right - left < _NARROW * np.ptp(whole)):
+        return None
+    ends = np.clip([1.3 * left - 0.3 * right, 1.3 * right - 0.3 * left], *whole)
+    low, top = scale.inverted().transform(ends)
+    return low, top
 
 
 def improvement_range(slices: list[Slice]) -> tuple[float, float]:

@@ -17,7 +17,7 @@ Truth = Callable[[Params], float | None]
 
 _EVEN = np.linspace(0, 1, 161)
 #: Late in a search, EI is a spike beside the chosen point, which an even grid would miss.
-_BESIDE = np.outer([-1, 1], np.geomspace(1e-4, 0.03, 10)).ravel()
+_BESIDE = np.outer([-1, 1], np.geomspace(2e-5, 0.05, 30)).ravel()
 
 
 @dataclass(frozen=True)
