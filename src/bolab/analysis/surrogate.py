@@ -152,10 +152,11 @@ class ResponseSurface:
     def _distances(self, x: Array) -> Array:
         """The ``(inputs, m, n)`` squared distances from ``m`` points to the trials."""
         ours, theirs = x.T[:, :, None], self._x.T[:, None, :]
-        gaps = np.abs(ours - theirs)
-        gaps[self._unordered] = 0.5 * np.sign(gaps[self._unordered])
-        # An inactive parameter is equally far from every active value.
-        return np.where(np.isnan(gaps), 0.5 * (np.isnan(ours) != np.isnan(theirs)), gaps) ** 2
+        # An inactive parameter stands at the centre of its range, and a step aside from it.
+        aside = np.isnan(ours) != np.isnan(theirs)
+        squares = (np.nan_to_num(ours, nan=0.5) - np.nan_to_num(theirs, nan=0.5)) ** 2 + aside / 4
+        squares[self._unordered] = np.sign(squares[self._unordered]) / 4
+        return np.asarray(squares)
 
     def _kernel(self, logs: Array, squares: Array) -> tuple[Array, Array]:
         """The covariance, and its derivative by the weighted squared distance."""
@@ -220,7 +221,7 @@ class ResponseSurface:
         return np.asarray(self.problem.sign * (self._best + gaps + removed))
 
     def _shares(self) -> Array:
-        """Sobol's total effects on the rank of the GP's mean (Jansen 1999), scaled to sum to one."""
+        """Sobol's total effects (Jansen 1999) on the rank of the GP's mean, summing to one."""
         space, weights = self.problem.space, self._fitted_precision @ self._y
         base, other = np.random.default_rng(0).random((2, 256, space.dim))
         units = space.snap(base)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from bolab.core.problem import Problem
 from bolab.report.walkthrough.improvement import Improvement
-from bolab.report.walkthrough.replay import Round, Subject
+from bolab.report.walkthrough.replay import Reasons, Round, Subject
 from bolab.report.wording import counted, digits_to_part, listed, number, share, shown
 
 
