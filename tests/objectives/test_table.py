@@ -140,6 +140,8 @@ def test_several_goals_are_named_columns(table, trial_of):
     assert objective.problem.space.names == ("a", "b")
     outcome = objective.evaluate(trial_of(objective, {"a": 2, "b": 1}))
     assert (outcome.value, outcome.metrics) == (70, {"yield": 70, "cost": 3})
+    assert objective.problem.reference_point == pytest.approx((2, 9.8))
+    assert objective.problem.optimum == pytest.approx(8 * 1 + 48 * 1 + 68 * 6 + 88 * 0.8)
 
 
 @pytest.mark.parametrize(

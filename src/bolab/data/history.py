@@ -150,9 +150,11 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
     taken = [*parameters.values(), *metrics.values()]
     results.reject_unfinished(sheet, taken, rejected)
     levels, told_by = _levels(sheet, problem, list(parameters.values()), taken, rejected)
+    for column in metrics.values():
+        # 93% could be 93 or 0.93 in the objective's own units.
+        rejected.add_non_numbers(column, sheet.numbers(column, units=False))
     metrics = results.other_metrics(sheet, [*taken, *told_by]) | metrics
-    # 93% could be 93 or 0.93 in the objective's own units.
-    numbers, notes = results.read_metrics(sheet, problem, metrics, rejected, units=False)
+    numbers, notes = results.read_metrics(sheet, problem, metrics, units=False)
     settings = read_settings(sheet, space, parameters, rejected, earlier=True)
     result, names = metrics[problem.metric], list(map(str, numbers.columns))
     rows = {}

@@ -169,20 +169,13 @@ def is_sklearn_score(sheet: Sheet, column: str) -> bool:
 
 
 def read_metrics(
-    sheet: Sheet,
-    problem: Problem,
-    columns: dict[str, str],
-    rejected: RejectedRows,
-    units: bool,
+    sheet: Sheet, problem: Problem, columns: dict[str, str], units: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """The numbers of each metric in ``columns``, in the problem's sign, and notes on them."""
     numbers, notes = {}, []
     for name, column in columns.items():
         numbers[name] = values = sheet.numbers(column, units)
-        if name not in problem.metrics:
-            continue
-        rejected.add_non_numbers(column, values)
-        if _is_negated(sheet, problem, name, column):
+        if name in problem.metrics and _is_negated(sheet, problem, name, column):
             numbers[name] = 0.0 - values
             notes.append(f"{sheet.path.name}: {column} holds negated losses; the sign is undone")
     return pd.DataFrame(numbers), notes

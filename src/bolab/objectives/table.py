@@ -3,25 +3,28 @@
 import inspect
 import json
 import math
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import moocore
+import numpy as np
 import pandas as pd
 
 from bolab.core.constraints import parse_constraints
 from bolab.core.errors import InputError, nearest
+from bolab.core.incumbent import undominated
 from bolab.core.limits import PARAMETERS, check_limit
+from bolab.core.parameters import Array
 from bolab.core.problem import Fidelity, Problem, declared_problem, parse_fidelity
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Key, Params, Space
 from bolab.data import inference, results
 from bolab.data.reader import read_sheet, version
-from bolab.data.sheet import RejectedRows, Sheet, literal, read_settings
+from bolab.data.sheet import MISSING, RejectedRows, Sheet, literal, read_settings
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class TableKeys:
     target: str | None
     direction: str | None
     space: Any
-    fidelity: Any
+    fidelity: dict[str, Any] | None
     cost: str | None
     goals: Any
     constraints: Any
@@ -60,111 +63,140 @@ class Measurements:
         return Outcome(named[self.problem.metric], metrics=named if len(self.metrics) > 1 else {})
 
 
+@dataclass(frozen=True)
+class _Roles:
+    """What the columns that are not parameters hold."""
+
+    #: As under ``goals`` in a problem file.
+    goals: Any
+    #: The column of each goal.
+    metrics: dict[str, str]
+    level: str | None
+    cost: str | None
+    #: Those, and the columns of status and progress.
+    columns: list[str]
+
+
 def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
     sheet = results.without_bolab_columns(sheet)
     rejected, listed = RejectedRows(sheet), _listed_columns(sheet, keys.space)
-    fidelity = {"name": keys.fidelity} if isinstance(keys.fidelity, str) else keys.fidelity
-    if fidelity is not None and not (isinstance(fidelity, Mapping) and "name" in fidelity):
-        raise InputError(f"fidelity: expected a column, as in {{name: epochs}}, got {fidelity!r}")
-    level_column = _fidelity_column(sheet, str(fidelity["name"])) if fidelity else None
-    cost_column = sheet.column(keys.cost, "cost") if keys.cost else None
-    roles = [column for column in (level_column, cost_column) if column]
-    roles += results.reject_unfinished(sheet, list(listed.values()), rejected)
-    if not fidelity:
-        counts = results.progress_columns(sheet, list(listed.values()))
-        results.reject_short_runs(sheet, counts, rejected)
-        roles += counts + [c for c in sheet.cells.columns for n in counts if _repeats(sheet, c, n)]
-    goals, metrics = _goal_columns(sheet, keys, [*roles, *listed.values()])
-    roles += metrics.values()
-    for name, column in listed.items():
-        if column in roles:
-            raise InputError(f"space.{name}: {column} is the target, the fidelity or the cost")
-
-    diverged = _diverged_rows(sheet, fidelity, level_column, next(iter(metrics.values()), None))
-    for column in [*metrics.values(), *filter(None, [level_column, cost_column])]:
-        rejected.add_non_numbers(column, sheet.numbers(column).mask(diverged, 0.0))
-    ones = pd.Series(1.0, sheet.cells.index)
-    levels = sheet.numbers(level_column) if level_column else ones
-    seconds = sheet.numbers(cost_column) if cost_column else 0 * ones
-    rejected.add(seconds.index[seconds < 0], str(cost_column), "a time cannot be negative")
-    if fidelity:
-        bounds = _bounds(fidelity, levels)
-        outside = levels.index[~levels.between(bounds.low, bounds.high)]
-        rejected.add(outside, bounds.name, f"outside {bounds.low:g} to {bounds.high:g}")
-    _require_rows(sheet, len(sheet.cells) - len(rejected.rows), rejected)
+    roles = _find_roles(sheet, keys, listed, rejected)
+    levels, seconds, diverged = _check_rows(sheet, keys.fidelity, roles, rejected)
 
     usable = replace(sheet, cells=sheet.cells.drop(list(rejected.rows)))
-    parameters = listed or _unlisted_columns(usable, keys.constraints, roles)
+    parameters = listed or _unlisted_columns(usable, keys.constraints, roles.columns)
     usable, respelt = _one_spelling(usable, parameters, keys.space)
     spec = _infer_space(usable, parameters, keys.space)
-    parameters = {name: parameters[name] for name in spec}
-    if not fidelity:
-        results.refuse_curves(usable, parameters.values(), [*roles, *parameters.values()])
-    # A first draft of the problem, to learn which metrics its limits name.
-    draft = declared_problem(spec, goals=goals, constraints=keys.constraints, rows=[])
-    for name in draft.metrics:
-        metrics[name] = metrics.get(name) or _metric_column(sheet, name, "constraints")
-    taken = [*roles, *parameters.values(), *metrics.values()]
-    metrics = results.other_metrics(sheet, taken) | metrics
-    recorded = replace(sheet, cells=sheet.cells[~diverged]) if diverged.any() else sheet
-    numbers, signs = results.read_metrics(recorded, draft, metrics, rejected, units=True)
+    if not keys.fidelity:
+        results.refuse_curves(usable, parameters.values(), [*roles.columns, *parameters.values()])
+    # A first draft of the problem tells which metrics its limits name.
+    draft = declared_problem(spec, goals=roles.goals, constraints=keys.constraints, rows=[])
+    needed = {
+        n: roles.metrics.get(n) or _metric_column(sheet, n, "constraints") for n in draft.metrics
+    }
+    for column in needed.values():
+        rejected.add_non_numbers(column, sheet.numbers(column)[~diverged])
+    taken = [*roles.columns, *parameters.values(), *needed.values()]
+    metrics = needed | {
+        n: c for n, c in results.other_metrics(sheet, taken).items() if n not in needed
+    }
+    numbers, signs = results.read_metrics(sheet, draft, metrics, units=True)
     settings = read_settings(usable, draft.space, parameters, rejected)
-    _require_rows(sheet, len(settings), rejected)
+    _require_rows(sheet, int((~diverged)[list(settings)].sum()), rejected)
 
-    replicates: dict[Key, dict[float, list[list[float]]]] = defaultdict(dict)
-    records = pd.concat([levels, numbers, seconds.fillna(0.0)], axis=1).loc[list(settings)]
-    rows = {}
-    for params, (level, *record) in zip(
-        settings.values(), records.to_numpy().tolist(), strict=True
-    ):
-        rows[key := draft.space.key(params)] = params
-        replicates[key].setdefault(level, []).append(record)
-    goal = list(metrics).index(draft.metric)
-    ends = {key: _settle_blanks(curve, goal) for key, curve in replicates.items()}
+    records = pd.concat([levels, numbers, seconds], axis=1).loc[list(settings)].to_numpy()
+    rows, replicates = _curves(draft.space, settings.values(), records.tolist())
     steps = [literal("", n) for n in sorted({n for curve in replicates.values() for n in curve})]
-    finished = [params for key, params in rows.items() if ends[key] >= steps[-1]]
-    fidelity = fidelity and {**fidelity, "low": steps[0], "high": steps[-1], "levels": steps}
+    finished = [params for key, params in rows.items() if _has_ended(replicates[key], steps[-1])]
+    fidelity = keys.fidelity and keys.fidelity | {
+        "low": steps[0],
+        "high": steps[-1],
+        "levels": steps,
+    }
     problem = declared_problem(
-        spec, fidelity=fidelity, goals=goals, constraints=keys.constraints, rows=finished
+        spec, fidelity=fidelity, goals=roles.goals, constraints=keys.constraints, rows=finished
     )
 
     notes, file = [*rejected.notes(), *signs, *respelt], sheet.path.name
     if short := len(rows) - len(finished):
         reason = f"{short:,} settings never reach {steps[-1]:g}"
-        notes.append(f"{file}, column {level_column}: {reason}; left out")
+        notes.append(f"{file}, column {roles.level}: {reason}; left out")
     if broken := len(finished) - len(problem.space.rows or ()):
         notes.append(f"{file}: {broken:,} settings break a constraint; left out")
     if unused := [column for column in sheet.cells if column not in taken]:
         notes.append(f"{file}: not parameters: {', '.join(map(str, unused))}")
-    return Measurements(problem, list(metrics), dict(replicates), notes)
+    return Measurements(problem, list(metrics), replicates, notes)
 
 
-def _diverged_rows(
-    sheet: Sheet, fidelity: Any, level: str | None, result: str | None
-) -> "pd.Series[bool]":
-    """Where runs report, the rows without a finite result, up to the last level that has one."""
-    if not (level and result and fidelity.get("reports")):
-        return pd.Series(False, sheet.cells.index)
-    levels, missing = sheet.numbers(level), sheet.numbers(result).isna()
-    spelt = sheet.cells[result].str.fullmatch(r"(?i)|n/?a|none|null|[+-]?(nan|inf|infinity)")
-    return missing & spelt & (levels <= levels[~missing].max())
+def _find_roles(
+    sheet: Sheet, keys: TableKeys, listed: dict[str, str], rejected: RejectedRows
+) -> _Roles:
+    """Rejects the runs that did not finish."""
+    level = _fidelity_column(sheet, str(keys.fidelity["name"])) if keys.fidelity else None
+    cost = sheet.column(keys.cost, "cost") if keys.cost else None
+    columns = [column for column in (level, cost) if column]
+    columns += results.reject_unfinished(sheet, list(listed.values()), rejected)
+    if not level:
+        counts = results.progress_columns(sheet, list(listed.values()))
+        results.reject_short_runs(sheet, counts, rejected)
+        columns += counts + [
+            c for c in sheet.cells.columns for n in counts if _repeats(sheet, c, n)
+        ]
+    goals, metrics = _goal_columns(sheet, keys, [*columns, *listed.values()])
+    columns += metrics.values()
+    for name, column in listed.items():
+        if column in columns:
+            raise InputError(f"space.{name}: {column} is the target, the fidelity or the cost")
+    return _Roles(goals, metrics, level, cost, columns)
 
 
-def _settle_blanks(curve: dict[float, list[list[float]]], goal: int) -> float:
-    """Drop each blank result that a number follows. The others mean that the run diverged.
+def _check_rows(
+    sheet: Sheet, fidelity: dict[str, Any] | None, roles: _Roles, rejected: RejectedRows
+) -> tuple["pd.Series[float]", "pd.Series[float]", "pd.Series[bool]"]:
+    """Each row's level and seconds, and whether it is a report of a run that may have diverged."""
+    ones = pd.Series(1.0, sheet.cells.index)
+    levels = sheet.numbers(roles.level) if roles.level else ones
+    diverged = ones < 0
+    if fidelity and fidelity.get("reports") and roles.metrics:
+        result = next(iter(roles.metrics.values()))
+        last = levels[sheet.numbers(result).notna()].max()
+        diverged = sheet.cells[result].str.fullmatch(f"{MISSING}|none") & (levels <= last)
+    for column in [*roles.metrics.values(), *filter(None, [roles.cost])]:
+        rejected.add_non_numbers(column, sheet.numbers(column)[~diverged])
+    seconds = sheet.numbers(roles.cost).fillna(0) if roles.cost else 0 * ones
+    rejected.add(seconds.index[seconds < 0], str(roles.cost), "a time cannot be negative")
+    if fidelity and roles.level:
+        rejected.add_non_numbers(roles.level, levels)
+        bounds = _bounds(fidelity, levels)
+        outside = levels.index[~levels.between(bounds.low, bounds.high)]
+        rejected.add(outside, roles.level, f"outside {bounds.low:g} to {bounds.high:g}")
+    _require_rows(sheet, len(sheet.cells) - len(rejected.rows), rejected)
+    return levels, seconds, diverged
 
-    Returns the last level whose outcome is known, which after divergence is any.
-    """
-    numbers = {n: [r for r in rows if not math.isnan(r[goal])] for n, rows in curve.items()}
-    last = max((level for level, rows in numbers.items() if rows), default=0)
-    for level, rows in numbers.items():
-        if rows:
-            curve[level] = rows
-        elif level < last:
-            del curve[level]
-        elif last:  # its time may be blank too
-            curve[level] = [[*row[:-1], max(row[-1], numbers[last][0][-1])] for row in curve[level]]
-    return math.inf if max(curve) > last else last
+
+def _curves(
+    space: Space, settings: Iterable[Params], records: list[list[float]]
+) -> tuple[dict[Key, Params], dict[Key, dict[float, list[list[float]]]]]:
+    """The distinct settings, and their replicates, from each row's level, metrics and seconds."""
+    rows: dict[Key, Params] = {}
+    curves: dict[Key, dict[float, list[list[float]]]] = {}
+    blanks = []
+    for params, (level, *record) in zip(settings, records, strict=True):
+        rows[key := space.key(params)] = params
+        if math.isnan(record[0]):
+            blanks.append((curves.setdefault(key, {}), level, record))
+        else:
+            curves.setdefault(key, {}).setdefault(level, []).append(record)
+    # A blank before a later result is a gap. One after the last result shows that the run diverged.
+    for curve, level, record in [each for each in blanks if each[1] > max(each[0], default=0)]:
+        spent = max([record[-1], *(rows[0][-1] for rows in curve.values())])  # it may be blank too
+        curve[level] = [[*record[:-1], spent]]
+    return rows, curves
+
+
+def _has_ended(curve: dict[float, list[list[float]]], top: float) -> bool:
+    """Whether a run reached the top level, or diverged before it."""
+    return top in curve or math.isnan(curve[max(curve)][0][0])
 
 
 def _repeats(sheet: Sheet, column: str, count: str) -> bool:
@@ -286,12 +318,34 @@ def _load(path: Path, version: object, spelt_keys: str) -> Measurements:
     found = measure(read_sheet(path, having=keys.target and str(keys.target)), keys)
     problem = replace(found.problem, live=False, sources=(path, Path(inspect.getfile(TableKeys))))
     means = [found.mean(found.at(row, problem.full_fidelity)) for row in problem.space.rows or ()]
-    feasible = [mean for mean in means if mean.value is not None and problem.is_feasible(mean)]
-    if not feasible:
+    columns = {n: np.array([problem.measured(mean, n) for mean in means]) for n in problem.metrics}
+    problem = with_optimum(problem, columns)
+    if problem.limits and problem.optimum is None:
         found.notes.append(f"{path.name}: no row keeps {' and '.join(map(str, problem.limits))}")
-    elif not problem.other_goals:
-        problem = replace(problem, optimum=min(feasible, key=problem.losses).value)
     return replace(found, problem=problem)
+
+
+def with_optimum(problem: Problem, columns: Mapping[str, Array]) -> Problem:
+    """Given each metric at every allowed setting: the best value that keeps the limits.
+
+    With several goals it is the hypervolume of the true front, from a reference point that lies a
+    tenth of the front's extent beyond its worst values.
+    """
+    feasible = np.isfinite(columns[problem.metric])
+    for limit in problem.limits:
+        feasible &= list(map(limit.holds, columns[limit.metric].tolist()))
+    if not feasible.any():
+        return problem
+    signs = np.array([goal.sign for goal in problem.goals])
+    losses = signs * np.column_stack([columns[goal.metric][feasible] for goal in problem.goals])
+    if not problem.other_goals:
+        return replace(problem, optimum=float(problem.sign * losses.min()))
+    front = losses[undominated(losses)]
+    # A front of one point has no extent, so the table's stands in.
+    extents = np.ptp(front, axis=0), np.ptp(losses, axis=0)
+    reference = front.max(axis=0) + 0.1 * np.select([e > 0 for e in extents], extents, 1.0)
+    volume = float(moocore.hypervolume(front, ref=reference))
+    return replace(problem, optimum=volume, reference_point=tuple((signs * reference).tolist()))
 
 
 def describe(space: Space) -> list[str]:
@@ -332,6 +386,11 @@ class TableObjective:
         seed: int = 0,
     ) -> None:
         path = Path(base, Path(str(table)).expanduser()).absolute()
+        fidelity = {"name": fidelity} if isinstance(fidelity, str) else fidelity
+        if fidelity is not None and not (isinstance(fidelity, Mapping) and "name" in fidelity):
+            raise InputError(
+                f"fidelity: expected a column, as in {{name: epochs}}, got {fidelity!r}"
+            )
         keys = json.dumps([target, direction, space, fidelity, cost, goals, constraints])
         self._found = found = _load(path, version(path), keys)
         self._seed, self._timed = seed, cost is not None

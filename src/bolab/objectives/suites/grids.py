@@ -15,6 +15,7 @@ from bolab.core.problem import Problem, declared_problem
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params
 from bolab.objectives.suites.tasks import pick_task
+from bolab.objectives.table import with_optimum
 
 _SUITES = {
     "hpolib": hpo_benchmarks.HPOLib,
@@ -80,9 +81,8 @@ class Grid:
             if name not in runs.means:
                 raise InputError(f"{suite} has no metric {name!r}; {nearest(name, runs.means)}")
         source = Path(hpo_benchmarks.__file__).parent / "datasets" / suite / f"{task}.pkl"
-        self.problem = replace(
-            problem, optimum=self._optimum(problem), live=False, sources=(source,)
-        )
+        problem = replace(problem, live=False, sources=(source,))
+        self.problem = with_optimum(problem, self._allowed_means(problem))
 
     @staticmethod
     def tasks(suite: str) -> list[str]:
@@ -90,18 +90,15 @@ class Grid:
             raise InputError(f"objective.suite: unknown {suite!r}; {nearest(str(suite), _SUITES)}")
         return list(_SUITES[suite].available_dataset_names)
 
-    def _optimum(self, problem: Problem) -> float | None:
-        """The best mean of the rows that keep every constraint; several goals have no one best."""
-        means, levels = self._runs.means, [entry["choices"] for entry in self._runs.spec.values()]
-        feasible = np.ones(len(means[problem.metric]), bool)
-        for limit in problem.limits:
-            feasible &= list(map(limit.holds, means[limit.metric].tolist()))
+    def _allowed_means(self, problem: Problem) -> dict[str, Array]:
+        """Each metric at the settings that keep the constraints on parameters."""
+        spec, means = self._runs.spec, self._runs.means
+        allowed = np.ones(len(means[problem.metric]), bool)
         for constraint in problem.space.constraints:
-            grid = dict(zip(self._runs.spec, np.meshgrid(*levels, indexing="ij"), strict=True))
-            feasible &= constraint.gap({n: grid[n].ravel() * 1.0 for n in constraint.names}) == 0
-        if problem.other_goals or not feasible.any():
-            return None
-        return problem.sign * float((problem.sign * means[problem.metric][feasible]).min())
+            axes = np.meshgrid(*(entry["choices"] for entry in spec.values()), indexing="ij")
+            grid = dict(zip(spec, axes, strict=True))
+            allowed &= constraint.gap({n: grid[n].ravel() * 1.0 for n in constraint.names}) == 0
+        return {name: means[name][allowed] for name in problem.metrics}
 
     def _row(self, params: Params) -> int:
         row = 0

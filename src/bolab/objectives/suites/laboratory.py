@@ -193,7 +193,7 @@ class TaskSet(TableObjective):
         name = pick_task(task, self.tasks())
         parts = [DataFile(f"taskset/{name}.json", f"{_TASKSET_ORIGIN}{name}.json")]
         path = find_table(f"taskset/{name}.parquet", parts, _curves_as_rows, data_dir)
-        fidelity = {"name": "epoch", "resumable": True}
+        fidelity = {"name": "epoch", "resumable": True, "reports": True}
         super().__init__(str(path), "val_loss", "minimize", _ADAM.split(), fidelity)
 
     @staticmethod
