@@ -13,6 +13,7 @@ reference: null  # the optimiser that each other one is tested against; null tes
 run_on: true  # where it is cheap, baselines go on for as long as the models took
 max_time: null  # a run starts no trial once its clock passes this, as in 40min
 workers: 1  # trials in flight in one run
+batch: 1  # above 1, trials run in synchronous rounds of so many
 history: null  # earlier results: a table, or another bolab folder
 engine: local
 jobs: null  # runs at once; null for the usable cores

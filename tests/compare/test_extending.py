@@ -44,6 +44,7 @@ def test_the_models_and_the_design(run):
     trials = run(OWN_MODELS).trials
     picks = trials[trials["origin"] == "model"].groupby("model")["param_x"]
     assert picks.count().to_dict() == {"neighbour": 3, "plain": 3} and picks.sum().nunique() == 2
+    assert 0.5 not in set(trials["param_x"])  # the default design starts at the centre
 
 
 def test_the_searcher_the_optimiser_and_the_wrapper(run):

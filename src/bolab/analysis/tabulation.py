@@ -153,7 +153,9 @@ def _source(entry: Entry, run: Run | None) -> dict[str, Any]:
         "journal": entry.journal,
         "machine": " + ".join(dict.fromkeys(run.machines)) or None,
         "objective_recipe": _digest(recipe or header.problem.to_dict()),
-        "optimizer_recipe": _digest([header.optimizer, header.workers]),
+        "optimizer_recipe": _digest(
+            [header.optimizer, header.workers, *["rounds"] * (header.batch > 1)]
+        ),
         "problem": json.dumps(header.problem.to_dict(), ensure_ascii=False),
         "run_on": entry.run_on and entry.run_on.model_dump_json(),
     }

@@ -11,7 +11,6 @@ sheet= writes them to a new .xlsx or .csv file instead, to be filled in for bola
 
 import json
 import shlex
-from itertools import islice
 from pathlib import Path
 
 from bolab.core.errors import InputError, notify, one_line
@@ -46,7 +45,7 @@ def main(argv: list[str]) -> int:
     else:
         search = open_search(_request(folder, args))
         tuner = Tuner._of(search)
-        trials = list(islice(iter(tuner.ask, None), count))
+        trials = tuner.ask_batch(count)
         if len(trials) < count:
             reason = _reason(search.session)
             notify(f"only {len(trials)} of {count}: {reason}" if trials else f"no trial: {reason}")

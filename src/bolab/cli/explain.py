@@ -112,6 +112,11 @@ def find(folder: Path, wanted: Mapping[str, str]) -> "Subject":
         if run and entry.budget is not None:
             run.cut(entry.budget)
         if run and any(map(_has_fit, trials := run.history.trials.values())):
+            if run.header.problem.other_goals or run.header.problem.limits:
+                raise InputError(
+                    f"{entry.objective} has several goals or a limit on a metric, and explain "
+                    "draws the Expected Improvement of one goal; bolab report shows this search"
+                )
             from bolab.report.walkthrough.replay import Subject  # torch would delay a refusal
 
             find_own_code(folder)

@@ -25,6 +25,7 @@ the same command again resumes.
   max_seeds.NAME=4      fewer seeds for one optimiser
   max_time=10min        a run starts no trial once its clock passes this
   workers=1             simulated trials in flight in one run
+  batch=1               above 1, trials run in synchronous rounds of so many
   history=runs.csv      earlier results that each run starts from
   jobs=N                runs at once; by default the usable cores
   engine=local          or dask, or slurm

@@ -21,7 +21,7 @@ from threadpoolctl import threadpool_limits
 from bolab.compare.run_on import Totals, run_on
 from bolab.core.errors import InputError, StorageError
 from bolab.core.recipe import build
-from bolab.core.records import Outcome, Result
+from bolab.core.records import Result
 from bolab.engines.parcel import unpack
 from bolab.runtime.evaluation import score
 from bolab.runtime.isolated import Isolated
@@ -46,6 +46,7 @@ class RunSpec:
     optimizer: dict[str, Any]
     budget: float | None
     workers: int
+    batch: int
     max_time: float | None
     #: So many first trials are the same for every optimiser.
     shared_design: int
@@ -146,7 +147,9 @@ def _run(
     recipe = unpack(ticket, spec.objective)
     objective = build(recipe, seed=seed, folder=work)
     problem = objective.problem
-    header = Header(problem, unpack(ticket, spec.optimizer), seed, spec.objective, spec.workers)
+    header = Header(
+        problem, unpack(ticket, spec.optimizer), seed, spec.objective, spec.workers, spec.batch
+    )
     with suppress(Exception):  # the run itself will meet the same fault, and report it
         warm_up(header, spec.budget, spec.max_time)
     if job.run_on:
@@ -212,7 +215,8 @@ def warm_up(header: Header, budget: float | None, max_time: float | None = None)
         if (trial := session.ask()) is None:
             return
         units = np.array(header.problem.space.encode(trial.params))
-        session.tell(trial.id, Outcome(float(np.nansum((units - 0.3) ** 2))))
+        value = float(np.nansum((units - 0.3) ** 2))
+        session.tell(trial.id, header.problem.outcome(dict.fromkeys(header.problem.metrics, value)))
         modelled += trial.origin == "model"
         if modelled == 2 or (count >= 12 and trial.origin not in ("initial", "promoted")):
             return

@@ -139,17 +139,21 @@ def _spec(
             f"shared_design: its {design} trials would leave {arm.label or arm.name} nothing of a "
             f"budget of {budget:g}; use fewer, or a larger budget"
         )
+    if run["batch"] > 1 and run["workers"] not in (1, run["batch"]):
+        raise InputError("batch: a round has a worker for each trial; leave out workers=")
+    workers = max(run["workers"], run["batch"])
     optimizer = dict(arm.resolved)
     if "initial" in optimizer:
         optimizer["initial"] = scaled(optimizer["initial"], dim)
     # Past its budget an optimiser is given none, which a user's own may not expect.
     needs_budget = takes(arm.resolved, "budget") and _has_own_code(code_files(arm.resolved))
-    unfit = own_code or needs_budget or problem.other_goals or run["workers"] > 1 or run["max_time"]
+    unfit = own_code or needs_budget or problem.other_goals or workers > 1 or run["max_time"]
     return RunSpec(
         objective.resolved,
         optimizer,
         budget and float(budget),
-        run["workers"],
+        workers,
+        run["batch"],
         run["max_time"],
         shared_design=design,
         checkpointed=bool(problem.isolated and problem.fidelity and problem.fidelity.resumable),
@@ -162,8 +166,14 @@ def _run_digest(optimizer: str, spec: RunSpec) -> str:
     # With several workers, the last trials of a run depend on where it is to stop.
     plans_ahead = takes(spec.optimizer, "budget") or spec.workers > 1
     design = [spec.shared_design] if spec.shared_design else []
+    rounds = ["rounds"] if spec.batch > 1 else []
     return digest(
-        optimizer, spec.workers, spec.max_time, spec.budget if plans_ahead else None, *design
+        optimizer,
+        spec.workers,
+        spec.max_time,
+        spec.budget if plans_ahead else None,
+        *design,
+        *rounds,
     )
 
 

@@ -98,6 +98,8 @@ def single(args: Sequence[str]) -> dict[str, Any]:
         raise InputError(f"{arguments.preview} belongs to bolab run")
     settings = _resolved(arguments, study=False)
     config = {key: _only(getattr(settings, key), key) for key in RUN_AXES}
+    if config.pop("batch") > 1:
+        raise InputError("batch= belongs to bolab run; use workers= to tune, or bolab ask n=")
     if is_formula(config["budget"]):
         raise InputError(f"budget: one search takes a number, got {config['budget']!r}")
     for kind in ("objective", "optimizer"):

@@ -22,7 +22,7 @@ from bolab.store.manifest import NAME
 #: The keys that are config groups.
 KINDS = ("objective", "optimizer", "engine")
 #: The keys that apply to a whole run, and may be swept.
-RUN_AXES = ("budget", "workers", "max_time", "history")
+RUN_AXES = ("budget", "workers", "batch", "max_time", "history")
 _SINGLE = ("study", "engine", "jobs", "output", "shared_design", "reference", "run_on")
 _GROUPS = ("kernel", "acquisition", "warp", "searcher", "model", "design")
 #: One term of a size that grows with the dimension: ``20``, ``10*dim``, ``10d`` or ``dim*10``.
@@ -122,6 +122,7 @@ class Settings(BaseModel):
     run_on: bool
     max_time: list[Seconds | None] = Field(min_length=1)
     workers: Annotated[list[Annotated[Count, Field(le=WORKERS)]], Axis, Field(min_length=1)]
+    batch: Annotated[list[Annotated[Count, Field(le=WORKERS)]], Axis, Field(min_length=1)]
     jobs: Annotated[Count, Field(le=WORKERS)] | None
     history: Annotated[list[str | None], Axis, Field(min_length=1)]
     output: str | None = Field(min_length=1)

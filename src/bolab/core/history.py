@@ -28,6 +28,8 @@ class History:
         #: The cost of every trial asked for, pending ones included.
         self.spent = 0.0
         self.next_id = 0
+        #: How many trials are being asked for at once, the next one included.
+        self.wanted = 1
         self._asked: dict[Key, float] = {}
         self._repeats: Counter[tuple[Key, float | None]] = Counter()
         self._reached: dict[Key, float] = {}

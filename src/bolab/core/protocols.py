@@ -10,7 +10,7 @@ from typing import Protocol, runtime_checkable
 
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Progress, Report, Score, Suggestion, Trial
+from bolab.core.records import Outcome, Prediction, Progress, Report, Score, Suggestion, Trial
 from bolab.core.space import Params
 
 
@@ -51,6 +51,12 @@ class Restorable(Protocol):
 class Recommender(Protocol):
     def recommend(self, history: History) -> Trial | None:
         """The finished trial whose setting a model believes best, whatever its luck."""
+
+
+@runtime_checkable
+class Predictor(Protocol):
+    def predict(self, history: History, params: Params, name: str) -> Prediction:
+        """What a searcher's model expects of the metric ``name`` at a setting."""
 
 
 class Objective(Protocol):

@@ -14,6 +14,11 @@ def require_fidelity(problem: Problem) -> Fidelity:
             "early stopping needs a fidelity, and this objective has none; add one, as in "
             "fidelity: {name: epochs, low: 1, high: 27}, or choose an optimiser such as gp_ei"
         )
+    if problem.other_goals or problem.limits:
+        raise UnsupportedError(
+            "early stopping ranks trials by one metric, and this objective has several goals or "
+            "a limit on a metric; choose an optimiser such as gp_ei"
+        )
     return problem.fidelity
 
 

@@ -21,11 +21,6 @@ def require_reports(problem: Problem) -> None:
             "this optimiser stops a trial from its reports, and this objective makes none; set "
             "reports: true in its fidelity, or choose an optimiser such as asha"
         )
-    if len(problem.metrics) > 1:
-        raise UnsupportedError(
-            "this optimiser stops a trial by one metric, and this objective has several goals or "
-            "a limit on a metric; choose an optimiser such as gp_ei"
-        )
 
 
 def finished_curve(history: History, result: Result) -> Curve:

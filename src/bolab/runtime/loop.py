@@ -34,7 +34,8 @@ def search(
     def next_trial() -> Trial | None:
         if interrupted:
             return interrupted.popleft()
-        trial = session.ask() if in_time() else None
+        wanted = _room(session)
+        trial = session.ask(wanted) if wanted and in_time() else None
         if trial:
             clock.advance(trial)
         return trial
@@ -53,6 +54,15 @@ def search(
         in_flight -= 1
         clock.advance(history.results[-1])
         on_event(history.results[-1])
+
+
+def _room(session: Session) -> int:
+    """How many trials to ask for at once. In rounds, none until the last round has ended."""
+    history, batch = session.history, session.header.batch
+    if batch == 1:
+        return 1
+    asking = not history.pending or isinstance(history.events[-1], Trial)
+    return batch - len(history.pending) if asking else 0
 
 
 def _await_result(session: Session, workers: Workers) -> None:

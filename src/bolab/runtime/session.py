@@ -10,13 +10,14 @@ from typing import Any
 
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
-from bolab.core.protocols import Optimizer, Recommender, Restorable, Stopper
+from bolab.core.protocols import Optimizer, Predictor, Recommender, Restorable, Stopper
 from bolab.core.recipe import build
 from bolab.core.records import (
     DEFAULT,
     FALLBACK,
     HISTORY,
     Outcome,
+    Prediction,
     Progress,
     Report,
     Result,
@@ -103,9 +104,14 @@ class Session:
             self.journal.append(to_record(event), sync=not isinstance(event, Report))
         self.run.apply(event)
 
-    def ask(self) -> Trial | None:
-        """The next trial; None at the end of the budget or the space, or at a rung barrier."""
+    def ask(self, wanted: int = 1) -> Trial | None:
+        """The next trial; None at the end of the budget or the space, or at a rung barrier.
+
+        ``wanted`` counts this trial and the rest of its batch, which are asked for next.
+        """
         history, problem = self.history, self.header.problem
+        left = (self.budget or math.inf) - history.spent + COST_TOLERANCE
+        history.wanted = int(max(min(wanted, left), 1))
         self.out_of_budget = not self._affords(0.0 if problem.fidelity else 1.0)
         if self.out_of_budget:
             return None
@@ -272,6 +278,12 @@ class Session:
         repeat = self.history.repeats(key, fidelity)
         trial = Trial(self.history.next_id, setting, fidelity, key, HISTORY, 0.0, repeat=repeat)
         self.record(Result(replace(trial, imported=True, advisory=advisory), outcome))
+
+    def predict(self, params: Mapping[str, Any], metric: str | None = None) -> Prediction:
+        problem, searcher = self.header.problem, getattr(self.optimizer, "searcher", None)
+        if not isinstance(searcher, Predictor):
+            raise InputError(f"predict: {self.name} has no model to ask; use gp_ei or gp_halving")
+        return searcher.predict(self.history, problem.space.check(params), metric or problem.metric)
 
     def recommended(self) -> Trial | None:
         """The model's pick, where noise can make the incumbent a lucky draw."""

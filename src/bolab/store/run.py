@@ -27,6 +27,8 @@ class Header:
     seed: int
     objective: dict[str, Any] | None = None
     workers: int = 1
+    #: Above 1, trials run in rounds of so many, and each round waits for the one before.
+    batch: int = 1
 
 
 @dataclass(frozen=True)

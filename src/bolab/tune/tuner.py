@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError
+from bolab.core.limits import WORKERS, check_limit
 from bolab.core.problem import declared_problem
-from bolab.core.records import Incumbent, Outcome, Progress, Trial, as_number
+from bolab.core.records import Incumbent, Outcome, Prediction, Progress, Trial, as_number
 from bolab.store.atomic import replace_file
 from bolab.store.run import Ending
 from bolab.tune.search import Request, Search, open_search
@@ -122,13 +123,50 @@ class Tuner:
 
         An optimiser with rungs also gives None while it waits for the values of ``pending``.
         """
+        return next(iter(self.ask_batch(1)), None)
+
+    def ask_batch(self, n: int) -> list[Trial]:
+        """Trials to run side by side, chosen so that they do not all try the same thing.
+
+        Args:
+            n: How many. There are fewer where ``ask`` would give None, as at the budget's end.
+
+        Example:
+            >>> while trials := tuner.ask_batch(8):
+            ...     for trial, value in zip(trials, pool.map(train, [t.params for t in trials])):
+            ...         tuner.tell(trial, value)
+        """
+        if isinstance(n, bool) or not isinstance(n, int | Integral) or n < 1:
+            raise InputError(f"ask_batch: expected a whole number from 1, got {n!r:.80}")
+        check_limit(n, WORKERS, "trials in a batch", "ask for fewer at a time")
+        trials = []
         with self._search.writing() as session:
-            trial = session.ask() if self._in_time() else None
-            if trial is None:
-                self._end()
-                return None
-            self._start_timing(trial.id)
-            return _own_copy(trial)
+            for wanted in range(n, 0, -1):
+                if (trial := session.ask(wanted) if self._in_time() else None) is None:
+                    self._end()
+                    break
+                trials.append(_own_copy(trial))
+            for trial in trials:
+                self._start_timing(trial.id)
+        return trials
+
+    def predict(self, params: Mapping[str, Any], metric: str | None = None) -> Prediction:
+        """What the optimiser's model expects of a setting, run at the full fidelity.
+
+        Args:
+            params: Any setting of the space.
+            metric: A goal or a limited metric; by default the first goal.
+
+        Returns:
+            The ``median`` of the result and the ``low`` and ``high`` ends of its 95% band.
+
+        Example:
+            >>> tuner.predict({"x": 1.5}).median
+        """
+        if not isinstance(params, Mapping):
+            raise InputError(f"params: expected names and values, got {params!r:.80}")
+        with self._search.reading():
+            return self._search.session.predict(params, metric)
 
     def tell(
         self,

@@ -95,6 +95,24 @@ def test_the_forest_predicts_its_trees_mean_and_doubts_between_results():
     assert (new.variance.ravel().numpy() > each.var(0)).all() and seen.variance.max() < 2e-3
 
 
+def first_points(*overrides):
+    tuner = bolab.Tuner(SQUARE, overrides=["optimizer.initial=8", *overrides])
+    return np.array([list(tuner.ask().params.values()) for _ in range(8)])
+
+
+@pytest.mark.parametrize("design", ["latin_hypercube", "sobol"])
+def test_a_stratified_design_fills_each_eighth_of_each_range(design):
+    slices = np.sort(np.floor(8 * first_points(f"optimizer/design={design}")), axis=0)
+    assert (np.arange(8) == slices.T).all()
+
+
+def test_a_design_takes_the_switches_of_the_default_one():
+    points = first_points(
+        "optimizer/design=random", "optimizer.centre=true", "optimizer.spread=0.2"
+    )
+    assert (points[0] == 0.5).all() and 0 < np.abs(points - 0.5).max() <= 0.1
+
+
 def test_the_stock_kernel_is_botorchs_default():
     ours = with_botorch_priors(build_kernel(optimizer_recipe("botorch_stock")["kernel"], 3))
     theirs = get_covar_module_with_dim_scaled_prior(3).double()

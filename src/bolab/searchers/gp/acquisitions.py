@@ -20,7 +20,7 @@ from torch import Tensor
 from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.recipe import Recipe, build, locate, takes
-from bolab.core.space import Params
+from bolab.core.space import Params, Space
 from bolab.searchers.gp.surrogate import Surrogate
 from bolab.searchers.random import draw_untried
 
@@ -80,6 +80,11 @@ def construct(
     return function
 
 
+def random_units(space: Space, count: int) -> Array:
+    """Allowed settings, from torch's generator, which a model step has seeded."""
+    return space.sample(count, np.random.default_rng(int(torch.randint(2**31, ()))))
+
+
 def _optima(model: Any, inputs: Tensor, settings: Tensor) -> dict[str, Tensor]:
     """Where posterior draws peak, and how high. Draws at settings need nothing of the kernel."""
     latest = inputs[-_SETTINGS // 4 :]
@@ -97,7 +102,7 @@ def build_acquisition(recipe: Recipe, surrogate: Surrogate) -> Callable[[], Acqu
         if space.rows is not None:
             rows = torch.randperm(len(space.rows))[:count].numpy()
             return surrogate.inputs(space.row_units[rows])
-        return surrogate.inputs(space.snap(torch.rand(count, space.dim).double().numpy()))
+        return surrogate.inputs(random_units(space, count))
 
     analytic = is_analytic(recipe)
     model = surrogate.model.botorch(marginal=analytic)

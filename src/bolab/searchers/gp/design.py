@@ -1,13 +1,27 @@
 """The initial design: the first few trials, before there is anything to model."""
 
+import warnings
+
 import numpy as np
 
 from bolab.core.errors import InputError, whole_setting
 from bolab.core.history import History
+from bolab.core.parameters import Array
 from bolab.core.problem import Problem
+from bolab.core.recipe import Recipe, build
 from bolab.core.records import Suggestion
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import SobolSearcher, evenly_at, untried_at
+
+
+class Uniform:
+    """Independent points, with the interface of SciPy's QMC engines."""
+
+    def __init__(self, d: int, rng: np.random.Generator) -> None:
+        self._dim, self._rng = d, rng
+
+    def random(self, n: int) -> Array:
+        return self._rng.random((n, self._dim))
 
 
 class Design:
@@ -17,6 +31,9 @@ class Design:
     are Sobol points in the middle ``spread`` of each range, since the edges say little about
     the inside. A categorical takes its choices in turn, and the design grows, up to ``cover``
     trials, until each has had one: the model knows nothing of a choice that it has not seen.
+
+    ``points`` names a QMC engine to use in place of Sobol's. Its points are then taken as they
+    are, unless ``centre``, ``spread`` or ``cover`` is given.
     """
 
     def __init__(
@@ -24,10 +41,14 @@ class Design:
         problem: Problem,
         seed: int,
         size: int = 5,
-        centre: bool = True,
-        spread: float = 0.6,
-        cover: int = 12,
+        centre: bool | None = None,
+        spread: float | None = None,
+        cover: int | None = None,
+        points: Recipe | None = None,
     ) -> None:
+        centre = not points if centre is None else centre
+        spread = (1.0 if points else 0.6) if spread is None else spread
+        cover = (0 if points else 12) if cover is None else cover
         whole_setting("initial", size, 1)
         whole_setting("cover", cover, 0)
         if not (isinstance(spread, int | float) and 0 < spread <= 1):
@@ -39,6 +60,7 @@ class Design:
         #: For each categorical coordinate, how many choices take turns.
         self._turns = {i: int(p.size) for i, p in enumerate(kinds) if cover and not self._ranged[i]}
         self._size = max(size, min(cover, max(self._turns.values(), default=0)))
+        self._points = _drawn(points, self._size, problem.space.dim, seed) if points else []
 
     def is_done(self, history: History) -> bool:
         successes = (result for result in history.results if result.outcome.value is not None)
@@ -48,7 +70,7 @@ class Design:
         space, index = history.problem.space, history.next_id
         first = self._centre and not history.spent
         spread = 0.0 if first and not index else self._spread if index < self._size else 1.0
-        point = self._sobol.point(index)
+        point = self._points[index] if index < len(self._points) else self._sobol.point(index)
         point = np.where(self._ranged, 0.5 + (point - 0.5) * spread, point)
         for axis, count in self._turns.items():
             order = np.random.default_rng([self._seed, axis, index // count]).permutation(count)
@@ -62,3 +84,14 @@ class Design:
             params = None if history.tried(space.key(exact), fidelity) else exact
         params = params or draw_untried(history, fidelity, step_generator(history, self._seed))
         return None if params is None else Suggestion(params, fidelity, "initial")
+
+
+def _drawn(recipe: Recipe, count: int, dim: int, seed: int) -> list[Array]:
+    if not dim:
+        return []
+    with warnings.catch_warnings(action="ignore"):  # Sobol's asks for a power of two
+        engine = build(recipe, d=dim, rng=np.random.default_rng(seed))
+        points = np.asarray(engine.random(count), dtype=float)
+    if points.shape != (count, dim) or not ((points >= 0) & (points <= 1)).all():
+        raise InputError(f"optimizer.design: expected {count} by {dim} numbers from 0 to 1")
+    return list(points)

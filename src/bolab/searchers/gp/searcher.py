@@ -1,18 +1,18 @@
 """The GP searcher: a few spread-out points, then the maximum of an acquisition function."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 
-from bolab.core.errors import InputError, validated
+from bolab.core.errors import InputError, nearest, validated
 from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build, is_recipe, takes
-from bolab.core.records import Suggestion, Trial
+from bolab.core.records import Prediction, Suggestion, Trial
 from bolab.core.space import Params
 from bolab.searchers.gp.acquisitions import (
     Acquisition,
@@ -31,6 +31,16 @@ from bolab.searchers.gp.models import Model
 from bolab.searchers.gp.observations import Metric, depth
 from bolab.searchers.gp.settings import ModelSettings, SearchSettings
 from bolab.searchers.gp.surrogate import Fit, Surrogate
+from bolab.searchers.gp.tradeoffs import (
+    LIMITED,
+    Tradeoff,
+    further_metrics,
+    require_improvement,
+    warp_for,
+)
+
+#: The most trials that an acquisition weighs as one batch. It sees earlier ones as pending.
+_JOINT = 16
 
 
 @dataclass(frozen=True)
@@ -62,23 +72,29 @@ class GPSearcher:
         acquisition: Recipe,
         warp: Recipe,
         kernel: Recipe | None = None,
+        design: Recipe | None = None,
         initial: int = 5,
-        centre: bool = True,
-        spread: float = 0.6,
-        cover: int = 12,
+        centre: bool | None = None,
+        spread: float | None = None,
+        cover: int | None = None,
         model: Mapping[str, Any] | None = None,
         search: Mapping[str, Any] | None = None,
     ) -> None:
-        parts = {"kernel": kernel, "acquisition": acquisition, "warp": warp}
+        parts = {"kernel": kernel, "acquisition": acquisition, "warp": warp, "design": design}
         for name, recipe in parts.items():
             if recipe is not None and not is_recipe(recipe):
                 raise InputError(f"optimizer.{name}: choose one with optimizer/{name}={recipe}")
-        self.design = Design(problem, seed, initial, centre, spread, cover)
+        self.design = Design(problem, seed, initial, centre, spread, cover, design)
         self._problem, self._seed = problem, seed
         self._kernel, self._acquisition, self._warp = kernel, acquisition, warp
         self._model, self._settings = _model_and_settings(model or {})
         self._search = validated(SearchSettings, search or {}, "optimizer.search")
         self._features, self._goal = Features(problem.space), Metric.first_goal(problem)
+        self._further = further_metrics(problem)
+        if self._further:
+            require_improvement(acquisition)
+            # Poor values of a goal may be the only feasible ones, or the far end of the front.
+            self._settings = self._settings.model_copy(update={"cap": None, "scale_rows": None})
         self._surrogates: dict[tuple[str, bool], Surrogate] = {}
         if problem.space.dim:
             self._check()
@@ -98,6 +114,7 @@ class GPSearcher:
     def _surrogate(self, metric: Metric, joint: bool) -> Surrogate:
         if (metric.name, joint) not in self._surrogates:
             problem, features, settings = self._problem, self._features, self._settings
+            warp = warp_for(metric, build(self._warp)) if self._further else build(self._warp)
             with isolated(self._seed):
                 model: Model = (
                     BoTorchModel(self._model, self._kernel, features, joint, self._seed)
@@ -105,7 +122,7 @@ class GPSearcher:
                     else GaussianProcess(problem, features, self._kernel or {}, settings, joint)
                 )
             self._surrogates[metric.name, joint] = Surrogate(
-                problem, metric, features, model, build(self._warp), settings, joint
+                problem, metric, features, model, warp, settings, joint
             )
         return self._surrogates[metric.name, joint]
 
@@ -117,10 +134,47 @@ class GPSearcher:
 
         def step(rng: np.random.Generator) -> Suggestion | None:
             belief = self.believe(history, full_only=full_only)
-            found = self.best_new(belief, history, fidelity, rng)
-            return belief.suggestion(found, fidelity, "model") if found else None
+            batch = self._planned(history, fidelity) or self._batch(belief, history, fidelity, rng)
+            if not batch:
+                return None
+            first = belief.suggestion(batch[0], fidelity, "model")
+            rest = [np.nan_to_num(self._problem.space.encode(p)).tolist() for p in batch[1:]]
+            return replace(first, state={**(first.state or {}), "batch": rest}) if rest else first
 
         return model_step(step, history, self._seed, fidelity)
+
+    def _planned(self, history: History, fidelity: float | None) -> list[Params]:
+        """The rest of a batch that was chosen as a whole, unless anything has happened since."""
+        last = history.events[-1]
+        if not (isinstance(last, Trial) and last.state and last.fidelity == fidelity):
+            return []
+        rest = np.array(last.state.get("batch", []))
+        return [*map(self._setting, self._problem.space.snap(rest))] if len(rest) else []
+
+    def _batch(
+        self, belief: Belief, history: History, fidelity: float | None, rng: np.random.Generator
+    ) -> list[Params]:
+        """The next setting or, under an acquisition that weighs a batch as a whole, all wanted.
+
+        They are chosen one by one, and then each once more beside all of the others.
+        """
+        first, beside = self.best_new(belief, history, fidelity, rng), belief.acquisition.beside
+        count, batch = min(history.wanted, _JOINT), [first] if first else []
+        if not (first and beside and count > 1):
+            return batch
+
+        def inputs(settings: Sequence[Params]) -> torch.Tensor:
+            return belief.surrogate.inputs(np.array([*map(self._problem.space.encode, settings)]))
+
+        for _ in range(2 * count - 1):
+            rivals = [batch.pop(0)] if len(batch) == count else []
+            acquisition = beside(inputs(batch))
+            among = replace(belief, acquisition=acquisition)
+            found = self.best_new(among, history, fidelity, rng, batch)
+            rivals += [found] if found and found not in batch else []
+            if rivals:
+                batch.append(rivals[int(acquisition.score(inputs(rivals)).argmax())])
+        return batch
 
     def fitted(
         self,
@@ -148,6 +202,10 @@ class GPSearcher:
 
     def believe(self, history: History, fit: Fit | None = None, full_only: bool = False) -> Belief:
         surrogate, fit = self._conditioned(history, fit, full_only)
+        if self._further:
+            surrogate.assume_pending()
+            tradeoff, fits = self._tradeoff(history, surrogate)
+            return Belief(surrogate, fit, tradeoff.acquisition(), tradeoff.leaders, fits)
         # One that weighs pending trials itself gets a model of the real results alone.
         own = takes(self._acquisition, "X_pending") and not is_analytic(self._acquisition)
         early = build_acquisition(self._acquisition, surrogate) if own else None
@@ -156,10 +214,23 @@ class GPSearcher:
         leaders = surrogate.observations.units[surrogate.ranking[:2]]
         return Belief(surrogate, fit, acquisition(), leaders)
 
+    def _tradeoff(self, history: History, first: Surrogate) -> tuple[Tradeoff, dict[str, Fit]]:
+        found = {m.name: self.fitted(history, None, not first.joint, m) for m in self._further}
+        tradeoff = Tradeoff([first, *(surrogate for surrogate, _ in found.values())])
+        return tradeoff, {name: fit for name, (_, fit) in found.items()}
+
     def best_new(
-        self, belief: Belief, history: History, fidelity: float | None, rng: np.random.Generator
+        self,
+        belief: Belief,
+        history: History,
+        fidelity: float | None,
+        rng: np.random.Generator,
+        chosen: Sequence[Params] = (),
     ) -> Params | None:
-        """The setting to try at ``fidelity``. Only noise justifies a repeat."""
+        """The setting to try at ``fidelity``. Only noise justifies a repeat.
+
+        ``chosen`` are in the same batch, but no trials yet.
+        """
         problem, seen = self._problem, belief.surrogate.observations
         done = seen.units[(seen.depths <= depth(problem, fidelity)) & (not problem.noisy)]
         candidates = Candidates(belief.surrogate, np.vstack([done, seen.pending]), rng)
@@ -167,11 +238,9 @@ class GPSearcher:
             belief.acquisition, belief.surrogate, belief.leaders, candidates, self._search
         )
         in_flight = {trial.key for trial in history.pending.values()}
+        in_flight.update(map(problem.space.key, chosen))
         for units in pool:
-            params = problem.space.decode(np.nan_to_num(units))
-            if problem.space.rows is not None:
-                distances = np.nansum(np.abs(problem.space.row_units - units), axis=1)
-                params = problem.space.rows[int(distances.argmin())]
+            params = self._setting(units)
             key = problem.space.key(params)
             if key not in in_flight and (problem.noisy or not history.tried(key, fidelity)):
                 return params
@@ -182,12 +251,43 @@ class GPSearcher:
             rng,
         )
 
+    def _setting(self, units: Array) -> Params:
+        space = self._problem.space
+        if space.rows is None:
+            return space.decode(np.nan_to_num(units))
+        return space.rows[int(np.nansum(np.abs(space.row_units - units), axis=1).argmin())]
+
+    def predict(self, history: History, params: Params, name: str) -> Prediction:
+        """A result at the full fidelity, from the results alone and not the trials in flight."""
+        metrics = {m.name.removeprefix(LIMITED): m for m in [self._goal, *self._further][::-1]}
+        if name not in metrics:
+            raise InputError(f"predict: no model of {name!r}; {nearest(name, metrics)}")
+        if (
+            sum(r.outcome.value is not None for r in history.results) < 2
+            or not self._features.width
+        ):
+            raise InputError("predict: a model needs two results and a parameter that varies")
+        last, metric = _last_fit(history, None), None if name == self._goal.name else metrics[name]
+        with isolated(self._seed):
+            surrogate, _ = self._conditioned(history, None, bool(last and not last.joint), metric)
+            return surrogate.predict(np.array(self._problem.space.encode(params)), 0.0)
+
     def recommend(self, history: History, full_only: bool = False) -> Trial | None:
         if not self.design.is_done(history) or not self._problem.space.dim:
             return None
         with isolated(self._seed):
             surrogate, _ = self.fitted(history, full_only=full_only)
-        return surrogate.observations.trials[int(surrogate.ranking[0])]
+            row = (
+                self._tradeoff(history, surrogate)[0].answer
+                if self._further
+                else surrogate.ranking[0]
+            )
+        if row is None:
+            return None
+        trial = surrogate.observations.trials[int(row)]
+        entry = history.leaderboard.entry(trial.key)
+        # A setting that was measured past a limit is never the answer, whatever a model believes.
+        return None if entry and not self._problem.is_feasible(entry) else trial
 
 
 def _model_and_settings(given: Mapping[str, Any]) -> tuple[Recipe | None, ModelSettings]:

@@ -17,7 +17,7 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, takes
 from bolab.core.records import Suggestion
-from bolab.searchers.gp.acquisitions import LOG_EI, best_untried, construct, optimum
+from bolab.searchers.gp.acquisitions import LOG_EI, best_untried, construct, optimum, random_units
 from bolab.searchers.gp.design import Design
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.isolation import isolated, model_step
@@ -63,7 +63,7 @@ class StockSearcher:
         return torch.from_numpy(self._features(units))
 
     def _sample(self, count: int) -> Tensor:
-        return self._inputs(self._space.snap(torch.rand(count, self._space.dim).double().numpy()))
+        return self._inputs(random_units(self._space, count))
 
     def _model(self, inputs: Tensor, targets: Tensor) -> SingleTaskGP:
         kernel = with_botorch_priors(build_kernel(self._kernel, self._features.width))

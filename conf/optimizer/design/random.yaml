@@ -1,0 +1,2 @@
+# Independent uniform points.
+_target_: bolab.searchers.gp.design.Uniform
