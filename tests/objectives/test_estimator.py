@@ -50,7 +50,7 @@ def test_kept_models_are_bounded(built_in, trial_of, monkeypatch):
     objective = built_in("boosting_diabetes")
     trial = trial_of(objective, centre(objective), 3)
     objective.evaluate(trial)
-    assert objective._trainer.reached(trial.key) is None
+    assert objective._reached(trial.key) is None
 
 
 def test_a_larger_share_learns_more(built_in, trial_of):
@@ -167,3 +167,20 @@ def test_a_file_with_only_a_header_is_refused(tmp_path):
     (tmp_path / "d.csv").write_text("size,label\n")
     with pytest.raises(InputError, match="two values in label"):
         EstimatorObjective(LogisticRegression(), str(tmp_path / "d.csv"), STRENGTH, "label")
+
+
+def test_cross_validation_is_scikit_learns_on_the_rows_that_are_not_held_out(trial_of):
+    from sklearn.model_selection import cross_val_score
+    from sklearn.neighbors import KNeighborsClassifier
+
+    space = {"n_neighbors": {"type": "int", "low": 1, "high": 9}}
+    objective = EstimatorObjective(KNeighborsClassifier(), "wine", space, preprocess=False, cv=4)
+    data = datasets.bundled("wine")
+    rows = np.concatenate(datasets.split_rows(data, True, 0)[:2])
+    model = KNeighborsClassifier(3)
+    expected = cross_val_score(model, data.features.iloc[rows], data.target[rows], cv=4).mean()
+    assert objective.evaluate(trial_of(objective, {"n_neighbors": 3})).value == pytest.approx(
+        expected
+    )
+    with pytest.raises(InputError, match="cv: "):
+        EstimatorObjective(model, "wine", space, cv=1)

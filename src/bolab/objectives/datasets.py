@@ -10,6 +10,7 @@ import pandas as pd
 from sklearn import datasets
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -120,6 +121,20 @@ def split_rows(dataset: Dataset, classes: bool, seed: int) -> list[Any]:
     if min(map(len, rows)) < 2:
         raise InputError("data: too few rows to split; it takes ten, or five of each class")
     return rows
+
+
+def folds(dataset: Dataset, classes: bool, seed: int, count: int | None) -> list[list[Any]]:
+    """The split of ``split_rows``; or ``count`` of them, which share its test rows."""
+    training, validation, test = split_rows(dataset, classes, seed)
+    if count is None:
+        return [[training, validation, test]]
+    rows = np.concatenate([training, validation])
+    try:
+        splitter = (StratifiedKFold if classes else KFold)(count)
+        pairs = list(splitter.split(rows, dataset.target[rows]))
+    except ValueError as error:
+        raise InputError(f"cv: {error}") from None
+    return [[rows[inner], rows[outer], test] for inner, outer in pairs]
 
 
 def prepare(dataset: Dataset, rows: list[Any], preprocess: bool) -> list[Part]:

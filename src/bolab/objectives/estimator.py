@@ -1,6 +1,7 @@
 """Any scikit-learn estimator, trained live on bundled data or on a user's file."""
 
 import inspect
+import math
 import time
 import warnings
 from functools import cached_property
@@ -14,7 +15,7 @@ from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, nearest
 from bolab.core.problem import Problem, parse_fidelity
 from bolab.core.recipe import locate
-from bolab.core.records import Outcome, Score, Trial
+from bolab.core.records import SCORING, Outcome, Score, Trial
 from bolab.core.space import Key, Params, Space
 from bolab.objectives import datasets
 from bolab.objectives.training import Trainer, check_fidelity
@@ -34,7 +35,10 @@ def _direction(scoring: str, given: str | None) -> str:
 
 
 class EstimatorObjective:
-    """Trains on 60% of the rows and reports on 20%; the last 20% give ``test_quality``."""
+    """Trains on 60% of the rows and reports on 20%; the last 20% give ``test_quality``.
+
+    With ``cv``, the first 80% are that many folds, and each score is the mean over their models.
+    """
 
     def __init__(
         self,
@@ -45,6 +49,7 @@ class EstimatorObjective:
         ignore: list[str] | str | None = None,
         preprocess: bool = True,
         scoring: str | None = None,
+        cv: int | None = None,
         direction: str | None = None,
         fidelity: dict[str, Any] | None = None,
         timeout: str | float | None = None,
@@ -73,7 +78,7 @@ class EstimatorObjective:
         if scoring in _NEED_A_POSITIVE_CLASS:
             self._dataset = datasets.with_positive_class(self._dataset)
         self.notes = list(self._dataset.notes)
-        self._rows = datasets.split_rows(self._dataset, classes, seed)
+        self._splits = datasets.folds(self._dataset, classes, seed, cv)
         scoring = scoring or ("accuracy" if classes else "neg_root_mean_squared_error")
         self.problem = Problem(
             Space(space or {}),
@@ -94,46 +99,55 @@ class EstimatorObjective:
         self._scores: dict[Key, Score] = {}
 
     @cached_property
-    def _parts(self) -> list[datasets.Part]:
-        return datasets.prepare(self._dataset, self._rows, self._preprocess)
+    def _folds(self) -> list[tuple[Trainer, datasets.Part, datasets.Part]]:
+        """For each fold, its trainer, its validation rows and the test rows."""
+        parts = [datasets.prepare(self._dataset, rows, self._preprocess) for rows in self._splits]
+        fidelity = self.problem.fidelity
+        return [
+            (Trainer(self._estimator, fidelity, training, self._seed), validation, test)
+            for training, validation, test in parts
+        ]
 
-    @cached_property
-    def _trainer(self) -> Trainer:
-        return Trainer(self._estimator, self.problem.fidelity, self._parts[0], self._seed)
-
-    def _measure(self, model: Any, part: datasets.Part) -> float | None:
-        return Outcome(-self.problem.sign * self._scorer(model, part.x, part.y)).value
+    def _measure(self, model: Any, part: datasets.Part) -> float:
+        return float(-self.problem.sign * self._scorer(model, part.x, part.y))
 
     def evaluate(self, trial: Trial) -> Outcome:
+        values, tests, seconds = [], [], 0.0
+        is_full = trial.fidelity == self.problem.full_fidelity
         # A search visits settings that do not converge on purpose; the score says how they did.
         with warnings.catch_warnings(action="ignore"):
-            model = self._trainer.restore(trial.key, trial.params, trial.start)
-            began = time.perf_counter()
-            self._trainer.train(model, trial.start, trial.fidelity)
-            value = self._measure(model, self._parts[1])
-            seconds = time.perf_counter() - began
-            self._trainer.keep(trial.key, model, trial.fidelity)
-            if trial.fidelity == self.problem.full_fidelity:
-                self._scores[trial.key] = Score(value, self._test(model))
-        return Outcome(value, seconds=seconds)
+            for trainer, validation, test in self._folds:
+                model = trainer.restore(trial.key, trial.params, trial.start)
+                began = time.perf_counter()
+                trainer.train(model, trial.start, trial.fidelity)
+                values.append(self._measure(model, validation))
+                seconds += time.perf_counter() - began
+                trainer.keep(trial.key, model, trial.fidelity)
+                if is_full:
+                    tests.append(self._test(model, test))
+        if is_full:
+            self._scores[trial.key] = Score(_mean(values), _mean(tests))
+        return Outcome(_mean(values), seconds=seconds)
 
-    def _test(self, model: Any) -> float | None:
+    def _test(self, model: Any, test: datasets.Part) -> float:
         try:
-            return self._measure(model, self._parts[2])
+            return self._measure(model, test)
         except ValueError:  # such as a class that is absent from the test rows
-            return None
+            return math.nan
 
     def score(self, params: Params) -> Score:
-        key = self.problem.space.key(params)
+        key, full = self.problem.space.key(params), self.problem.full_fidelity
         if key not in self._scores:
-            with warnings.catch_warnings(action="ignore"):
-                start = self._trainer.reached(key)
-                try:
-                    model = self._trainer.restore(key, params, start)
-                    self._trainer.train(model, start, self.problem.full_fidelity)
-                    self._scores[key] = Score(
-                        self._measure(model, self._parts[1]), self._test(model)
-                    )
-                except Exception:  # a setting may do well early, and diverge later
-                    self._scores[key] = Score(None)
+            try:
+                self.evaluate(Trial(0, params, full, key, SCORING, start=self._reached(key)))
+            except Exception:  # a setting may do well early, and diverge later
+                self._scores[key] = Score(None)
         return self._scores[key]
+
+    def _reached(self, key: Key) -> float | None:
+        trainer, _, _ = self._folds[0]
+        return trainer.reached(key)
+
+
+def _mean(scores: list[float]) -> float | None:
+    return Outcome(sum(scores) / len(scores)).value
