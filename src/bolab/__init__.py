@@ -8,10 +8,18 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from bolab.integrations.optuna import OptunaSampler
+    from bolab.integrations.sklearn import SearchCV
     from bolab.report.results import Results
     from bolab.tune.tuner import Tuner
 
-__all__ = ["Tuner", "load", "run"]
+__all__ = ["OptunaSampler", "SearchCV", "Tuner", "load", "run"]
+
+_CLASSES = {
+    "Tuner": "tune.tuner",
+    "OptunaSampler": "integrations.optuna",
+    "SearchCV": "integrations.sklearn",
+}
 
 
 def run(overrides: Sequence[str] = ()) -> "Results":
@@ -33,8 +41,8 @@ def load(directory: str | os.PathLike[str], *others: str | os.PathLike[str]) -> 
 
 
 def __getattr__(name: str) -> Any:
-    if name != "Tuner":
+    if name not in _CLASSES:
         raise AttributeError(f"module 'bolab' has no attribute {name!r}")
-    from bolab.tune.tuner import Tuner
+    from bolab.core.recipe import locate  # which says what to install for an integration
 
-    return Tuner
+    return locate(f"bolab.{_CLASSES[name]}.{name}")

@@ -1,0 +1,204 @@
+"""A Hydra sweep as a search: its overrides are the space, and its jobs are the trials."""
+
+import math
+import shlex
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import QuotedString
+from joblib import effective_n_jobs
+from omegaconf import OmegaConf
+
+from bolab.core.clock import parse_duration
+from bolab.core.errors import InputError, notify, one_line
+from bolab.core.problem import Problem, declared_problem
+from bolab.core.records import Outcome, Trial
+from bolab.integrations import in_order
+from bolab.store.manifest import NAME, Manifest
+from bolab.tune.search import DEFAULT_BUDGET, Request, open_search
+from bolab.tune.status import conclusion
+from bolab.tune.tuner import Tuner
+
+
+class _Overrides:
+    """A sweep's overrides: those that vary make the space, and the rest go to every job."""
+
+    def __init__(self, texts: Sequence[str], config_loader: Any) -> None:
+        parsed: list[Any] = OverridesParser.create(config_loader).parse_overrides(list(texts))
+        latest = {override.get_key_element().lstrip("+~"): override for override in parsed}
+        self.fixed = [each.input_line for each in latest.values() if not each.is_sweep_override()]
+        self._swept = {name: each for name, each in latest.items() if each.is_sweep_override()}
+        #: Each listed value as it was typed, by its parameter and its ``repr``.
+        self._typed: dict[tuple[str, str], str] = {}
+        self.space = {name: self._parameter(name, each) for name, each in self._swept.items()}
+        if not self.space:
+            raise InputError("nothing to sweep; give a range, as in 'lr=tag(log,interval(1e-5,1))'")
+
+    def _parameter(self, name: str, override: Any) -> dict[str, Any]:
+        sweep = override.value()
+        if override.is_interval_sweep():
+            kind = "int" if isinstance(sweep.start, int) and isinstance(sweep.end, int) else "float"
+            return {"type": kind, "low": sweep.start, "high": sweep.end, "log": "log" in sweep.tags}
+        if override.is_range_sweep() and isinstance(whole := sweep.range(), range) and whole:
+            low, high = sorted([whole[0], whole[-1]])
+            step = abs(whole.step) if abs(whole.step) > 1 else None
+            return {
+                "type": "int",
+                "low": low,
+                "high": high,
+                "step": step,
+                "log": "log" in sweep.tags,
+            }
+        if override.is_range_sweep():
+            count = math.ceil((sweep.stop - sweep.start) / sweep.step - 1e-9)  # the end is left out
+            if count < 1:
+                raise InputError(f"{override.input_line}: the range is empty")
+            low, high = sorted([sweep.start, round(sweep.start + (count - 1) * sweep.step, 12)])
+            keys = {"low": low, "high": high, "step": abs(sweep.step), "log": "log" in sweep.tags}
+            return {"type": "float", **keys}
+        sweep.shuffle = False  # the two readings below must agree
+        values = {}
+        for value, text in zip(
+            override.sweep_iterator(), override.sweep_string_iterator(), strict=True
+        ):
+            choice = _unquoted(value)
+            values[repr(choice)], self._typed[name, repr(choice)] = choice, text
+        ordered = in_order(list(values.values()))
+        kind = "ordinal" if ordered else "categorical"
+        return {"type": kind, "choices": ordered or list(values.values())}
+
+    def of(self, params: Mapping[str, Any]) -> list[str]:
+        return self.fixed + [
+            f"{self._swept[name].get_key_element()}={self._typed.get((name, repr(value)), value)}"
+            for name, value in params.items()
+        ]
+
+
+def _unquoted(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _unquoted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_unquoted(item) for item in value]
+    return value.text if isinstance(value, QuotedString) else value
+
+
+def sweep(sweeper: Any, arguments: Sequence[str]) -> None:
+    """Run or resume the search in ``hydra.sweep.dir``. Bad input ends it with one line."""
+    try:
+        _sweep(sweeper, arguments)
+    except InputError as error:
+        notify(f"bolab: {error}")
+        raise SystemExit(2) from None
+
+
+def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
+    hydra = sweeper.config.hydra
+    keys: Any = OmegaConf.to_container(hydra.sweeper, resolve=True)
+    listed = [f"{name}={values}" for name, values in (keys["params"] or {}).items()]
+    overrides = _Overrides([*listed, *arguments], sweeper.hydra_context.config_loader)
+    request = _request(keys, hydra, overrides)
+    search, folder = open_search(request), Path(hydra.sweep.dir)
+    first = {name: p.decode(0.5) for name, p in search.problem.space.parameters.items()}
+    sweeper.validate_batch_is_legal([overrides.of(first)])
+    tuner, history = Tuner._of(search), search.session.history
+    size = effective_n_jobs(keys["n_jobs"] or hydra.launcher.get("n_jobs") or 1)
+    # A launcher numbers a batch's jobs in a row, so interrupted trials go again one by one.
+    batches = [[trial] for trial in tuner.pending]
+    while batch := batches.pop(0) if batches else tuner.ask_batch(size):
+        began = time.perf_counter()
+        returned = _launch(sweeper.launcher, overrides, batch)
+        for trial, value in zip(batch, returned, strict=True):
+            if value is None and not history.results:
+                raise InputError("the application returned nothing; return the score from main")
+            outcome = _outcome(search.problem, value)
+            tuner.tell(trial, outcome, seconds=time.perf_counter() - began)
+            notify(f"trial {trial.id}: {outcome.error or outcome.value}")
+    for line in conclusion(search.session.run):
+        print(one_line(line), flush=True)
+    if answer := tuner.recommended:
+        print(one_line(f"As overrides: {shlex.join(overrides.of(answer.params))}"))
+
+    from bolab.report.output import write
+
+    write(folder)
+    print(one_line(f"The tables, plots and report.html are in {folder}"))
+    if all(result.outcome.value is None for result in history.results):
+        raise SystemExit("bolab: every job failed")
+
+
+def _request(keys: dict[str, Any], hydra: Any, overrides: _Overrides) -> Request:
+    if keys["storage"] is not None:
+        raise InputError(
+            "hydra.sweeper.storage: leave it out; a sweep resumes from hydra.sweep.dir"
+        )
+    if keys["max_failure_rate"] is not None:
+        notify("hydra.sweeper.max_failure_rate has no effect: the search learns from a failed job")
+    folder, name = Path(hydra.sweep.dir).absolute(), str(hydra.job.name)
+    command = shlex.join([name, "-m", "hydra/sweeper=bolab", *sorted(overrides.fixed)])
+    resumes = (folder / NAME).exists()
+    if resumes and (earlier := Manifest.read(folder).command) != command:
+        raise InputError(
+            f"{folder} holds the results of {earlier}, and this is {command}; "
+            "undo the change, or give another hydra.sweep.dir"
+        )
+    direction, goals = keys["direction"], keys["goals"]
+    if isinstance(direction, list) and goals is None:  # the application returns a tuple
+        goals = {f"value_{index}": way.lower() for index, way in enumerate(direction)}
+        direction = None
+    budget = keys["n_trials"] if keys["budget"] is None else keys["budget"]
+    if budget is None and keys["max_time"] is None and not resumes:
+        notify(f"no hydra.sweeper.budget was given, so it is {DEFAULT_BUDGET}")
+        budget = DEFAULT_BUDGET
+    problem = declared_problem(
+        overrides.space,
+        direction and str(direction).lower(),
+        noisy=keys["noisy"],
+        metric=keys["metric"],
+        goals=goals,
+        constraints=keys["constraints"],
+    )
+    return Request(
+        folder=folder,
+        command=command,
+        problem=problem,
+        objective_name=keys["study_name"] or name,
+        optimizer_name=keys["optimizer"],
+        overrides=keys["overrides"],
+        seed=keys["sampler"].get("seed") if keys["seed"] is None else keys["seed"],
+        budget=budget,
+        max_time=keys["max_time"] and parse_duration(keys["max_time"], "hydra.sweeper.max_time"),
+        history=keys["history"] and Path(keys["history"]).expanduser().absolute(),
+    )
+
+
+def _launch(launcher: Any, overrides: _Overrides, batch: Sequence[Trial]) -> list[Any]:
+    """What each job returned or raised."""
+    try:
+        jobs = launcher.launch([overrides.of(trial.params) for trial in batch], batch[0].id)
+    except (Exception, SystemExit) as error:  # a job exited, or took its process down
+        if len(batch) == 1:
+            return [error]
+        return [value for trial in batch for value in _launch(launcher, overrides, [trial])]
+    return [_returned(job) for job in jobs]
+
+
+def _returned(job: Any) -> Any:
+    try:
+        return job.return_value
+    except Exception as error:
+        return error
+
+
+def _outcome(problem: Problem, value: Any) -> Outcome:
+    if isinstance(value, BaseException):
+        return Outcome(None, "failed", f"{type(value).__name__}: {value}")
+    if (
+        isinstance(value, Sequence)
+        and not isinstance(value, str)
+        and len(value) == len(problem.goals)
+    ):
+        value = {goal.metric: item for goal, item in zip(problem.goals, value, strict=True)}
+    return problem.outcome(value)

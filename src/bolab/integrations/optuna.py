@@ -1,0 +1,297 @@
+"""``OptunaSampler``: an Optuna study's trials, mirrored into a search that picks the next one.
+
+The study stays the only state. Optuna learns a space as the objective asks for it, so the space
+here is read off the finished trials, and the mirror is made again whenever that reading changes.
+"""
+
+import secrets
+import threading
+import zlib
+from bisect import insort
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
+from optuna.samplers import BaseSampler
+from optuna.trial import FrozenTrial, TrialState
+
+from bolab.core.errors import InputError
+from bolab.core.parameters import Parameter, parse_parameter
+from bolab.core.problem import declared_problem
+from bolab.core.records import Outcome
+from bolab.core.space import Params
+from bolab.tune.search import Request, open_search
+
+#: A parameter that so many trials in a row did not ask for, by no rule, has left the objective.
+_FORGOTTEN = 10
+#: The most values of a parameter that others are taken to depend on.
+_PARENT_SIZE = 100
+#: How a parameter whose range keeps changing is searched: by its place within the range.
+_PLACE = {"type": "float", "low": 0.0, "high": 1.0}
+
+
+class OptunaSampler(BaseSampler):
+    """bolab's GP as the sampler of an Optuna study, whose objective stays as it is.
+
+    Args:
+        seed: The same seed gives the same trials. By default each sampler draws its own.
+        overrides: The optimiser's settings, as in ``["optimizer/kernel=rbf"]``.
+
+    Example:
+        >>> import optuna
+        >>> study = optuna.create_study(sampler=OptunaSampler(seed=0))
+        >>> study.optimize(lambda trial: (trial.suggest_float("x", -5, 5) - 1) ** 2, n_trials=12)
+        >>> round(study.best_params["x"])
+        1
+    """
+
+    def __init__(self, seed: int | None = None, overrides: Sequence[str] = ()) -> None:
+        self._request = Request(
+            seed=secrets.randbits(32) if seed is None else seed, overrides=overrides
+        )
+        self._mirrors: dict[str, _Mirror] = {}
+        self._lock = threading.RLock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._request.seed, self._request.overrides)
+
+    def _mirror(self, study: Study, trial: FrozenTrial) -> "_Mirror":
+        mirror = self._mirrors.get(study.study_name)
+        if mirror is None or trial.number in mirror.finished:  # a new study under an old name
+            directions = [direction.name.lower() for direction in study.directions]
+            mirror = self._mirrors[study.study_name] = _Mirror(self._request, directions)
+        return mirror
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        with self._lock:
+            mirror = self._mirror(study, trial)
+            mirror.catch_up(study.get_trials(deepcopy=False), trial)
+            return dict(mirror.distributions)
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
+    ) -> dict[str, Any]:
+        with self._lock:
+            mirror = self._mirror(study, trial)
+            if search_space and not mirror.search:
+                mirror.catch_up(study.get_trials(deepcopy=False), trial)
+            mirror.ask(trial.number)
+            return {
+                name: self.sample_independent(study, trial, name, distribution)
+                for name, distribution in search_space.items()
+            }
+
+    def sample_independent(
+        self,
+        study: Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        with self._lock:
+            value = self._mirror(study, trial).suggested(
+                trial.number, param_name, param_distribution
+            )
+        if value is None:  # new to the search; as in bolab's own design, the centre comes first
+            key = [self._request.seed or 0, trial.number, zlib.crc32(param_name.encode())]
+            parameter = _parameter(param_distribution)
+            centred = trial.number == 0 and parameter.type != "categorical"
+            value = parameter.decode(0.5 if centred else np.random.default_rng(key).random())
+        return param_distribution.to_external_repr(value)
+
+
+class _Mirror:
+    """One study as a search. A categorical's values are the positions of its choices."""
+
+    def __init__(self, request: Request, directions: Sequence[str]) -> None:
+        self._request = request
+        self._goals = {f"value_{index}": way for index, way in enumerate(directions)}
+        self.finished: dict[int, FrozenTrial] = {}
+        self.search: Any = None
+        #: Of the parameters that are searched on their own scale, and not by their place.
+        self.distributions: dict[str, BaseDistribution] = {}
+        self._spec: dict[str, dict[str, Any]] = {}
+        self._limited: list[str] = []
+        #: The search's trial id for each running trial of the study, by its number.
+        self._ids: dict[int, int] = {}
+        #: What each of this process's running trials was given.
+        self._given: dict[int, Params] = {}
+        #: For each goal, the losses of the complete trials, sorted.
+        self._losses: list[list[float]] = []
+
+    def catch_up(self, trials: Sequence[FrozenTrial], asking: FrozenTrial) -> None:
+        open_ = [trial for trial in trials if trial.number not in self.finished]
+        ended = [trial for trial in open_ if trial.state.is_finished()]
+        self.finished |= {trial.number: trial for trial in ended}
+        if not all(map(self._fits, ended)) and self._reopen():
+            ended = list(self.finished.values())
+        for trial in ended if self.search else ():
+            self._tell(trial)
+            self._given.pop(trial.number, None)
+        for trial in open_ if self.search else ():
+            others = trial.state == TrialState.RUNNING and trial.number not in self._ids
+            if others and trial.number != asking.number and (trial.params or trial < asking):
+                self._note_running(trial)
+
+    def _fits(self, trial: FrozenTrial) -> bool:
+        """Whether a trial asked for just what the present space would have it ask for."""
+        if self.search is None or not trial.constraints.keys() <= set(self._limited):
+            return False
+        asked = {name: each for name, each in trial.distributions.items() if not each.single()}
+        if any(self.distributions.get(name) != each for name, each in asked.items()):
+            return False
+        setting = self._setting(trial)
+        return trial.state != TrialState.COMPLETE or bool(
+            setting and setting.keys() == asked.keys()
+        )
+
+    def _reopen(self) -> bool:
+        """Read the space off the finished trials, and start again if it has changed."""
+        trials = sorted(self.finished.values())
+        spec, distributions = _read_space(trials)
+        limited = sorted({name for trial in trials for name in trial.constraints})
+        if (spec, distributions, limited) == (self._spec, self.distributions, self._limited):
+            return False
+        self._spec, self.distributions, self._limited = spec, distributions, limited
+        self._ids, self._given, self.search = {}, {}, None
+        self._losses = [[] for _ in self._goals]
+        if spec:
+            limits = [f"`limit_{index}` <= 0" for index in range(len(limited))]
+            problem = declared_problem(spec, goals=self._goals, constraints=limits)
+            self.search = open_search(replace(self._request, problem=problem))
+        return True
+
+    def _setting(self, trial: FrozenTrial) -> Params | None:
+        """A trial in today's space, or None if it has no place there."""
+        space = self.search.problem.space
+        setting = {name: p.decode(0.5) for name, p in space.parameters.items()}
+        setting |= {n: v for n, v in self._given.get(trial.number, {}).items() if n in setting}
+        try:
+            for name in trial.params.keys() & setting.keys():
+                own = self.distributions.get(name, trial.distributions[name])
+                value = own.to_internal_repr(trial.params[name])
+                placed = name not in self.distributions
+                setting[name] = _parameter(own).encode(value) if placed else value
+            return dict(space.check(setting, bounded=False))
+        except (InputError, ValueError):
+            return None
+
+    def _tell(self, trial: FrozenTrial) -> None:
+        session, setting, outcome = self.search.session, self._setting(trial), self._outcome(trial)
+        if trial.number in self._ids:
+            session.tell(self._ids.pop(trial.number), outcome, setting)
+        elif setting and trial.params:
+            session.add(setting, outcome, advisory=not self.search.problem.space.contains(setting))
+
+    def _outcome(self, trial: FrozenTrial) -> Outcome:
+        problem, values = self.search.problem, trial.values
+        signs = [goal.sign for goal in problem.goals]
+        if trial.state == TrialState.COMPLETE:
+            for losses, sign, value in zip(self._losses, signs, values, strict=True):
+                insort(losses, sign * value)
+        elif trial.state == TrialState.PRUNED and values and self._losses[0]:
+            # Its last report stands for it, but it was stopped as poor: at best it is the median.
+            median = self._losses[0][len(self._losses[0]) // 2]
+            values = [signs[0] * max(signs[0] * values[0], median)]
+        else:
+            return Outcome(None)
+        metrics = dict(zip(self._goals, values, strict=True))
+        for index, name in enumerate(self._limited):
+            metrics[f"limit_{index}"] = trial.constraints.get(name, 0.0)
+        outcome: Outcome = problem.outcome(metrics)
+        return outcome
+
+    def _note_running(self, trial: FrozenTrial) -> None:
+        """Another worker's trial is pending here too, so that the next one goes elsewhere.
+
+        One that has no values yet is asked for afresh, since with the same seed that is what its
+        own process is about to get.
+        """
+        setting = self._setting(trial) if trial.params or trial.number in self._given else None
+        if setting and self.search.problem.space.contains(setting):
+            self.search.session.enqueue(setting)
+        if pending := self.search.session.ask():
+            self._ids[trial.number] = pending.id
+
+    def ask(self, number: int) -> None:
+        if self.search and (trial := self.search.session.ask()):
+            self._ids[number], self._given[number] = trial.id, trial.params
+
+    def suggested(self, number: int, name: str, wanted: BaseDistribution) -> float | None:
+        value = self._given.get(number, {}).get(name)
+        if value is not None and name not in self.distributions:
+            return float(_parameter(wanted).decode(value))
+        return value if wanted == self.distributions.get(name) else None
+
+
+def _spec(distribution: Any) -> dict[str, Any]:
+    if isinstance(distribution, CategoricalDistribution):
+        return {"type": "categorical", "choices": list(range(len(distribution.choices)))}
+    kind = "int" if isinstance(distribution, IntDistribution) else "float"
+    step = None if distribution.single() else distribution.step
+    bounds = {key: getattr(distribution, key) for key in ("low", "high", "log")}
+    return {"type": kind, **bounds, "step": None if (kind, step) == ("int", 1) else step}
+
+
+def _parameter(distribution: BaseDistribution) -> Parameter:
+    return parse_parameter(_spec(distribution), "distribution")
+
+
+def _read_space(
+    trials: Sequence[FrozenTrial],
+) -> tuple[dict[str, dict[str, Any]], dict[str, BaseDistribution]]:
+    """The space that explains what each trial asked for, and its steady distributions."""
+    asked: dict[str, list[BaseDistribution]] = {}
+    for trial in trials:
+        for name, distribution in trial.distributions.items():
+            asked.setdefault(name, []).append(distribution)
+    whole = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    spec: dict[str, dict[str, Any]] = {}
+    steady: dict[str, BaseDistribution] = {}
+    parents: dict[str, BaseDistribution] = {}
+    for name, seen in asked.items():
+        changes = sum(before != after for before, after in pairwise(seen))
+        moving = changes > max(1, len(seen) / 10)
+        when = _condition(name, parents, trials, whole)
+        gone = len(whole) >= _FORGOTTEN and all(name not in t.params for t in whole[-_FORGOTTEN:])
+        if (gone and not when) or (seen[-1].single() and not moving):
+            continue
+        spec[name] = (_PLACE if moving else _spec(seen[-1])) | when
+        if not moving:
+            steady[name] = seen[-1]
+            if not changes and _parameter(seen[-1]).size <= _PARENT_SIZE:
+                parents[name] = seen[-1]
+    return spec, steady
+
+
+def _condition(
+    name: str,
+    parents: Mapping[str, BaseDistribution],
+    trials: Sequence[FrozenTrial],
+    whole: Sequence[FrozenTrial],
+) -> dict[str, Any]:
+    """The ``when`` that tells the trials which asked for a parameter from those which did not.
+
+    Of several, the parent with the fewest values is the least likely to fit by chance.
+    """
+    asking = [trial for trial in trials if name in trial.params]
+    others = [trial for trial in whole if name not in trial.params]
+    for parent in sorted(parents, key=lambda p: _parameter(parents[p]).size) if others else ():
+        if all(parent in trial.params for trial in asking):
+            active, inactive = (
+                {
+                    parents[parent].to_internal_repr(t.params[parent])
+                    for t in part
+                    if parent in t.params
+                }
+                for part in (asking, others)
+            )
+            if not active & inactive:
+                return {"when": {parent: sorted(active)}}
+    return {}
