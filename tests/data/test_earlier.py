@@ -169,6 +169,14 @@ def test_a_column_that_may_be_the_fidelity_is_asked_about(read, column):
         read(f"lr,{column},value\n0.2,2,1\n0.1,4,7\n", fidelity=EPOCHS)
 
 
+def test_runs_that_all_stopped_before_their_plan_are_not_full(read):
+    text = "config/lr,config/epochs,training_iteration,value\n0.2,9,1,1\n0.1,9,3,7\n"
+    with pytest.raises(InputError, match="training_iteration may tell how long"):
+        read(text, fidelity=EPOCHS)
+    from_zero = "config/lr,epoch,training_iteration,value\n0.2,0,1,1\n0.1,8,9,7\n"
+    assert [row.fidelity for row in read(from_zero, fidelity=EPOCHS).rows] == [1, 9]
+
+
 def test_one_report_of_a_whole_run_is_no_fidelity(read):
     text = "config/lr,training_iteration,value\n0.2,1,1\n0.1,1,7\n"
     assert [row.fidelity for row in read(text, fidelity=EPOCHS).rows] == [None, None]
@@ -199,6 +207,8 @@ ACCURACIES = "param_lr,mean_test_score\n0.1,0.7\n0.2,0.9\n"
 def test_scikit_learn_s_scores_are_greater_is_better(read):
     assert [value for _, value, _ in flat(read(LOSSES, metric="rmse"))] == [76, 55]
     assert [value for _, value, _ in flat(read(LOSSES, direction="maximize"))] == [-76, -55]
+    named = "param_lr,mean_test_r2,mean_test_neg_log_loss\n0.1,0.5,-2\n"
+    assert read(named, metric="log_loss").rows[0].outcome.value == 2
     with pytest.raises(InputError, match="`direction: maximize`"):
         read(ACCURACIES)
     with pytest.raises(InputError, match="negated losses, but this problem maximises accuracy"):

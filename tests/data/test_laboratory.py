@@ -92,7 +92,8 @@ def test_any_way_of_saving_gives_the_same_results(history):
         ["x", n, f"{t:g} °C", f"{ratio:.6g}".replace(".", ","), additive, f"{n},5", "1.250,5", "0"]
         for n, t, ratio, additive, *_ in rows
     ]
-    table = [["Week 1"], [], ["Notes", *map(str.upper, header)], *saved, [], ["done by A"]]
+    units = ["", "", "°C", "", "", "%", "€", "%"]
+    table = [["Week 1"], [], ["Notes", *map(str.upper, header)], units, *saved, [], ["done by A"]]
     assert tell("back.csv", table, delimiter=";") == 0
     results = history().results
     assert [result.trial.params for result in results] == asked

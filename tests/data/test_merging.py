@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import bolab
 from bolab.config.compose import optimizer_recipe
 from bolab.core.history import History
 from bolab.core.problem import declared_problem
@@ -97,3 +98,18 @@ def test_many_corrections_rebuild_the_history_once(search, monkeypatch):
     assert len(built) == 1
     assert [r.outcome.value for r in read_run(search.journal).history.results] == values
     assert len(built) == 3
+
+
+def test_each_seed_of_a_study_starts_from_its_own_rows(study, tmp_path):
+    args = "objective=branin", "optimizer=random", "budget=3"
+    study(*args, "seeds=3")
+    first = bolab.load("out").trials
+    (tmp_path / "out").rename(tmp_path / "first")
+    study(*args, "seeds=4", "history=first")
+    trials = bolab.load("out").trials
+    earlier = trials[trials["origin"] == "history"]
+    for seed in range(3):
+        own = first[first["seed"] == seed]["value"].tolist()
+        assert earlier[earlier["seed"] == seed]["value"].tolist() == own
+    unseen = earlier[earlier["seed"] == 3]
+    assert (len(unseen), unseen["best_value"].count()) == (9, 0)

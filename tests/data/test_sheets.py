@@ -27,6 +27,7 @@ def saved(tmp_path):
         CLEAN.replace(",", "\t").encode("utf-16"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", " , "),
+        CLEAN.replace("0.125", "０．１２５℃").replace("1250", "$1250"),
         CLEAN.replace("é", "e\u0301"),
         "\ufeffRate;KIND;Yield\r\n\r\n0,125;é µ;1.250,5\r\n;;\r\n2;NA;−3\r\n",
         'rate,kind,yield\n"0,125",é µ,"1 250,5"\n2,NA,-3\n',

@@ -217,4 +217,4 @@ def test_where_runs_report_blank_results_to_the_end_are_a_diverged_run(table):
     ]
     values = [[outcome.value for outcome in curve] for curve in curves]
     assert values == [[3, 2, 1], [3, 3, 2.5], [0.1, None, None], [None] * 3]
-    assert curves[2][2].seconds == 1
+    assert curves[2][2].seconds == 2  # the last time that was recorded

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from bolab.core.errors import InputError, nearest
 from bolab.core.problem import Goal, Problem
+from bolab.core.recipe import takes
 from bolab.core.records import Outcome, Result
 from bolab.core.space import Params
 from bolab.data import results
@@ -72,8 +73,10 @@ class Earlier:
 def _depends_on_seed(header: Header) -> bool:
     """Whether each seed has its own instance or data split, as a table and a script do not."""
     recipe, problem = header.objective or {}, header.problem
-    tabulated = problem.space.is_finite and not problem.live
-    return bool(recipe.keys() & {"benchmark", "estimator"}) and recipe.get("shift", not tabulated)
+    if "shift" in recipe or "benchmark" not in recipe:
+        return bool(recipe.get("shift")) or "estimator" in recipe
+    # A table takes the seed only to draw its replicates.
+    return not problem.space.is_finite and takes({"_target_": recipe["benchmark"]}, "seed")
 
 
 def _other_task(old: dict[str, Any] | None, header: Header) -> str | None:
@@ -83,6 +86,8 @@ def _other_task(old: dict[str, Any] | None, header: Header) -> str | None:
     for key in _TASK_KEYS:
         if key in old and key in new and old[key] != new[key]:
             return f"its {key} was {old[key]}"
+    if ("benchmark" in old) != ("benchmark" in new):
+        return "only one of the two is a built-in objective"
     if "command" in old and "command" in new:
         before, after = _fixed_words(old["command"]), _fixed_words(new["command"])
         if before - after and after - before:
@@ -152,9 +157,9 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
     levels, told_by = _levels(sheet, problem, list(parameters.values()), taken, rejected)
     for column in metrics.values():
         # 93% could be 93 or 0.93 in the objective's own units.
-        rejected.add_non_numbers(column, sheet.numbers(column, units=False))
+        rejected.add_non_numbers(column, sheet.numbers(column, percent=False))
     metrics = results.other_metrics(sheet, [*taken, *told_by]) | metrics
-    numbers, notes = results.read_metrics(sheet, problem, metrics, units=False)
+    numbers, notes = results.read_metrics(sheet, problem, metrics, percent=False)
     settings = read_settings(sheet, space, parameters, rejected, earlier=True)
     result, names = metrics[problem.metric], list(map(str, numbers.columns))
     rows = {}
@@ -184,6 +189,9 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
         old = header.problem.goals[0] if header else _goal_of_copy(whole, goal)
         _check_same_goal(path, old, goal, target)
     seeds = whole.numbers("seed").dropna().to_dict() if "seed" in whole.cells else {}
+    if "advisory" in whole.cells:
+        flags = whole.cells["advisory"].str.lower().to_dict()
+        rows = {n: row._replace(advisory=flags[n] == "true") for n, row in rows.items()}
     seeded = [(int(seeds[row]) if row in seeds else None, 0, rows[row]) for row in rows]
     return Earlier(path, _by_seed(problem, seeded), notes, header.objective if header else None)
 

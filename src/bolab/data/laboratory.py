@@ -119,10 +119,14 @@ class Filled:
 def read_filled(path: Path, history: History) -> Filled:
     """The rows that ``history`` lacks or has otherwise. One unclear row refuses the whole sheet."""
     problem = history.problem
-    sheet = _FilledSheet(read_sheet(path, having=_id_column(problem)), problem)
+    table = read_sheet(path, having=_id_column(problem))
+    sheet = _FilledSheet(table, problem)
     told = {result.trial.id: result.outcome for result in history.results}
     filled, waiting, same = Filled(notes=sheet.rejected.notes()), [], 0
-    for row in sheet.rows:
+    for row in table.cells.index.tolist():
+        if sheet.is_remark(row):
+            filled.notes.append(f"{path.name}, row {row}: it holds no number; left out")
+            continue
         try:
             outcome = sheet.outcome(row)
             trial = sheet.trial(row, history.trials, outcome)
@@ -208,10 +212,14 @@ class _FilledSheet:
         status = sheet.find("status")
         self._status = [status] if status and status not in self._parameters.values() else []
         self._seen: dict[int, int] = {}
-        self.rows: list[int] = sheet.cells.index.tolist()
 
-    def _read(self, row: int, column: str, units: bool = True) -> tuple[str, float]:
-        return self._texts[column][row], float(self._sheet.numbers(column, units)[row])
+    def is_remark(self, row: int) -> bool:
+        """Without a number in any of our columns, as a row of units or a signature is."""
+        ours = [self._id, *self._parameters.values(), *self._metrics.values()]
+        return all(math.isnan(self._read(row, column)[1]) for column in ours)
+
+    def _read(self, row: int, column: str, percent: bool = True) -> tuple[str, float]:
+        return self._texts[column][row], float(self._sheet.numbers(column, percent)[row])
 
     def outcome(self, row: int) -> Outcome | None:
         """None while a result is missing."""
@@ -220,7 +228,7 @@ class _FilledSheet:
                 return Outcome(None, "failed", text)
         numbers = {}
         for name, column in self._metrics.items():
-            text, number = self._read(row, column, units=False)
+            text, number = self._read(row, column, percent=False)
             if not math.isnan(number):
                 numbers[name] = number
             elif not re.fullmatch(MISSING, text):
@@ -232,7 +240,9 @@ class _FilledSheet:
 
     def gaps(self, row: int) -> list[str]:
         """A note on a row that has some of its results, or a sign such as n/a in their place."""
-        cells = {column: self._read(row, column, units=False) for column in self._metrics.values()}
+        cells = {
+            column: self._read(row, column, percent=False) for column in self._metrics.values()
+        }
         absent = ", ".join(column for column, (_, number) in cells.items() if math.isnan(number))
         note = f"{self._sheet.path.name}, row {row}: no {absent} yet; fill it in, or write failed"
         return [note] if any(text for text, _ in cells.values()) else []

@@ -103,7 +103,9 @@ def parameter_column(sheet: Sheet, name: str) -> str | None:
 
 
 def metric_column(sheet: Sheet, name: str) -> str | None:
-    return name if name in sheet.cells.columns else _find(sheet, name, _METRIC_PREFIXES)
+    if name in sheet.cells.columns:
+        return name
+    return _find(sheet, name, (*_METRIC_PREFIXES, "mean_test_neg_"))
 
 
 def unnamed_result(sheet: Sheet, direction: str | None, taken: Collection[str]) -> str | None:
@@ -169,12 +171,12 @@ def is_sklearn_score(sheet: Sheet, column: str) -> bool:
 
 
 def read_metrics(
-    sheet: Sheet, problem: Problem, columns: dict[str, str], units: bool
+    sheet: Sheet, problem: Problem, columns: dict[str, str], percent: bool
 ) -> tuple[pd.DataFrame, list[str]]:
     """The numbers of each metric in ``columns``, in the problem's sign, and notes on them."""
     numbers, notes = {}, []
     for name, column in columns.items():
-        numbers[name] = values = sheet.numbers(column, units)
+        numbers[name] = values = sheet.numbers(column, percent)
         if name in problem.metrics and _is_negated(sheet, problem, name, column):
             numbers[name] = 0.0 - values
             notes.append(f"{sheet.path.name}: {column} holds negated losses; the sign is undone")
@@ -295,10 +297,16 @@ def fidelity_reached(sheet: Sheet, fidelity: Fidelity, taken: Collection[str]) -
     if ray := next((column for column in counts if column == "training_iteration"), None):
         # Ray counts reports. They are the fidelity only if the longest run made one for each unit.
         planned = sheet.numbers(named[0]).max() if named else fidelity.high
-        if sheet.numbers(ray).max() == planned > 1:
+        reports = sheet.numbers(ray)
+        if reports.max() in (planned, fidelity.high) and reports.max() > 1:
             named.append(ray)
+        elif reports.nunique() > 1 and all(sheet.numbers(c).nunique() == 1 for c in named):
+            raise _unknown_progress(sheet, fidelity, ray)
     if named:  # of the planned and the reached fidelity, the one that varies tells what happened
-        return max(named, key=lambda column: sheet.numbers(column).nunique())
+        return max(
+            named,
+            key=lambda c: (sheet.numbers(c).nunique(), fidelity.high in sheet.numbers(c).array),
+        )
     if "n_resources" in counts:  # rows of data: another resource would have a param_ column too
         return None
     for column in sheet.cells.columns:
@@ -311,8 +319,12 @@ def fidelity_reached(sheet: Sheet, fidelity: Fidelity, taken: Collection[str]) -
         if column in taken or not alike or one_report or (levels == fidelity.high).all():
             continue
         if not whole or (levels % 1 == 0).all():
-            raise InputError(
-                f"{sheet.path} has no column {fidelity.name}, and {column} may tell how long each "
-                f"run was; rename it to {fidelity.name} if it does, or else delete it"
-            )
+            raise _unknown_progress(sheet, fidelity, column)
     return None
+
+
+def _unknown_progress(sheet: Sheet, fidelity: Fidelity, column: str) -> InputError:
+    return InputError(
+        f"{sheet.path}: {column} may tell how long each run was; if it is the {fidelity.name} "
+        f"reached, make it the one column named {fidelity.name}, or else delete it"
+    )

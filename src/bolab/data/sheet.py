@@ -29,7 +29,7 @@ _STYLES = {
     ".": _NUMBER.replace("D", r"\.").replace("G", "[, ']"),
     ",": _NUMBER.replace("D", ",").replace("G", "[. ']"),
 }
-_SPELLINGS = {"−": "-", "\u00a0": " ", "\u202f": " ", "’": "'"}
+_SPELLINGS = str.maketrans("−\u00a0\u202f’℃０１２３４５６７８９．，－％", "-  '°0123456789.,-%")
 _WORDS = {"": None, "none": None, "null": None, "true": True, "false": False}
 
 
@@ -76,24 +76,23 @@ class Sheet:
         hint = nearest(str(name), self.cells.columns)
         raise InputError(f"{where}: {self.path} has no column {name!r}; {hint}")
 
-    def numbers(self, column: str, units: bool = True) -> "pd.Series[float]":
-        """NaN where a cell is no finite number. With ``units``, ``12%`` and ``12°`` are 12."""
-        if (column, units) not in self._numbers:
+    def numbers(self, column: str, percent: bool = True) -> "pd.Series[float]":
+        """NaN for no finite number. ``$12``, ``12°`` and, with ``percent``, ``12%`` are 12."""
+        if (column, percent) not in self._numbers:
             codes, spellings = self.cells[column].factorize()
-            parsed = self._parse(column, pd.Series(spellings, dtype=str), units)
-            self._numbers[column, units] = pd.Series(parsed.to_numpy()[codes], self.cells.index)
-        return self._numbers[column, units]
+            parsed = self._parse(column, pd.Series(spellings, dtype=str), percent)
+            self._numbers[column, percent] = pd.Series(parsed.to_numpy()[codes], self.cells.index)
+        return self._numbers[column, percent]
 
     @cached_property
     def _numbers(self) -> dict[tuple[str, bool], "pd.Series[float]"]:
         return {}
 
-    def _parse(self, column: str, cells: "pd.Series[str]", units: bool) -> "pd.Series[float]":
-        for spelling, meaning in _SPELLINGS.items():
-            cells = cells.str.replace(spelling, meaning, regex=False)
+    def _parse(self, column: str, cells: "pd.Series[str]", percent: bool) -> "pd.Series[float]":
+        if not cells.str.isascii().all():
+            cells = cells.str.translate(_SPELLINGS)
         cells = cells.str.replace(r"^'|^\+", "", regex=True)
-        if units:
-            cells = cells.str.replace(r" ?([%$€£]|°C?) ?", "", regex=True)
+        cells = cells.str.replace(rf" ?([$€£{'%' * percent}]|°C?) ?", "", regex=True)
         point, comma = _fits(cells)
         either = point & comma & cells.str.contains(r"[.,]")
         if either.any() and (_mark(cells) or self._usual_mark(column, cells[either])) == ",":

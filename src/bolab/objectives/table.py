@@ -100,7 +100,7 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
     metrics = needed | {
         n: c for n, c in results.other_metrics(sheet, taken).items() if n not in needed
     }
-    numbers, signs = results.read_metrics(sheet, draft, metrics, units=True)
+    numbers, signs = results.read_metrics(sheet, draft, metrics, percent=True)
     settings = read_settings(usable, draft.space, parameters, rejected)
     _require_rows(sheet, int((~diverged)[list(settings)].sum()), rejected)
 
