@@ -1,6 +1,7 @@
 """Train a small network on scikit-learn's bundled digits, and report its validation loss.
 
-bolab tunes it as a function (function.yaml) or as a command (command.yaml).
+bolab tunes it as a function (function.yaml) or as a command (command.yaml), and can stop the
+command early from the lines that it prints (reports.yaml).
 """
 
 import argparse
@@ -34,17 +35,22 @@ def objective(
         done = state["epochs"]
 
     for epoch in range(done, epochs):
+        model.train()
         for batch in torch.randperm(TRAINING).split(64):
             loss = nn.functional.cross_entropy(model(IMAGES[batch]), LABELS[batch])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        print(f"epoch {epoch + 1}: training loss {loss.item():.4f}")
+        print(f"epoch {epoch + 1}: train_loss={loss:.4f} val_loss={validate(model):.4f}")
 
     if checkpoint:
         state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
         torch.save(state | {"rng": torch.get_rng_state(), "epochs": epochs}, checkpoint)
 
+    return validate(model)
+
+
+def validate(model: nn.Module) -> float:
     model.eval()
     with torch.no_grad():
         return nn.functional.cross_entropy(model(IMAGES[TRAINING:]), LABELS[TRAINING:]).item()

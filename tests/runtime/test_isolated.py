@@ -114,3 +114,23 @@ def test_global_generators_give_the_same_in_any_process_and_order(tmp_path):
 def test_a_script_that_cannot_be_used_is_refused_before_any_trial(tmp_path, script, message):
     with pytest.raises(InputError, match=message), isolated(tmp_path, script):
         pass
+
+
+def test_a_failure_leaves_nothing_behind_for_the_next_trial(tmp_path):
+    script = """
+calls = []
+def f(do):
+    calls.append(do)
+    return {"fine": len(calls), "nan": float("nan")}[do]
+"""
+    with isolated(tmp_path, script) as objective:
+        todo = ["fine", "fine", "raise", "fine", "nan", "fine"]
+        assert [objective.evaluate(trial(do)).value for do in todo] == [1, 2, None, 1, None, 1]
+
+
+def test_a_function_is_found_on_the_python_path_of_env(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/model.py").write_text("def f(do): return 3")
+    with isolated(tmp_path, function="model:f", env={"PYTHONPATH": "lib"}) as objective:
+        assert objective.evaluate(trial("fine")).value == 3
+        assert objective.problem.sources == (tmp_path / "lib/model.py",)

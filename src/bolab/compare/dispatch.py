@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 
-from bolab.compare.job import Job, JobResult, RunSpec, run_locally, run_remotely
+from bolab.compare.job import SCORES, Job, JobResult, RunSpec, run_locally, run_remotely
+from bolab.core.errors import UnclearScoreError, notify
 from bolab.engines.base import Engine
-from bolab.engines.parcel import Parcel
+from bolab.engines.parcel import Parcel, read_files, write_files
+from bolab.objectives.program.logs import ScoreFolder
 from bolab.store.atomic import replace_file
 
 
@@ -27,7 +29,10 @@ class RemoteRuns:
             stored = path.read_bytes() if path.exists() and not job.spec.checkpointed else b""
             self._journals[job.journal] = stored[: stored.rfind(b"\n") + 1]
         journals = [self._journals[job.journal] for job in jobs]
-        return self._engine.submit(run_remotely, jobs, journals, self._ticket, self._engine.relay)
+        scores = read_files(self._folder, ScoreFolder(self._folder / SCORES).parts())
+        return self._engine.submit(
+            run_remotely, jobs, journals, scores, self._ticket, self._engine.relay
+        )
 
     def collect(self) -> None:
         """Store the records of runs that are still going, in case either end is killed."""
@@ -42,6 +47,7 @@ class RemoteRuns:
 
     def receive(self, job: Job, done: JobResult) -> None:
         del self._journals[job.journal]
+        write_files(self._folder, done.scores)
         if done.records:
             replace_file(self._folder / job.journal, done.records)
 
@@ -84,11 +90,18 @@ def dispatch(
     queue, deaths = _Queue(jobs), Counter[str]()
     running: dict[Future[list[JobResult]], list[Job]] = {}
     traced: set[RunSpec] = set()
+    scores, unclear = ScoreFolder(folder / SCORES), None
     while True:
-        while len(running) < engine.slots and (batch := queue.take(idle=not running)):
+        scores.announce()
+        # After an unclear score no run starts, and those that have begun are left to end.
+        while (
+            not unclear and len(running) < engine.slots and (batch := queue.take(idle=not running))
+        ):
             future = remote.send(batch) if remote else engine.submit(run_locally, batch, folder)
             running[future] = batch
         if not running:
+            if unclear:
+                raise UnclearScoreError(unclear)
             return
         ended = wait(running, 0.5, FIRST_COMPLETED).done
         if remote:
@@ -109,6 +122,11 @@ def dispatch(
             for job, done in zip(batch, future.result(), strict=True):
                 if remote:
                     remote.receive(job, done)
+                if done.unclear:
+                    if running and not unclear:
+                        notify(f"{done.error} First, the runs that have begun are left to end.")
+                    unclear = unclear or done.error
+                    continue
                 queue.seconds[job.spec] = done.seconds
                 if done.traceback and job.spec not in traced:  # other seeds would repeat it
                     traced.add(job.spec)

@@ -10,7 +10,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,10 +19,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bolab.compare.run_on import Totals, run_on
-from bolab.core.errors import InputError, StorageError
+from bolab.core.errors import InputError, StorageError, UnclearScoreError
 from bolab.core.recipe import build
 from bolab.core.records import Result
-from bolab.engines.parcel import unpack
+from bolab.engines.parcel import Files, read_files, unpack, write_files
+from bolab.objectives.program.checkpoints import prune
+from bolab.objectives.program.imports import file_versions
+from bolab.objectives.program.logs import ScoreFolder
 from bolab.runtime.evaluation import score
 from bolab.runtime.isolated import Isolated
 from bolab.runtime.loop import search
@@ -32,6 +35,8 @@ from bolab.store.journal import Journal
 from bolab.store.manifest import RunOn
 from bolab.store.run import Header
 
+#: The ``ScoreFolder`` of all runs, since a run's own folder goes by its ``metric``.
+SCORES = "work/scores"
 #: Seconds to wait for a journal, which the worker of a killed study may hold a moment longer.
 _PATIENCE = 10.0
 #: Seconds between deliveries of a remote run's new records.
@@ -56,6 +61,8 @@ class RunSpec:
     live: bool
     #: A baseline may evaluate it past the budget: it is bolab's own code, and has one goal.
     may_run_on: bool
+    #: The versions of a program's files, as they were when the study was planned.
+    versions: frozenset[str | None]
 
     @property
     def reach(self) -> float:
@@ -83,6 +90,10 @@ class JobResult:
     #: Of an error that is not the input's fault.
     traceback: str | None = None
     run_on: RunOn | None = None
+    #: The error is an unclear score, which stops the whole study.
+    unclear: bool = False
+    #: The ``ScoreFolder`` of a worker that has no access to the study's folder.
+    scores: Files = field(default_factory=dict)
 
 
 def trial_folder(folder: Path, journal: str) -> Path:
@@ -96,7 +107,11 @@ def run_locally(jobs: Sequence[Job], folder: Path) -> list[JobResult]:
 
 
 def run_remotely(
-    jobs: Sequence[Job], stored: Sequence[bytes], ticket: str, relay: Callable[[Any], None]
+    jobs: Sequence[Job],
+    stored: Sequence[bytes],
+    scores: Files,
+    ticket: str,
+    relay: Callable[[Any], None],
 ) -> list[JobResult]:
     """Continue the ``stored`` journals in a scratch folder, relaying records as they come."""
     finished = []
@@ -106,8 +121,11 @@ def run_remotely(
                 path = Path(scratch, job.journal)
                 path.parent.mkdir()
                 path.write_bytes(records)
+                write_files(Path(scratch), scores)
                 done = _attempt(job, Path(scratch), ticket, _Relay(job.journal, path, relay))
-                finished.append(replace(done, records=path.read_bytes()))
+                left = read_files(Path(scratch), ScoreFolder(Path(scratch, SCORES)).parts())
+                new = {name: contents for name, contents in left.items() if name not in scores}
+                finished.append(replace(done, records=path.read_bytes(), scores=new))
     return finished
 
 
@@ -132,6 +150,8 @@ def _attempt(
     began, error, trace, ran_on = time.perf_counter(), None, None, None
     try:
         ran_on = _run(job, folder, ticket, on_event)
+    except UnclearScoreError as failure:
+        return JobResult(time.perf_counter() - began, str(failure), unclear=True)
     except StorageError:  # no other run could be recorded either
         raise
     except (Exception, SystemExit) as failure:
@@ -163,13 +183,33 @@ def _run(
     with ExitStack() as stack:
         stack.enter_context(session.exclusive(_PATIENCE))
         if problem.isolated:
-            objective = stack.enter_context(Isolated(recipe, seed, work))
+            objective = stack.enter_context(Isolated(recipe, seed, work, scores=folder / SCORES))
+            on_event = _for_program(session, spec, work, on_event)
         added = sum(trial.imported for trial in session.history.trials.values())
         for row in job.history[added:]:
             session.add(*row)
         workers = SimulatedWorkers(objective, session.history, seed, spec.workers)
         search(session, workers, partial(score, objective, seed), spec.max_time, on_event)
     return None
+
+
+def _for_program(
+    session: Session, spec: RunSpec, work: Path, on_event: Callable[[Any], None]
+) -> Callable[[Any], None]:
+    """Also delete spent checkpoints, and refuse an edit before any result of it is recorded."""
+
+    def refuse_edits() -> None:
+        if frozenset(file_versions(session.header.problem.sources)) != spec.versions:
+            raise InputError("its code was edited during the study; run the same command again")
+
+    def after(event: object) -> None:
+        on_event(event)
+        if isinstance(event, Result):
+            prune(work, session.history)
+        refuse_edits()
+
+    refuse_edits()
+    return after
 
 
 #: Read by libraries that load later, and by a user's program.

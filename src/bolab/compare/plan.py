@@ -26,6 +26,7 @@ from bolab.core.limits import GP_OBSERVATIONS, RUNS, check_limit
 from bolab.core.problem import Problem
 from bolab.core.recipe import build, takes
 from bolab.data.history import Earlier, read_earlier
+from bolab.objectives.program.imports import file_versions
 from bolab.runtime.isolated import Isolated
 from bolab.runtime.session import build_optimizer
 from bolab.store.manifest import Entry, Skipped
@@ -156,6 +157,7 @@ def _spec(
         run["batch"],
         run["max_time"],
         shared_design=design,
+        versions=frozenset(file_versions(problem.sources if problem.isolated else ())),
         checkpointed=bool(problem.isolated and problem.fidelity and problem.fidelity.resumable),
         live=problem.live,
         may_run_on=settings.run_on and not unfit,

@@ -16,7 +16,7 @@ from typing import Any
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.recipe import build
 from bolab.objectives.program.common import Host, Program
-from bolab.objectives.program.logs import ScoreFolder
+from bolab.objectives.program.logs import ScoreFolder, Secrets
 from bolab.runtime.evaluation import evaluate, seed_global_generators
 from bolab.runtime.system import process_tree
 
@@ -75,7 +75,7 @@ def serve(channel: Channel) -> None:
     try:
         objective = build(recipe, seed=seed, folder=folder)
         if isinstance(objective, Program):
-            objective.load(Host(ScoreFolder(scores), process_tree, channel.ask))
+            objective.load(Host(ScoreFolder(scores, Secrets(env)), process_tree, channel.ask))
     except (InputError, OSError) as error:
         channel.send(error)
         return

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Generator, Mapping
 from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, Self
@@ -21,7 +22,7 @@ from bolab.core.records import Outcome, Progress, Trial
 from bolab.objectives.program.command import CommandObjective
 from bolab.objectives.program.common import slot_environment
 from bolab.objectives.program.imports import file_versions, import_failure
-from bolab.objectives.program.logs import SCORES, Log, describe_exit, tail
+from bolab.objectives.program.logs import SCORES, Log, Secrets, describe_exit, tail
 from bolab.runtime import system
 from bolab.runtime.child import GREETING
 
@@ -111,6 +112,7 @@ class Isolated:
         self._recipe, self._seed, self._folder = recipe, seed, folder.resolve()
         self._scores = (scores or folder / SCORES).resolve()
         self._env = slot_environment(recipe.get("env"), 0) if env is None else env
+        self._secrets = Secrets(self._env)
         self._worker: _Worker | None = None
         self._lock = threading.Lock()
         self._interrupted = self._was_stopped = False
@@ -141,17 +143,20 @@ class Isolated:
             if self._interrupted:
                 raise KeyboardInterrupt
             worker = self._worker = _Worker(self._env)
+        log = Log(self._folder, "import")
         try:
             worker.send(
                 (dict(self._recipe), self._seed, self._folder, self._scores, self._env, sys.path)
             )
             worker.receive(None)
         except EOFError:
-            cause = Log(self._folder, "import").explain(self._end(_PATIENCE))
+            cause = log.explain(self._end(_PATIENCE))
             raise InputError(f"objective: its process ended while importing it ({cause})") from None
         except BaseException:
             self._end()
             raise
+        finally:
+            self._secrets.hide_in(log.stdout, log.stderr)
         return worker
 
     def _end(self, patience: float = 0.0) -> str:
@@ -184,16 +189,22 @@ class Isolated:
         if not (worker and worker.alive):
             self._end()
             worker = self._start()
-        log, limit = Log.of(self._folder, trial), self.problem.timeout or math.inf
+        log = Log.of(self._folder, trial)
         log.clear()
-        began = time.perf_counter()
+        try:
+            outcome = yield from self._watch(worker, trial, log)
+        finally:
+            self._secrets.hide_in(log.stdout, log.stderr)
+        yield replace(outcome, error=outcome.error and self._secrets.hidden(outcome.error))
+
+    def _watch(self, worker: _Worker, trial: Trial, log: Log) -> Generator[Progress, None, Outcome]:
+        began, limit = time.perf_counter(), self.problem.timeout or math.inf
         worker.send(trial)
         try:
             while (left := began + limit - time.perf_counter()) > 0 and not log.overflow():
                 news = worker.receive(min(left, _POLL))
                 if isinstance(news, Outcome):
-                    yield self._checked(news, log)
-                    return
+                    return self._checked(news, log)
                 if news:
                     try:
                         yield news
@@ -203,14 +214,12 @@ class Isolated:
                     worker.send(True)
         except EOFError:
             seconds = time.perf_counter() - began
-            yield Outcome(None, "failed", log.explain(self._end(_PATIENCE)), seconds)
-            return
+            return Outcome(None, "failed", log.explain(self._end(_PATIENCE)), seconds)
         seconds = time.perf_counter() - began
         self._end()
         if flood := log.overflow():
-            yield Outcome(None, "failed", flood, seconds)
-        else:
-            yield Outcome(None, "timeout", f"still running after {format_duration(limit)}", seconds)
+            return Outcome(None, "failed", flood, seconds)
+        return Outcome(None, "timeout", f"still running after {format_duration(limit)}", seconds)
 
     def _stop(self, worker: _Worker) -> None:
         """Answer a report with no. The process stays only if the trial then ends soon, and well."""

@@ -153,15 +153,19 @@ class CommandObjective(Program):
         if not (first or self._is_named or self._pattern):
             return None  # without a key, a whole run must show which number is the score
         name = self.problem.metric if self._is_named or not first else first["name"]
-        curve = Curve(self.problem.fidelity.name, name, self._pattern, trial.start or 0)
+        fidelity, end = self.problem.fidelity.name, trial.fidelity or 0
+        curve = Curve(fidelity, name, self._pattern, trial.start or 0)
         report = Reports(trial, self._host)
         for stream, text in log.follow(lambda: process.poll() is None, _POLL):
             for step, score, output in curve.read(stream, text):
+                # After the last step comes a closing line, and then the model may be saved.
+                if step > end and (step == end + 1 or fidelity in self._template.used):
+                    continue
                 self._note(trial, score)
                 try:
                     outcome = self._outcome(score, output)
                 except UnclearScoreError:  # another goal or a limited metric is yet to come
-                    if step >= (trial.fidelity or 0):
+                    if step >= end:
                         continue
                     outcome = Outcome(score.number, metrics=_finite(output.numbers()))
                 if not report(step, outcome):

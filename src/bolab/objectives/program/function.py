@@ -169,7 +169,7 @@ class FunctionObjective(Program):
             error.numbers = {key: n for key, n in given["names"].items() if n is not None}
             error.gave_up = not error.numbers
             raise error
-        self._host.scores.settle(self._reading, self.problem.metric, None)
+        self._host.scores.settle(self._reading, self.problem.metric)
         return self.problem.outcome(given["names"])
 
 

@@ -7,7 +7,7 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -24,6 +24,7 @@ _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 #: Python's report of a crash: the frames, innermost first, and then every loaded extension.
 _CRASH = re.compile(r"^Current thread 0x.*\n((?:  File .*\n)+)[\s\S]*", re.MULTILINE)
 _TAIL_BYTES = 16_384
+_SECRET_LENGTH = 8
 
 
 def readable(output: bytes) -> str:
@@ -44,6 +45,42 @@ def describe_exit(status: int) -> str:
         return f"exit status {status}"
     name = signal.Signals(-status).name
     return f"killed by {name}{', perhaps for lack of memory' if name == 'SIGKILL' else ''}"
+
+
+class Secrets:
+    """The values of ``env``, which a folder must not hold: ``${NAME}`` stands in their place.
+
+    Short values and numbers are left, since they turn up by chance, and scores are made of them.
+    """
+
+    def __init__(self, env: Mapping[str, str]) -> None:
+        longest_first = sorted(env.items(), key=lambda entry: -len(entry[1]))
+        self._pairs = [
+            (value.encode(errors="replace"), f"${{{name}}}".encode())
+            for name, value in longest_first
+            if len(value) >= _SECRET_LENGTH and not re.fullmatch(r"[-+\d.,e]{1,12}", value)
+        ]
+
+    def hidden(self, text: str) -> str:
+        return _replaced(text.encode(errors="replace"), self._pairs).decode(errors="replace")
+
+    def hide_in(self, *paths: Path) -> None:
+        _replace_in(paths, self._pairs)
+
+    def reveal_in(self, *paths: Path) -> None:
+        _replace_in(paths, [(name, value) for value, name in self._pairs])
+
+
+def _replaced(data: bytes, pairs: Sequence[tuple[bytes, bytes]]) -> bytes:
+    for old, new in pairs:
+        data = data.replace(old, new)
+    return data
+
+
+def _replace_in(paths: Sequence[Path], pairs: Sequence[tuple[bytes, bytes]]) -> None:
+    for path in filter(Path.is_file, paths) if pairs else ():
+        if (changed := _replaced(data := path.read_bytes(), pairs)) != data:
+            replace_file(path, changed)
 
 
 class Log:
@@ -119,18 +156,20 @@ class ScoreFolder:
     Both go by digests of what was run, so that they outlast a change of ``metric``.
     """
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, secrets: Secrets | None = None) -> None:
+        self.path, self._secrets = path, secrets or Secrets({})
 
     def first(self, reading: str) -> Any:
         """What ``settle`` recorded, or None."""
         with suppress(FileNotFoundError):
             return json.loads((self.path / f"first-{reading}.json").read_bytes())
 
-    def settle(self, reading: str, name: str, notice: str | None) -> None:
+    def settle(self, reading: str, name: str, notice: str = "") -> None:
         if not (path := self.path / f"first-{reading}.json").exists():
             self.path.mkdir(parents=True, exist_ok=True)
-            replace_file(path, json.dumps({"name": name, "notice": notice}).encode())
+            replace_file(
+                path, json.dumps({"name": name, "notice": self._secrets.hidden(notice)}).encode()
+            )
 
     def announce(self) -> None:
         """Show each first score's line, once."""
@@ -154,6 +193,7 @@ class ScoreFolder:
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(log.stdout, folder / "stdout.log")
         shutil.copyfile(log.stderr, folder / "stderr.log")
+        self._secrets.hide_in(folder / "stdout.log", folder / "stderr.log")
         if checkpoint:
             with suppress(OSError):  # another run of a study has kept the same
                 checkpoint.rename(folder / "checkpoint")
@@ -176,5 +216,6 @@ class ScoreFolder:
             log.stdout.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(folder / "stdout.log", log.stdout)
             shutil.copyfile(folder / "stderr.log", log.stderr)
+            self._secrets.reveal_in(log.stdout, log.stderr)  # a value may be a metric's name
             return record
         return None
