@@ -1,11 +1,14 @@
+import copy
 import json
 import math
+import pickle
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import yaml
 
 import bolab
 
@@ -164,3 +167,105 @@ def test_the_model_recommends_on_a_noisy_problem():
     search = bolab.Tuner(SPACE, noisy=True)
     run(search, 8)
     assert search.recommended.params["x"] < 0.2
+
+
+def tell_all(search, values):
+    """How many of ``values`` the search had a trial for."""
+    return sum(search.tell(trial, value) is None for value in values if (trial := search.ask()))
+
+
+@pytest.mark.parametrize(
+    ("keys", "values", "count"),
+    [
+        ({"stop_at": 2}, [5, None, 2, 1], 3),
+        ({"stop_at": 2, "direction": "maximize"}, [1, 3, 4], 2),
+        ({"patience": 2}, [5, 6, 4, 4, None, 1], 5),
+        ({"patience": 2}, [None] * 4, 2),
+        (
+            {"patience": 1, "goals": {"a": "minimize", "b": "minimize"}},
+            [{"a": a, "b": b} for a, b in [(1, 5), (2, 4), (2, 4), (0, 0)]],
+            3,
+        ),
+        (
+            {"stop_at": 2, "goals": {"a": "minimize"}, "constraints": ["b <= 1"]},
+            [{"a": a, "b": b} for a, b in [(1, 5), (2, 1), (0, 0)]],
+            2,
+        ),
+    ],
+)
+def test_stopping_rules(tmp_path, keys, values, count):
+    assert tell_all(tuner(directory=tmp_path, **keys), values) == count
+    assert bolab.load(tmp_path).runs.stop_reason[0] == next(iter(keys))
+
+
+def test_declared_seconds_count_toward_max_time():
+    search = tuner(max_time="1h")
+    while trial := search.ask():
+        search.tell(trial, 1, seconds=1000)
+    assert list(search.trials.eval_seconds) == [1000] * 4
+
+
+@pytest.mark.parametrize("optimizer", ["gp_ei", "gp_halving", "hyperband", "asha", "optuna_tpe"])
+def test_enqueue_withdraw_and_retry_outlast_the_process(tmp_path, optimizer):
+    def opened():
+        fidelity = {"name": "n", "low": 1, "high": 3}
+        return tuner(optimizer=optimizer, fidelity=fidelity, budget=6, directory=tmp_path)
+
+    opened().enqueue({"x": 0.125})
+    mine, unwanted, unlucky = (opened().ask() for _ in range(3))
+    assert (mine.params, mine.fidelity, mine.origin) == ({"x": 0.125}, 3, "enqueued")
+    search = opened()
+    search.tell(mine, 0.125)
+    search.withdraw(unwanted)
+    search.tell(unlucky, None)
+    assert search.retry(unlucky) == unlucky
+    assert opened().pending == [unlucky]
+    search.tell(unlucky, 0.5)
+    for call in (search.withdraw, search.retry):
+        with pytest.raises(ValueError, match="cannot be"):
+            call(mine)
+    run(opened())
+    trials = bolab.load(tmp_path).trials
+    assert unwanted.id not in set(trials.trial)
+    assert set(trials.status) == {"ok"}
+    assert 5 <= trials.cost.sum() <= 6 + 1e-9
+
+
+@pytest.mark.parametrize("copied", [copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))])
+def test_a_copy_goes_on_alone_as_the_original_does(tmp_path, copied):
+    search = bolab.Tuner(SPACE)
+    run(search, 7)
+    assert run(copied(search), 2) == run(search, 2)
+    assert len(search.trials) == 9
+    shared = tuner(directory=tmp_path)
+    assert [copied(shared).ask()] == shared.pending
+
+
+def test_the_recommendation_is_always_the_answer_and_is_in_best_yaml(tmp_path, monkeypatch):
+    from bolab.optimizers.full_budget import FullBudget
+
+    plain, noisy = tuner(), tuner(noisy=True, directory=tmp_path)
+    monkeypatch.setattr(FullBudget, "recommend", lambda self, history: history.trials[0])
+    for search in (plain, noisy):
+        assert search.recommended is None
+        tell_all(search, [3, 1])
+    assert (plain.recommended.value, noisy.recommended.value, noisy.best.value) == (1, 3, 1)
+    assert yaml.safe_load((tmp_path / "best.yaml").read_text()) == noisy.recommended.params
+    assert "Recommended value: 3, in trial 0" in repr(noisy)
+
+
+def test_history_and_the_display(tmp_path):
+    (tmp_path / "runs.csv").write_text("x,value\n<b>,3\n")
+    space = {"x": {"type": "categorical", "choices": ["<b>", "c"]}}
+    search = tuner(space, history=tmp_path / "runs.csv", budget=4)
+    assert "1 earlier results; 0 of 4 spent\nBest value: 3" in repr(search)
+    assert "<td>&lt;b&gt;</td>" in search._repr_html_()
+    assert "<b>" not in search._repr_html_()
+
+
+def test_the_display_gives_the_nearest_miss_and_then_the_front():
+    search = tuner(goals={"a": "minimize", "b": "maximize"}, constraints=["c <= 1"])
+    tell_all(search, [{"a": 0, "b": 9, "c": 5}, {"a": 1, "b": 1, "c": 2}])
+    assert "nearest miss breaks c <= 1:\ntrial 1 gave a 1, b 1, c 2" in repr(search)
+    tell_all(search, [{"a": a, "b": b, "c": 0} for a, b in [(2, 2), (3, 1), (4, 4)]])
+    assert [line.split()[1] for line in repr(search).splitlines()[2:]] == ["2", "4"]

@@ -153,13 +153,15 @@ def test_a_folder_in_use_is_refused():
 def test_the_conclusion_notes_a_bound_and_the_ratio():
     space = "space:\n  x: {type: int, low: 1, high: 3}\n"
     write("def f(x): return x", space=space)
-    lines = list(conclusion(search("budget=10").run))
+    lines = list(conclusion(tune(["objective=./p.yaml", "optimizer=random", "budget=10"])))
     assert "3 trials" in lines[0] and "has been tried" in lines[0]
     assert lines[2] == "x=1"
     assert "x lies on its lower bound" in lines[3]
     assert "ratio" in lines[4]
     write("def f(x): return abs(x - 2)", space=space)
-    assert "bound" not in " ".join(conclusion(search("budget=10", output="other").run))
+    assert "bound" not in " ".join(
+        conclusion(tune(["objective=./p.yaml", "optimizer=random", "output=other"]))
+    )
 
 
 def test_three_earlier_runs_lead_the_gp_to_the_peak():
@@ -193,3 +195,14 @@ def test_the_default_with_a_fidelity_finishes_a_setting_within_each_budget():
     assert later.results[:5] == first.results
     assert later.results[-1].trial.fidelity == 9
     assert 2 < later.spent <= 3 + 1e-9
+
+
+def test_enqueue_retry_and_stop_at_on_the_command_line():
+    write("import os\ndef f(x):\n    return None if x == 0.5 and os.path.exists('down') else x")
+    Path("down").touch()
+    queue = "enqueue=[{x:1},{x:0.5}]"
+    assert values(search("budget=2", queue)) == [1, None]
+    Path("down").unlink()
+    for _ in range(2):
+        session = search("budget=9", queue, "retry=1", "stop_at=0.5")
+        assert (values(session), session.run.ending.reason) == ([1, 0.5], "stop_at")

@@ -3,7 +3,8 @@
        bolab tell DIR sheet=week1.xlsx
 
 Record the value of a trial from bolab ask. VALUE is a number, or failed (or nan) for a trial that
-gave none. Telling a trial again corrects it, and the journal keeps both values.
+gave none. Telling a trial again corrects it, and the journal keeps both values. The value
+withdrawn takes back a trial that will never run, and gives its cost back.
 
 NAME is a metric, as in yield=71 cost=2, or a parameter that was not run as asked.
 sheet= records every filled row of a sheet from bolab ask.
@@ -42,6 +43,9 @@ def main(argv: list[str]) -> int:
     history = (search.stored or search.session).run.history
     if is_sheet:
         lines = _tell_sheet(search, history, Path(words[1].removeprefix("sheet=")).expanduser())
+    elif words[2:] == ["withdrawn"]:
+        Tuner._of(search).withdraw(int(words[1]))
+        lines = [f"trial {words[1]}: withdrawn"]
     else:
         lines = [_tell_one(search, history, int(words[1]), words[2:])]
     for line in (*lines, *_answer(search)):

@@ -7,12 +7,14 @@ Search for the best setting of your own function or command. The same command ag
   history=runs.csv  earlier results: a table, or another bolab folder
   workers=4         trials in flight at once
   max_time=10h      start no trial after this much search time
+  stop_at=0.95      start no trial once the best value is this good
+  patience=10       start no trial after this many evaluations without a better result
+  'enqueue={lr:1}'  try this setting first
+  retry=3,5         run these failed trials again, or all of them with retry=all
   optimizer=NAME    default: gp_ei, or gp_halving when the problem has a fidelity
   seed=0
   engine=dask       run the trials on a Dask cluster
 """
-
-from functools import partial
 
 from bolab.core.errors import notify, one_line
 
@@ -32,8 +34,7 @@ def main(argv: list[str]) -> int:
         return signal.status
     folder, session = search.folder, search.session
     assert folder is not None
-    command = getattr(search.objective, "shell_line", None)
-    for line in conclusion(session.run, command and partial(command, folder=folder)):
+    for line in conclusion(search):
         print(one_line(line), flush=True)
 
     from bolab.report.output import write

@@ -16,6 +16,8 @@ Status = Literal["ok", "stopped", "failed", "timeout"]
 HISTORY = "history"
 #: The ``origin`` of a first trial that was given the user's defaults.
 DEFAULT = "default"
+#: The ``origin`` of a setting that the user asked to have tried.
+ENQUEUED = "enqueued"
 #: The ``origin`` of a random point that stood in for a failed model step.
 FALLBACK = "fallback"
 #: The ``origin`` of an evaluation off the clock, which is never a row of ``trials``.

@@ -85,11 +85,4 @@ def _score_once(session: Session, trial: Trial, score: Scoring) -> None:
 def _end(session: Session, score: Scoring, in_time: bool) -> Ending:
     if recommended := session.recommended():
         _score_once(session, recommended, score)
-    ending = Ending(
-        "max_time" if not in_time else "budget" if session.out_of_budget else "exhausted",
-        session.budget,
-        recommended.id if recommended else None,
-    )
-    if ending != session.run.ending:
-        session.record(ending)
-    return ending
+    return session.end(in_time, recommended)

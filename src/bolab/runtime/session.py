@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from itertools import takewhile
+from typing import Any, Literal
 
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
@@ -14,6 +15,7 @@ from bolab.core.protocols import Optimizer, Predictor, Recommender, Restorable, 
 from bolab.core.recipe import build
 from bolab.core.records import (
     DEFAULT,
+    ENQUEUED,
     FALLBACK,
     HISTORY,
     Outcome,
@@ -26,7 +28,18 @@ from bolab.core.records import (
 )
 from bolab.core.space import Params
 from bolab.store.journal import Journal
-from bolab.store.run import COST_TOLERANCE, Event, Header, Run, load, to_record
+from bolab.store.run import (
+    COST_TOLERANCE,
+    Ending,
+    Enqueued,
+    Event,
+    Header,
+    Retried,
+    Run,
+    Withdrawn,
+    load,
+    to_record,
+)
 
 
 def build_optimizer(
@@ -57,6 +70,9 @@ class Session:
     ) -> None:
         self.header, self.budget, self.journal, self.code = header, budget, journal, code
         self.max_time = max_time
+        #: No trial starts once the best value is this good, or after so much cost without a gain.
+        self.stop_at: float | None = None
+        self.patience: float | None = None
         #: What notices call the optimiser. A study's runs have none: its summary speaks for them.
         self.name = name
         self.run = Run(header, History(header.problem))
@@ -68,6 +84,10 @@ class Session:
         #: For each running trial, the seconds spent deciding on its reports, and the last of them.
         self._deciding: dict[int, float] = defaultdict(float)
         self._latest: dict[int, Progress] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy builds its own optimiser from the history, as a resumed run does."""
+        return vars(self) | {"_built": None}
 
     @property
     def history(self) -> History:
@@ -113,16 +133,8 @@ class Session:
         left = (self.budget or math.inf) - history.spent + COST_TOLERANCE
         history.wanted = int(max(min(wanted, left), 1))
         self.out_of_budget = not self._affords(0.0 if problem.fidelity else 1.0)
-        if self.out_of_budget:
+        if self.out_of_budget or (suggestion := self._suggestion()) is None:
             return None
-        optimizer = self.optimizer
-        began = time.perf_counter()
-        suggestion = optimizer.suggest(history)
-        self._overhead += time.perf_counter() - began
-        if suggestion is None:
-            return None
-        if problem.space.defaults and not history.spent:
-            suggestion = self._with_defaults(suggestion)
         params, fidelity = self._checked(suggestion.params, suggestion.fidelity)
         key = problem.space.key(params)
         cost = history.cost(key, fidelity)
@@ -147,6 +159,78 @@ class Session:
         if self.name and trial.origin == FALLBACK:
             notify(f"{self.name}: trial {trial.id} is a random stand-in ({trial.cause})")
         return trial
+
+    def _suggestion(self) -> Suggestion | None:
+        space, queue = self.header.problem.space, self.run.queue
+        if queue:
+            return Suggestion(space.from_json(queue[0].params), origin=queue[0].origin)
+        if self.stop_rule():
+            return None
+        optimizer = self.optimizer
+        began = time.perf_counter()
+        suggestion = optimizer.suggest(self.history)
+        self._overhead += time.perf_counter() - began
+        if suggestion and space.defaults and not self.history.spent:
+            return self._with_defaults(suggestion)
+        return suggestion
+
+    def stop_rule(self) -> Literal["stop_at", "patience"] | None:
+        """The stopping rule that holds just now, if any."""
+        history, problem = self.history, self.header.problem
+        best = history.best
+        is_full = best and best.fidelity == problem.full_fidelity
+        if (
+            self.stop_at is not None
+            and best
+            and is_full
+            and problem.sign * (best.value - self.stop_at) <= 0
+        ):
+            return "stop_at"
+        if self.patience is None:
+            return None
+        leaders = history.leaderboard.front if problem.other_goals else [best] if best else []
+        # A tie is no gain, so of equal results the first counts.
+        gains = set({tuple(problem.losses(e)): e.trial for e in reversed(leaders)}.values())
+        since = takewhile(lambda result: result.trial.id not in gains, reversed(history.results))
+        idle = sum(result.trial.cost for result in since)
+        return "patience" if idle + COST_TOLERANCE >= self.patience else None
+
+    def end(self, in_time: bool, recommended: Trial | None) -> Ending:
+        """Record why no trial is left to run."""
+        ending = Ending(
+            self.stop_rule()
+            or ("max_time" if not in_time else "budget" if self.out_of_budget else "exhausted"),
+            self.budget,
+            recommended.id if recommended else None,
+        )
+        if ending != self.run.ending:
+            self.record(ending)
+        return ending
+
+    def enqueue(self, params: Mapping[str, Any], origin: str = ENQUEUED) -> None:
+        """Have a setting tried next, at full fidelity. ``origin`` is none of the optimiser's."""
+        space = self.header.problem.space
+        setting = space.check(params)
+        if not space.contains(setting):
+            raise InputError(f"enqueue: {setting} breaks a constraint, or is no row of the table")
+        self.record(Enqueued(setting, origin))
+
+    def withdraw(self, trial_id: int) -> None:
+        """Forget a pending trial, and give its cost back."""
+        if self._trial(trial_id).id not in self.history.pending:
+            raise InputError(f"trial {trial_id} has its result, so it cannot be withdrawn")
+        self.record(Withdrawn(trial_id))
+
+    def retry(self, trial_id: int) -> Trial:
+        """Forget a trial's failure. It is pending again, and costs no more of the budget."""
+        if self._trial(trial_id).id not in self.failed():
+            raise InputError(f"trial {trial_id} did not fail here, so it cannot be retried")
+        self.record(Retried(trial_id))
+        return self.history.pending[trial_id]
+
+    def failed(self) -> list[int]:
+        own = (result for result in self.history.results if not result.trial.imported)
+        return [result.trial.id for result in own if result.outcome.value is None]
 
     def _with_defaults(self, suggestion: Suggestion) -> Suggestion:
         """The first trial has the user's own defaults, whatever the optimiser, unless one had."""

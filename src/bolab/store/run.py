@@ -1,5 +1,6 @@
 """The stored format of a run: its events as journal records, and the run they add up to."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
@@ -35,7 +36,7 @@ class Header:
 class Ending:
     """Why a run stopped. Any later trial opens it again."""
 
-    reason: Literal["budget", "exhausted", "max_time"]
+    reason: Literal["budget", "exhausted", "max_time", "stop_at", "patience"]
     budget: float | None
     #: The trial whose setting the optimiser's model believes best, on a noisy objective.
     recommended: int | None = None
@@ -54,11 +55,40 @@ class Machine:
     description: str
 
 
-Event = Trial | Report | Result | Scored | Ending | Machine
+@dataclass(frozen=True)
+class Enqueued:
+    """A setting that is tried at full fidelity before the optimiser is asked again."""
+
+    params: dict[str, Any]
+    origin: str
+
+
+@dataclass(frozen=True)
+class Withdrawn:
+    """A pending trial will never run. It leaves the history, and gives its cost back."""
+
+    trial: int
+
+
+@dataclass(frozen=True)
+class Retried:
+    """A trial failed by chance. Its result leaves the history, so it is pending again."""
+
+    trial: int
+
+
+Event = Enqueued | Withdrawn | Retried | Trial | Report | Result | Scored | Ending | Machine
 Stored = TypeVar("Stored")
 
 #: The events whose record is their fields, by the name that they are stored under.
-_PLAIN_EVENTS: dict[str, type[Any]] = {"report": Report, "end": Ending, "machine": Machine}
+_PLAIN_EVENTS: dict[str, type[Any]] = {
+    "report": Report,
+    "end": Ending,
+    "machine": Machine,
+    "enqueue": Enqueued,
+    "withdraw": Withdrawn,
+    "retry": Retried,
+}
 
 
 @dataclass
@@ -68,6 +98,7 @@ class Run:
     scores: dict[Key, Score] = field(default_factory=dict)
     machines: list[str] = field(default_factory=list)
     ending: Ending | None = None
+    queue: deque[Enqueued] = field(default_factory=deque)
     #: The format that the journal began in.
     version: int = FORMAT
     _corrections: dict[int, Result] = field(default_factory=dict)
@@ -77,6 +108,12 @@ class Run:
         if isinstance(event, Trial):
             self.history.add(event)
             self.ending = None
+            if self.queue and self.queue[0].origin == event.origin:
+                self.queue.popleft()
+        elif isinstance(event, Enqueued):
+            self.queue.append(event)
+        elif isinstance(event, Withdrawn | Retried):
+            self._take_back(event)
         elif isinstance(event, Report):
             self.history.add(event)
         elif isinstance(event, Result):
@@ -119,11 +156,23 @@ class Run:
                 for event in self.history.events
             )
 
+    def _take_back(self, event: Withdrawn | Retried) -> None:
+        self._correct()
+        kind = Trial if isinstance(event, Withdrawn) else Result
+        self.history.curves.pop(event.trial, None)
+        self._rebuild(
+            earlier
+            for earlier in self.history.events
+            if not (isinstance(earlier, kind) and _trial_id(earlier) == event.trial)
+        )
+        self.ending = None
+
     def _rebuild(self, events: Iterable[Trial | Result]) -> None:
         history = History(self.history.problem)
         for event in events:
             history.add(event)
         history.curves = {n: c for n, c in self.history.curves.items() if n in history.trials}
+        history.next_id = self.history.next_id  # the id of a withdrawn trial is not used again
         self.history = history
 
     def cut(self, budget: float) -> None:
@@ -137,11 +186,7 @@ class Run:
         }
         if len(kept) < len(trials):
             # With several workers, a trial within the budget may end after one beyond it began.
-            self._rebuild(
-                event
-                for event in self.history.events
-                if (event if isinstance(event, Trial) else event.trial).id in kept
-            )
+            self._rebuild(event for event in self.history.events if _trial_id(event) in kept)
             self.ending = None if self.history.pending else Ending("budget", budget)
 
     def catch_up(self, journal: Journal, records: Iterable[Record]) -> None:
@@ -178,6 +223,10 @@ class Run:
         space = self.history.problem.space
         params = space.from_json(keys["params"])
         return _from_keys(Trial, keys | {"params": params, "key": space.key(params)})
+
+
+def _trial_id(event: Trial | Result) -> int:
+    return event.id if isinstance(event, Trial) else event.trial.id
 
 
 def _from_keys(kind: type[Stored], keys: Record) -> Stored:

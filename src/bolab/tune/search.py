@@ -5,7 +5,7 @@ Hydra and pandas are imported only where a request needs them, so that ``bolab t
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
@@ -72,7 +72,12 @@ class Request:
     seed: int | None = None
     budget: float | None = None
     max_time: float | None = None
+    stop_at: float | None = None
+    patience: int | None = None
     history: Path | None = None
+    #: For ``run``: settings to try first, and the failed trials to run again, or ``all``.
+    enqueue: Sequence[Mapping[str, Any]] = ()
+    retry: Sequence[int | str] = ()
     workers: int = 1
     #: The recipe of the engine that runs the trials; None for this machine.
     engine: dict[str, Any] | None = None
@@ -83,6 +88,13 @@ class Request:
             raise InputError(f"seed: expected a whole number from 0 to 2**32 - 1, got {seed!r}")
         if budget is not None and not (isinstance(budget, float | Real) and 0 < budget < math.inf):
             raise InputError(f"budget: expected a number above 0, got {budget!r}")
+        stop_at, patience = self.stop_at, self.patience
+        if stop_at is not None and not (
+            isinstance(stop_at, float | Real) and math.isfinite(stop_at)
+        ):
+            raise InputError(f"stop_at: expected a number, got {stop_at!r}")
+        if patience is not None and not (isinstance(patience, int | Integral) and patience > 0):
+            raise InputError(f"patience: expected a whole number from 1, got {patience!r}")
         texts = isinstance(self.overrides, list | tuple)
         if not (texts and all(isinstance(text, str) for text in self.overrides)):
             example = "['optimizer/kernel=rbf']"
@@ -194,6 +206,7 @@ def open_search(request: Request) -> Search:
     code = objective_digest(recipe, problem) if recipe and request.purpose == "run" else None
     journal = Journal(folder / JOURNAL) if folder else None
     session = Session(header, entry.budget, journal, code, entry.optimizer, request.max_time)
+    session.stop_at, session.patience = request.stop_at, request.patience
     if request.purpose != "tell":
         _ = session.optimizer  # refuses bad settings, and imports its model before others wait
     search = Search(request, session, entry)
@@ -209,7 +222,7 @@ def _entry(request: Request, stored: StoredSearch | None) -> Entry:
     new = Entry(journal=JOURNAL, objective="objective", optimizer=default, seed=0, budget=None)
     own = stored.entry if stored else new
     budget = own.budget if request.budget is None else float(request.budget)
-    if request.purpose == "run" and budget is None and request.max_time is None:
+    if request.purpose == "run" and not (budget or request.max_time or request.patience):
         notify(f"no budget= was given, so it is {DEFAULT_BUDGET}")
         budget = DEFAULT_BUDGET
     return Entry(

@@ -3,7 +3,7 @@
 import shlex
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,15 +12,16 @@ from bolab.core.errors import notify, one_line
 from bolab.core.history import History
 from bolab.core.parameters import Range
 from bolab.core.problem import Problem
-from bolab.core.records import FALLBACK, Incumbent, Result, Trial
+from bolab.core.records import FALLBACK, Incumbent, Outcome, Result, Trial
 from bolab.core.space import Space
 from bolab.objectives.program.common import arguments
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.template import spell
 from bolab.runtime.session import Session
-from bolab.store.run import Run
+from bolab.tune.search import Search
 
 _LAST_LINES = 10
+_FRONT_SHOWN = 10
 
 
 def setting_line(problem: Problem, of: Trial | Incumbent) -> str:
@@ -76,10 +77,12 @@ class Status:
         self._count(event)
         took = format_duration(outcome.seconds or 0.0)
         if outcome.value is not None:
-            fidelity, gave = self._history.problem.fidelity, "gave"
-            if outcome.status == "stopped" and fidelity:
-                gave = f"was stopped at {fidelity.name} {trial.fidelity:g} with"
-            notify(f"trial {trial.id} {gave} {outcome.value:.6g} in {took} ({self._summary()})")
+            problem = self._history.problem
+            verb = "gave"
+            if outcome.status == "stopped" and problem.fidelity:
+                verb = f"was stopped at {problem.fidelity.name} {trial.fidelity:g} with"
+            gave = _metrics(problem, outcome) if problem.metrics[1:] else f"{outcome.value:.6g}"
+            notify(f"trial {trial.id} {verb} {gave} in {took} ({self._summary()})")
             return
         notify(f"trial {trial.id} failed after {took}: {outcome.error} ({self._summary()})")
         if outcome.error not in self._shown_errors:
@@ -93,8 +96,13 @@ class Status:
 
     def _summary(self) -> str:
         best, left = self._history.best, self._seconds_left()
+        lead = "no feasible trial yet" if self._history.problem.limits else "no best yet"
+        if best and self._history.problem.other_goals:
+            lead = f"{len(self._history.leaderboard.front)} on the front"
+        elif best:
+            lead = f"best {best.value:.6g}"
         parts = [
-            f"best {best.value:.6g}" if best else "no best yet",
+            lead,
             f"{round(self._cost, 1):g} of {self._budget:g} spent" if self._budget else "",
             f"{len(self._flying)} in flight" if self._slots > 1 else "",
             f"about {format_duration(left)} left" if left else "",
@@ -128,20 +136,33 @@ _MARGIN = 0.01
 WHY_STOPPED = {
     "budget": "the budget is used up; a larger budget= goes on",
     "exhausted": "every setting that the optimiser can offer has been tried",
+    "stop_at": "the best value has reached stop_at",
+    "patience": "patience ran out without a better result; a larger patience= goes on",
     "max_time": "max_time has passed; a longer max_time= goes on",
 }
 
 
-def conclusion(run: Run, command: Callable[[Trial], str] | None = None) -> Iterator[str]:
-    """``command`` gives the line that runs a trial, where the objective is one."""
-    history, problem = run.history, run.history.problem
+def conclusion(search: Search) -> Iterator[str]:
+    """The closing lines of ``bolab tune``."""
+    run, problem, answer = search.session.run, search.problem, search.recommended()
+    if run.ending:
+        yield f"Stopped ({_tally(run.history)}): {WHY_STOPPED[run.ending.reason]}."
+    yield from _answer(search, answer)
+    if answer and not problem.other_goals:
+        yield from _bound_notes(problem.space, answer)
+    yield from _time_note(run.history)
 
-    def to_paste(heading: str, trial: Trial) -> tuple[str, str]:
-        setting = setting_line(problem, trial)
-        line = command(trial) if command else setting
-        aside = "" if all(f"{name}=" in line for name in trial.params) else f" ({setting})"
-        return f"{heading} trial {trial.id}{aside}, with", line
 
+def overview(search: Search) -> Iterator[str]:
+    """What a ``Tuner`` shows of itself."""
+    history, entry = search.session.history, search.entry
+    goals = ", ".join(f"{goal.direction} {goal.metric}" for goal in search.problem.goals)
+    spent = f"; {round(history.spent, 1):g} of {entry.budget:g} spent" if entry.budget else ""
+    yield f"Tuner({entry.optimizer}, {goals}): {_tally(history)}{spent}"
+    yield from map(one_line, _answer(search, search.recommended()))
+
+
+def _tally(history: History) -> str:
     own = [result for result in history.results if not result.trial.imported]
     counts = {
         "trials": len(own),
@@ -149,21 +170,53 @@ def conclusion(run: Run, command: Callable[[Trial], str] | None = None) -> Itera
         "failed": sum(result.outcome.value is None for result in own),
         "drawn at random after a failed model step": sum(r.trial.origin == FALLBACK for r in own),
         "earlier results": len(history.results) - len(own),
+        "pending": len(history.pending),
     }
-    tally = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    if run.ending:
-        yield f"Stopped ({tally or 'no trial'}): {WHY_STOPPED[run.ending.reason]}."
-    if best := history.best:
-        yield from to_paste(
-            f"Best {problem.metric}: {best.value:.6g}, in", history.trials[best.trial]
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "no trial"
+
+
+def _answer(search: Search, answer: Incumbent | None) -> Iterator[str]:
+    history = search.session.history
+    problem, best = history.problem, history.best
+    if miss := history.leaderboard.nearest_miss:
+        broken = (c for c in problem.limits if not c.holds(problem.measured(miss, c.metric)))
+        yield f"No trial is feasible. The nearest miss breaks {' and '.join(map(str, broken))}:"
+        yield _described(problem, miss)
+    if not (answer and best):
+        return
+    if problem.other_goals:
+        front = history.leaderboard.front
+        yield f"The front, where no trial beats another on every goal, holds {len(front):,}:"
+        # Evenly along the front, so that both of its ends are shown.
+        places = {round(n * (len(front) - 1) / (_FRONT_SHOWN - 1)) for n in range(_FRONT_SHOWN)}
+        yield from (_described(problem, front[place]) for place in sorted(places))
+        if len(places) < len(front):
+            yield f"and {len(front) - len(places):,} more between those."
+    else:
+        is_best = answer.trial == best.trial
+        limited = f" ({_metrics(problem, answer, 1)})" if problem.metrics[1:] else ""
+        line = setting = setting_line(problem, answer)
+        if command := getattr(search.objective, "shell_line", None):
+            line = command(history.trials[answer.trial], folder=search.folder)
+        aside = "" if all(f"{name}=" in line for name in answer.params) else f" ({setting})"
+        yield (
+            f"{'Best' if is_best else 'Recommended'} {problem.metric}: {answer.value:.6g}"
+            f"{limited}, in trial {answer.trial}{aside}, with"
         )
-        if problem.fidelity and best.fidelity != problem.full_fidelity:
-            yield f"No setting has a value at {problem.fidelity.name}={problem.full_fidelity}."
-        yield from _bound_notes(problem.space, best)
-    if run.ending and run.ending.recommended is not None:
-        pick = history.trials[run.ending.recommended]
-        yield from to_paste("Allowing for noise, the model recommends", pick)
-    yield from _time_note(history)
+        yield line
+        if not is_best:
+            yield f"Trial {best.trial} gave {best.value:.6g}, which the model puts down to luck."
+    if problem.fidelity and answer.fidelity != problem.full_fidelity:
+        yield f"No setting has a value at {problem.fidelity.name}={problem.full_fidelity}."
+
+
+def _described(problem: Problem, entry: Incumbent) -> str:
+    setting = setting_line(problem, entry)
+    return f"trial {entry.trial} gave {_metrics(problem, entry)}, with {setting}"
+
+
+def _metrics(problem: Problem, of: Outcome | Incumbent, first: int = 0) -> str:
+    return ", ".join(f"{name} {problem.measured(of, name):.6g}" for name in problem.metrics[first:])
 
 
 def _bound_notes(space: Space, best: Incumbent) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Ask and tell, for trials that the caller runs: at any time, and from any thread or process."""
 
+import html
 import math
 import os
 import time
@@ -17,8 +18,8 @@ from bolab.core.limits import WORKERS, check_limit
 from bolab.core.problem import declared_problem
 from bolab.core.records import Incumbent, Outcome, Prediction, Progress, Trial, as_number
 from bolab.store.atomic import replace_file
-from bolab.store.run import Ending
 from bolab.tune.search import Request, Search, open_search
+from bolab.tune.status import overview
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,6 +41,8 @@ class Tuner:
         fidelity: As in a problem file.
         budget: The cost to spend, in full evaluations; by default there is no limit.
         max_time: Seconds, or a text such as ``"10h"``, after which no trial starts.
+        stop_at: No trial starts once the best value is at least this good.
+        patience: No trial starts after this many full evaluations without a better result.
         history: A table or a bolab folder of earlier results, which cost none of the budget.
         directory: Journals every call there, safely beside other threads, other processes,
             ``bolab ask`` and ``bolab tell``. A search that it holds already goes on, with its
@@ -67,6 +70,8 @@ class Tuner:
         fidelity: Mapping[str, Any] | None = None,
         budget: float | None = None,
         max_time: float | str | None = None,
+        stop_at: float | None = None,
+        patience: int | None = None,
         history: str | os.PathLike[str] | None = None,
         directory: str | os.PathLike[str] | None = None,
         noisy: bool = False,
@@ -81,6 +86,8 @@ class Tuner:
             seed=seed,
             budget=budget,
             max_time=None if max_time is None else parse_duration(max_time, "max_time"),
+            stop_at=stop_at,
+            patience=patience,
             history=_path(history, "history"),
         )
         self._start(open_search(request))
@@ -102,11 +109,9 @@ class Tuner:
 
     def add(self, params: Mapping[str, Any], value: Any, fidelity: float | None = None) -> None:
         """Record an earlier result, by default at full fidelity. It costs none of the budget."""
-        if not isinstance(params, Mapping):
-            raise InputError(f"params: expected names and values, got {params!r:.80}")
         outcome = self._search.problem.outcome(value)
         with self._search.writing() as session:
-            session.add(params, outcome, self._checked(fidelity))
+            session.add(_setting(params), outcome, self._checked(fidelity))
 
     def _checked(self, fidelity: float | None) -> float | None:
         if fidelity is None:
@@ -226,15 +231,35 @@ class Tuner:
                 self._finished(number)
             return go_on
 
+    def enqueue(self, params: Mapping[str, Any]) -> None:
+        """Have a setting of your own tried: a coming ``ask`` gives it, at full fidelity."""
+        with self._search.writing() as session:
+            session.enqueue(_setting(params))
+
+    def withdraw(self, trial: Trial | int) -> None:
+        """Take back a pending trial that will never run. It costs nothing and teaches nothing."""
+        with self._search.writing() as session:
+            session.withdraw(_id(trial))
+            self._finished(_id(trial))
+
+    def retry(self, trial: Trial | int) -> Trial:
+        """Forget a failure that was no fault of the setting, such as a lost machine.
+
+        Returns:
+            The trial, pending again: run it and ``tell`` its value. It counts once in the budget.
+        """
+        with self._search.writing() as session:
+            again = session.retry(_id(trial))
+            self._start_timing(again.id)
+            return _own_copy(again)
+
     def _finished(self, trial_id: int) -> None:
         session = self._search.session
         self._asked_at.pop(trial_id, None)
         if folder := self._search.folder:
             (folder / "asked" / str(trial_id)).unlink(missing_ok=True)
-        if session.budget is not None and session.history.spent >= session.budget:
-            session.out_of_budget = True
-            self._end()
-        elif not self._in_time():
+        session.out_of_budget = session.history.spent >= (session.budget or math.inf)
+        if session.out_of_budget or session.stop_rule() or not self._in_time():
             self._end()
 
     def _in_time(self) -> bool:
@@ -244,18 +269,7 @@ class Tuner:
     def _end(self) -> None:
         session = self._search.session
         if not session.history.pending:
-            pick = session.recommended()
-            ending = Ending(
-                "max_time"
-                if not self._in_time()
-                else "budget"
-                if session.out_of_budget
-                else "exhausted",
-                session.budget,
-                pick.id if pick else None,
-            )
-            if ending != session.run.ending:
-                session.record(ending)
+            session.end(self._in_time(), session.recommended())
 
     def _start_timing(self, trial_id: int) -> None:
         """In a folder the time is kept in a file, for whichever process is told the value."""
@@ -311,6 +325,23 @@ class Tuner:
         with search.reading():
             return trials_table(search.session.run, search.entry.objective, search.entry.optimizer)
 
+    def __repr__(self) -> str:
+        with self._search.reading():
+            return "\n".join(overview(self._search))
+
+    def _repr_html_(self) -> str:
+        """In a notebook: the overview, and a table of the best trials."""
+        lines = "<br>".join(map(html.escape, repr(self).splitlines()))
+        trials, problem = self.trials, self._search.problem
+        if trials.empty:
+            return f"<p>{lines}</p>"
+        order = {"feasible": False, "fidelity": False, "value": problem.sign > 0}
+        order = {column: ascending for column, ascending in order.items() if column in trials}
+        trials = trials.sort_values(list(order), ascending=list(order.values())).head(10)
+        named = [name for name in trials if str(name).startswith(("param_", "metric_"))]
+        shown = trials[["trial", "value", *named, "fidelity", "origin", "status"]]
+        return f"<p>{lines}</p>{shown.dropna(axis='columns', how='all').to_html(index=False)}"
+
 
 def _path(given: object, name: str) -> Path | None:
     if given is None:
@@ -318,6 +349,12 @@ def _path(given: object, name: str) -> Path | None:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"{name}: expected a path, got {type(given).__name__}")
     return Path(given).expanduser().absolute()
+
+
+def _setting(params: object) -> Mapping[str, Any]:
+    if not isinstance(params, Mapping):
+        raise InputError(f"params: expected names and values, got {params!r:.80}")
+    return params
 
 
 def _id(trial: object) -> int:

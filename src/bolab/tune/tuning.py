@@ -38,6 +38,7 @@ def tune(args: list[str]) -> Search:
     with _workers(search, folder) as workers:
         _restart_if_broken(search, folder)
         with search.writing(wait=0):
+            _enqueue_and_retry(search)
             _run(search, workers, folder)
     return search
 
@@ -56,7 +57,11 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
     # The fix may lie outside the code, as with a missing package; but timeouts are dear to repeat.
     retry = changed or (ending and all(result.outcome.status == "failed" for result in own))
     goes_on = (search.entry.budget or 0) > (stored.entry.budget or 0)
-    if not retry or (goes_on and not (ending and ending.reason == "exhausted")):
+    if (
+        search.request.retry
+        or not retry
+        or (goes_on and not (ending and ending.reason == "exhausted"))
+    ):
         return
     aside = set_aside(folder)
     notify(f"every trial so far failed, so the search starts again; they are in {aside}")
@@ -64,6 +69,24 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
         for old in (result for result in results if result.trial.imported):
             trial = old.trial
             search.session.add(trial.params, old.outcome, trial.fidelity, trial.advisory)
+
+
+def _enqueue_and_retry(search: Search) -> None:
+    """The same command again resumes, so what is done already is passed over."""
+    session, space, retry = search.session, search.problem.space, search.request.retry
+    queued = {space.key(space.from_json(waiting.params)) for waiting in session.run.queue}
+    for params in search.request.enqueue:
+        if (key := space.key(space.check(params))) in queued or session.history.tried(key):
+            notify(f"enqueue: {params} is in the search already")
+        else:
+            session.enqueue(params)
+            queued.add(key)
+    failed = session.failed()
+    for number in failed if "all" in retry else dict.fromkeys(map(int, retry)):
+        if number in failed:
+            session.retry(number)
+        else:
+            notify(f"retry: this search has no failed trial {number}")
 
 
 @contextmanager
