@@ -138,7 +138,10 @@ def test_own_code_is_found_again_from_another_folder(tmp_path, monkeypatch, star
     else:
         bolab.Tuner(SPACE, optimizer="own", overrides=["--config-dir=my"], directory="lab").ask()
     later = [sys.executable, "-m", "bolab", "ask", str(tmp_path / "lab"), "budget=2"]
-    done = subprocess.run(later, cwd=tmp_path.parent, stdout=subprocess.PIPE, check=True)
+    assert b"--trust" in subprocess.run(later, cwd=tmp_path.parent, capture_output=True).stderr
+    done = subprocess.run(
+        [*later, "--trust"], cwd=tmp_path.parent, stdout=subprocess.PIPE, check=True
+    )
     assert json.loads(done.stdout)["id"] == 1
 
 

@@ -1,5 +1,6 @@
 """Folders written by the first release. Never regenerate them: every release must open them."""
 
+import json
 import math
 import shutil
 from pathlib import Path
@@ -8,6 +9,9 @@ import pytest
 
 import bolab
 from bolab.cli.main import main
+from bolab.core.recipe import locate
+from bolab.store.run import read_run
+from bolab.tune.tuning import tune
 
 
 @pytest.fixture
@@ -46,3 +50,61 @@ def test_a_stored_search_goes_on(stored, capsys):
     assert '"id": 5' in capsys.readouterr().out
     best = bolab.load(folder).trials.iloc[-1]
     assert (best.best_value, best.param_lr) == (0.9, 0.9298911565097139)
+
+
+def journals(folder):
+    return {path.name: path.read_bytes() for path in (folder / "journal").glob("*.jsonl")}
+
+
+@pytest.mark.parametrize("named", [[], ["objective=./problem.yaml", "optimizer=gp_halving"]])
+def test_a_stored_project_resumes_with_its_own_script(stored, monkeypatch, named):
+    monkeypatch.chdir(stored / "project")
+    before = bolab.load("gp_halving").trials
+    Path("train.py").write_text("def objective(lr, depth, act, epochs): return {'loss': -7}")
+    results = tune([*named, "output=gp_halving", "budget=8"]).session.history.results
+    assert [result.outcome.value for result in results[: len(before)]] == list(before.value)
+    assert {result.outcome.value for result in results[len(before) :]} == {-7}
+    assert "bolab:FunctionObjective" in Path("gp_halving/config.yaml").read_text()
+
+
+def test_a_stored_gp_search_goes_on_from_its_pending_trial(stored):
+    space = read_run(stored / "project/gp_ei/journal/search.jsonl").header.problem.space.to_dict()
+    tuner = bolab.Tuner(space, optimizer="gp_ei", directory=stored / "project/gp_ei")
+    tuner.tell(*tuner.pending, 0.1)
+    assert tuner.ask().origin == "model"
+    assert (stored / "project/gp_ei/best.yaml").read_text().startswith("# trial 9, value 0.1")
+
+
+@pytest.mark.parametrize("name", ["gp_ei", "gp_halving", "gp_study"])
+def test_a_stored_model_is_explained_as_it_was(stored, capsys, name):
+    assert main(["explain", str(stored / "project" / name), "frames=1"]) == 0
+    assert not capsys.readouterr().err
+
+
+def test_a_stored_study_reuses_its_runs(stored, monkeypatch, capsys, study):
+    monkeypatch.chdir(stored / "project")
+    before = journals(Path("gp_study"))
+    same = json.loads(Path("gp_study/manifest.json").read_text())["command"].split()[2:]
+    for args in (same, ["study=gp_study/config.yaml"], same):
+        study(*args)
+        assert "4 of 4 runs are already done" in capsys.readouterr().err
+    assert journals(Path("gp_study")) == before
+    study(*same, "budget=9")
+    after = journals(Path("gp_study"))
+    assert all(after[name].startswith(old) and after[name] != old for name, old in before.items())
+    study(*same, "objective.noise=1")
+    assert "already done" not in capsys.readouterr().err
+
+
+def test_only_the_released_files_of_a_stored_folder_are_replaced(stored, capsys):
+    folder = stored / "project/gp_study"
+    (folder / "trials.csv").write_text("objective,optimizer\nmine,mine\n")
+    assert main(["report", str(folder)]) == 2
+    assert "trials.csv that would be lost" in capsys.readouterr().err
+    (folder / "trials.csv").unlink()
+    assert main(["report", str(folder)]) == 0
+
+
+def test_a_copy_of_a_released_config_is_told_the_new_name():
+    with pytest.raises(ValueError, match=r"it is bolab\.engines\.local\.LocalEngine now"):
+        locate("bolab.study.local.LocalEngine")

@@ -7,6 +7,7 @@ The first call names the problem, and may set budget=, optimizer=, seed= and his
 n= asks for several trials at once, one a line.
 sheet= writes them to a new .xlsx or .csv file instead, to be filled in for bolab tell sheet=.
 --pending gives the trials that wait for a value, and asks for nothing.
+--trust lets the folder run code of its own, such as your kernel.
 """
 
 import json
@@ -17,8 +18,8 @@ from bolab.core.errors import InputError, notify, one_line
 from bolab.core.limits import WORKERS, check_limit
 from bolab.core.records import Trial
 from bolab.runtime.session import Session
-from bolab.tune.folder import is_output
-from bolab.tune.search import Request, open_search
+from bolab.store.ownership import REPORT, WALKTHROUGH
+from bolab.tune.search import Request, mend_best, open_search
 from bolab.tune.status import WHY_STOPPED
 from bolab.tune.tuner import Tuner
 
@@ -37,9 +38,10 @@ def main(argv: list[str]) -> int:
         from bolab.data import laboratory  # pandas is slow to import
 
         laboratory.check_new_sheet(sheet, folder)
-        if sheet.parent.resolve() == folder.resolve() and is_output(sheet.name):
+        if sheet.parent.resolve() == folder.resolve() and sheet.name in (*REPORT, *WALKTHROUGH):
             raise InputError(f"sheet: bolab writes a {sheet.name} of its own; choose another name")
     if args == ["--pending"]:
+        mend_best(folder)
         search = open_search(Request(purpose="tell", folder=folder))
         trials = list(search.stored.run.history.pending.values() if search.stored else ())
     else:
@@ -71,11 +73,12 @@ def _count(text: str) -> int:
 
 
 def _request(folder: Path, args: list[str]) -> Request:
+    trusted, args = "--trust" in args, [arg for arg in args if arg != "--trust"]
     if not args:
-        return Request(folder=folder)
+        return Request(folder=folder, trusted=trusted)
     from bolab.tune.arguments import parse_request  # Hydra is slow to import
 
-    return parse_request(args, asked_in=folder)
+    return parse_request(args, folder, trusted)
 
 
 def _as_json(trial: Trial) -> str:

@@ -10,6 +10,7 @@ trial runs again. Without DIR, run the textbook example, in results/textbook, an
   parameters=a,b    the parameters to draw a slice along; by default the first 23
   frames=20         how many rounds to draw, or all; by default up to 60
   output=DIR        where to write; by default DIR itself
+  --trust           let DIR run code of its own, such as your kernel
 """
 
 import shlex
@@ -27,8 +28,11 @@ from bolab.core.records import FALLBACK, Trial
 from bolab.core.space import Space
 from bolab.runtime.session import build_optimizer
 from bolab.store.manifest import Entry, Manifest
+from bolab.store.ownership import WALKTHROUGH, check, claim
 from bolab.store.run import Header, read_run
+from bolab.store.sharing import foreign_code, refuse_foreign_code
 from bolab.tune.folder import find_own_code
+from bolab.tune.search import mend_best
 
 if TYPE_CHECKING:
     from bolab.report.walkthrough.replay import Subject
@@ -47,6 +51,7 @@ def main(argv: list[str]) -> int:
     if {"-h", "--help"} & set(argv):
         print(__doc__, end="")
         return 0
+    trusted, argv = "--trust" in argv, [word for word in argv if word != "--trust"]
     folders = [word for word in argv if "=" not in word or Path(word).is_dir()]
     if len(folders) > 1 or any(word.startswith("-") for word in folders):
         got = " ".join(folders)
@@ -59,6 +64,7 @@ def main(argv: list[str]) -> int:
         if wanted:
             key = next(iter(wanted))
             raise InputError(f"{key}= chooses among a folder's runs: bolab explain DIR {key}=...")
+        check(output or Path("results/textbook"), WALKTHROUGH)
         folder = _run_textbook(output or Path("results/textbook"), given)
     elif given:
         key, known = next(iter(given)), [*SELECTORS, "parameters", "frames", "output"]
@@ -66,7 +72,9 @@ def main(argv: list[str]) -> int:
     else:
         folder = Path(folders[0]).expanduser()
     destination = output or folder
-    subject = find(folder, wanted)
+    subject = find(folder, wanted, trusted or not folders)
+    claim(destination, WALKTHROUGH)
+    mend_best(folder)
     parameters = sliced(subject.run.header.problem.space, names.split(",") if names else [])
 
     from bolab.report.walkthrough.output import PAGE, write
@@ -104,7 +112,7 @@ def _run_textbook(folder: Path, overrides: dict[str, str]) -> Path:
     return compare([_TEXTBOOK, *words, f"output={folder}"]).folder
 
 
-def find(folder: Path, wanted: Mapping[str, str]) -> "Subject":
+def find(folder: Path, wanted: Mapping[str, str], trusted: bool = False) -> "Subject":
     """The first run that fits ``wanted`` and in which a GP chose a trial, ``gp_ei`` first."""
     entries = _matching(Manifest.read(folder).runs, wanted)
     for entry in sorted(entries, key=lambda entry: _family(entry.optimizer) != "gp_ei"):
@@ -119,7 +127,10 @@ def find(folder: Path, wanted: Mapping[str, str]) -> "Subject":
                 )
             from bolab.report.walkthrough.replay import Subject  # torch would delay a refusal
 
-            find_own_code(folder)
+            if trusted:
+                find_own_code(folder)
+            else:
+                refuse_foreign_code(folder, run.header.optimizer, "optimizer", "add --trust")
             rounds = [trial for trial in trials if _has_fit(trial) or trial.origin == FALLBACK]
             optimizer = partial(build_optimizer, run.header, entry.budget)
             return Subject(
@@ -157,7 +168,7 @@ def _truth(header: Header) -> "Truth | None":
     """Only for bolab's closed forms: anything else may be costly, or a user's own code."""
     recipe = header.objective or {}
     target = recipe.get("benchmark" if recipe.get("_target_") == _WRAPPER else "_target_")
-    if not str(target).startswith(_CLOSED_FORM):
+    if not str(target).startswith(_CLOSED_FORM) or foreign_code(recipe, "objective"):
         return None
     objective = build(recipe, seed=header.seed)
     return lambda params: objective.score(params).quality

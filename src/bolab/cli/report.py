@@ -8,6 +8,7 @@ from bolab.config.arguments import Parser, output_folder
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, nearest, one_line
 from bolab.store.manifest import NAME
+from bolab.store.ownership import REPORT, check
 
 _OUTPUT, _REFERENCE = "output=", "reference="
 _MERGED = Path("results/merged")
@@ -76,10 +77,16 @@ def main(argv: list[str]) -> int:
         asks=timed or args.json or bool(references and len(folders) == 1),
     )
 
+    if output:
+        check(output, REPORT, folders)
+
     # Imported late, so that help and mistakes are answered at once.
     from bolab.report import terminal
     from bolab.report.results import rebuild
+    from bolab.tune.search import mend_best
 
+    for folder in folders:
+        mend_best(folder)
     results = rebuild(folders, eval_time, deadline, references[-1] if references else None)
     if output:
         from bolab.report.output import publish

@@ -19,7 +19,9 @@ from bolab.compare.folder import (
     RunProgress,
     claimed,
     earlier_study,
+    keep_former_settings,
     repair,
+    reuse_former_runs,
     run_progress,
     save_config,
 )
@@ -36,6 +38,7 @@ from bolab.core.recipe import locate
 from bolab.engines.base import Engine, open_engine
 from bolab.engines.local import LocalEngine, is_local
 from bolab.engines.parcel import pack
+from bolab.store import ownership
 from bolab.store.manifest import NAME, Entry, Manifest
 from bolab.store.provenance import command_line, new_manifest
 
@@ -69,7 +72,10 @@ def prepare(args: Sequence[str]) -> tuple[Settings, Plan, Path]:
 def _checked_plan(settings: Settings) -> Plan:
     earlier_study(settings.folder)
     locate(settings.engine.resolved["_target_"])
+    keep_former_settings(settings)
     plan = make_plan(settings)
+    reuse_former_runs(settings.folder, plan)
+    ownership.check(settings.folder, (), [*plan.files, *map(Path, filter(None, settings.history))])
     for note in _notices(plan):
         notify(note)
     return plan

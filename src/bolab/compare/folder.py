@@ -4,38 +4,50 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import count, product
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from bolab.compare.job import Job, trial_folder
+from bolab.compare.plan import Plan
 from bolab.config.arguments import ELSEWHERE, output_folder
+from bolab.config.compose import keeps_its_settings
+from bolab.config.folders import BUILT_IN, options
+from bolab.config.saved import CONFIG, dump_config, read_config
 from bolab.config.settings import Settings
-from bolab.config.sources import anchored, import_roots
-from bolab.config.yaml_files import dump_yaml
+from bolab.config.sources import (
+    FOLDER_KEYS,
+    anchored,
+    code_files,
+    file_digest,
+    import_roots,
+    map_paths,
+    objective_files,
+    own_files,
+)
 from bolab.core.errors import InputError, StorageError, notify
+from bolab.core.recipe import build
+from bolab.store import ownership
 from bolab.store.atomic import replace_file
 from bolab.store.journal import DamagedError
 from bolab.store.manifest import NAME, Manifest
+from bolab.store.migrations import FormerRuns, former_runs
 from bolab.store.run import read_run
-
-_CONFIG = "config.yaml"
 
 
 def earlier_study(folder: Path) -> Manifest | None:
     """What the folder holds, refusing one that is not a study's."""
     output_folder(folder)
+    ownership.check(folder, ownership.STUDY)
     if not (folder / NAME).exists():
-        if (folder / _CONFIG).exists() and not (folder / "journal").is_dir():
-            raise InputError(f"output: {folder} has a {_CONFIG} that would be lost; {ELSEWHERE}")
         return None
     try:
         manifest = Manifest.read(folder)
     except InputError as error:
-        if isinstance(error.__context__, ValidationError) and (folder / "journal").is_dir():
+        if isinstance(error.__context__, ValidationError):
             return None  # damaged, and about to be written again
         raise
     if manifest.kind != "run" or "bolab" not in manifest.versions:
@@ -46,6 +58,7 @@ def earlier_study(folder: Path) -> Manifest | None:
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Wait for any other study in the folder to end. The lock dies with its holder."""
+    ownership.claim(folder, ownership.STUDY)
     lock = FileLock(folder / ".lock")
     with ExitStack() as stack:
         try:
@@ -67,12 +80,61 @@ def describe(settings: Settings, files: set[Path]) -> str:
             choice.model_dump(exclude_defaults=True) | {"recipe": anchored(choice.resolved, files)}
             for choice in getattr(settings, kind)
         ]
-    return dump_yaml({"study": None} | keys | {"imports": list(map(str, import_roots(files)))})
+    imports = list(map(str, import_roots(files)))
+    return dump_config({"study": None} | keys | {"imports": imports}, settings.folder)
 
 
 def save_config(folder: Path, settings: Settings, files: set[Path]) -> None:
-    heading = f"# Run it again with: bolab run study=PATH/TO/{_CONFIG}\n"
-    replace_file(folder / _CONFIG, (heading + describe(settings, files)).encode())
+    heading = f"# Run it again with: bolab run study=PATH/TO/{CONFIG}\n"
+    replace_file(folder / CONFIG, (heading + describe(settings, files)).encode())
+
+
+def keep_former_settings(settings: Settings) -> None:
+    """A study that an earlier release began goes on with that release's defaults."""
+    if not ((settings.folder / CONFIG).exists() and any(former_runs(settings.folder))):
+        return
+    saved = read_config(settings.folder / CONFIG)
+    for kind in ("objective", "optimizer"):
+        for choice, old in product(getattr(settings, kind), saved.get(kind, [])):
+            same = (choice.name, choice.settings) == (old["name"], old.get("settings", {}))
+            if same and choice.name in options((BUILT_IN,), kind):
+                new = choice.resolved
+                stored = old["recipe"] | {key: new[key] for key in FOLDER_KEYS if key in new}
+                if keeps_its_settings(kind, choice.name, choice.settings, stored, new):
+                    choice.recipe = stored
+
+
+def reuse_former_runs(folder: Path, plan: Plan) -> None:
+    """Give each run that an earlier release began the journal that it had there."""
+    if not (former := list(former_runs(folder))):
+        return
+    stems, renamed = {}, {}
+    for name, job in list(plan.jobs.items()):
+        if (key := (job.spec, job.seed if job.history else None)) not in stems:
+            stems[key] = _former_stem(former, job)
+        if (stem := stems[key]) and not (folder / name).exists():
+            renamed[name] = journal = f"journal/{stem}-{job.seed}.jsonl"
+            plan.jobs[journal] = replace(plan.jobs.pop(name), journal=journal)
+    for entry in plan.entries:
+        entry.journal = renamed.get(entry.journal, entry.journal)
+
+
+def _former_stem(former: list[FormerRuns], job: Job) -> str | None:
+    spec = job.spec
+    if spec.batch > 1 or spec.shared_design:  # no earlier release had these
+        return None
+    run = vars(spec) | {"history": job.history}
+    problem = build(spec.objective, seed=job.seed, folder=None).problem
+    parts = []
+    for recipe, named in (
+        (spec.objective, objective_files(spec.objective, problem)),
+        (spec.optimizer, code_files(spec.optimizer)),
+    ):
+        files = own_files(named)
+        parts.append((map_paths(recipe, files, file_digest), list(map(file_digest, files))))
+    return next(
+        (runs.stem for runs in former if runs.are_of(problem, parts[0], parts[1], run)), None
+    )
 
 
 @dataclass(frozen=True, slots=True)

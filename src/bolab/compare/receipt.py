@@ -14,6 +14,7 @@ from bolab.config.settings import Settings
 from bolab.config.sources import PACKAGE, digest
 from bolab.store.atomic import replace_file
 from bolab.store.provenance import versions
+from bolab.store.sharing import private_digest
 
 _NAME = ".finished.json"
 #: These change without any effect on a study.
@@ -46,6 +47,8 @@ class Receipt(BaseModel):
 
     def _fingerprint(self, settings: Settings) -> str:
         config = settings.model_dump(exclude={"study", "engine", "jobs", "output"})
+        for recipe in (choice["recipe"] for choice in config["objective"]):
+            recipe["env"] = recipe.get("env") and private_digest(recipe["env"])
         # The folder may be a user's project, so only its journals and plots are searched.
         folder = settings.folder.resolve()
         own = [

@@ -1,12 +1,13 @@
 """From a command line to resolved configs: a whole study, one search, or one optimiser."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bolab.config.catalog import Catalog
-from bolab.config.folders import BUILT_IN, search_path
+from bolab.config.folders import BUILT_IN, options, search_path
 from bolab.config.overrides import Arguments, parse_arguments, parse_override
 from bolab.config.problem_file import make_importable
 from bolab.config.settings import (
@@ -19,7 +20,10 @@ from bolab.config.settings import (
     usable_cores,
 )
 from bolab.config.variants import expand
-from bolab.core.errors import InputError, nearest
+from bolab.core.errors import InputError, nearest, notify
+from bolab.core.names import CODE_KEYS
+from bolab.core.recipe import Recipe, differences
+from bolab.store.sharing import foreign_code
 
 
 @cache
@@ -128,3 +132,32 @@ def optimizer_recipe(name: str, overrides: Sequence[str] = ()) -> dict[str, Any]
     choices = [Choice(name=str(name))]
     variants = expand(_catalog(arguments), "optimizer", choices, arguments.overrides)
     return dict(_only(variants, "overrides").recipe)
+
+
+def keeps_its_settings(
+    kind: str, name: str, typed: Iterable[str], stored: Recipe, wanted: Recipe
+) -> bool:
+    """Whether ``wanted`` differs from a folder's recipe only by bolab's own defaults; it says so.
+
+    ``typed`` are the keys that the user overrode. A user's own optimiser may build on ``gp_ei``.
+    """
+    is_built_in = name in options((BUILT_IN,), kind)
+    choice = Choice(name=name if is_built_in else "gp_ei")
+    defaults = expand(_built_in(), kind, [choice], [])[0].resolved
+    chosen = [
+        tuple(re.split(r"[./]", key)[1:]) for key in typed if key.lstrip("+~").startswith(kind)
+    ]
+    changes = list(differences(stored, wanted))
+    for path, old, new in changes:
+        default: Any = defaults
+        for key in path:
+            default = default.get(key) if isinstance(default, dict) else None
+        is_typed = old is not None and any(path[: len(keys)] == keys for keys in chosen)
+        is_code = path[-1] in CODE_KEYS
+        if new != default or is_typed or (is_code and not is_built_in):
+            return False
+        if foreign_code({"_target_": old} if is_code else old, kind):  # it was never a default
+            return False
+    if keys := [".".join(path) for path, old, _ in changes if old is not None]:
+        notify(f"{name} keeps the {', '.join(keys)} that it started with, not today's default")
+    return True

@@ -13,6 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 
 from bolab.config.folders import find, is_path
 from bolab.config.overrides import Override
+from bolab.config.saved import read_config
 from bolab.config.yaml_files import read_yaml
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, nearest, validated
@@ -268,7 +269,7 @@ def _refuse_hydras(key: str) -> None:
 
 
 def _anchored(file: Path) -> dict[str, Any]:
-    keys = read_yaml(file)
+    keys = read_config(file)
     for key in keys:
         _refuse_hydras(key)
 

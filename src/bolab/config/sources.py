@@ -14,9 +14,9 @@ from typing import Any
 
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
-from bolab.core.recipe import Recipe, build, is_recipe, locate
-from bolab.objectives.program.common import Program
+from bolab.core.recipe import Recipe, is_recipe, locate
 from bolab.objectives.program.imports import with_local_imports
+from bolab.store.sharing import private_digest, storable
 
 PACKAGE = Path(__file__).resolve().parents[1]
 #: Keys whose value is a folder.
@@ -138,23 +138,24 @@ def _contents(path: Path, size: int, changed: int) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def own_files(files: Iterable[Path]) -> dict[Path, None]:
+    """Without bolab's own code, whose version the manifest records."""
+    return {file: None for file in map(Path.resolve, files) if not file.is_relative_to(PACKAGE)}
+
+
 def _recipe_digest(recipe: Recipe, files: Iterable[Path], *more: Any) -> str:
     if fileless(recipe):  # an edit could not be seen, so no run may match an earlier one
         more = (*more, uuid.uuid4().hex)
-    resolved = dict.fromkeys(file.resolve() for file in files)
-    placeless = map_paths(recipe, resolved, file_digest)
+    resolved = own_files(files)
+    placeless = storable(map_paths(recipe, resolved, file_digest))
     keys = sorted(key for key in placeless if key not in FOLDER_KEYS)
     return digest({key: placeless[key] for key in keys}, sorted(map(file_digest, resolved)), *more)
 
 
 def objective_digest(recipe: Recipe, problem: Problem) -> str:
-    """A user's program also depends on the variables and the files that it names."""
-    kind = locate(recipe["_target_"])
-    inputs = build(recipe).inputs() if isinstance(kind, type) and issubclass(kind, Program) else {}
-    more = [problem.to_dict(), *inputs.items()]
-    return _recipe_digest(recipe, objective_files(recipe, problem), *more)
+    secret = [private_digest(recipe["env"])] if recipe.get("env") else []
+    return _recipe_digest(recipe, objective_files(recipe, problem), problem.to_dict(), *secret)
 
 
 def optimizer_digest(recipe: Recipe) -> str:
-    """Code counts where it is not bolab's own, whose version the manifest records."""
-    return _recipe_digest(recipe, [f for f in code_files(recipe) if not f.is_relative_to(PACKAGE)])
+    return _recipe_digest(recipe, code_files(recipe))

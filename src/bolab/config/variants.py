@@ -16,6 +16,7 @@ from bolab.config.yaml_files import read_yaml
 from bolab.core.errors import InputError, blamed, nearest
 from bolab.core.limits import RUNS, check_limit
 from bolab.core.recipe import is_recipe, locate, takes
+from bolab.store.sharing import sets_env
 
 #: Constructors are handed these by the run, so a config cannot set them.
 _OFFERED = ("problem", "seed", "budget", "folder")
@@ -107,7 +108,9 @@ def _assigned(
         if not _assign(catalog, changed, axes[0], value):
             yield from _assigned(catalog, node, axes[1:], settings)
             return
-        yield from _assigned(catalog, changed, axes[1:], settings | {axes[0].key: value})
+        # Settings are stored as labels and columns, and a value of env may be a secret.
+        shown = f"#{axes[0].values.index(value) + 1}" if sets_env(axes[0].key) else value
+        yield from _assigned(catalog, changed, axes[1:], settings | {axes[0].key: shown})
 
 
 def _assign(catalog: Catalog, node: Any, override: Override, value: Any) -> bool:

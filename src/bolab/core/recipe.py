@@ -6,14 +6,16 @@ constructor only those run-time arguments that it names.
 
 import importlib.util
 import inspect
+import json
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError, nearest
+from bolab.core.names import PATHS, public_name
 
 Recipe = Mapping[str, Any]
 
@@ -39,6 +41,7 @@ EXTRAS = {
 
 def locate(target: str) -> Any:
     """The object at ``package.module.name``, ``module:name`` or ``file.py:name``."""
+    target = PATHS.get(target, target)
     source, _, name = target.rpartition(":") if ":" in target else target.rpartition(".")
     try:
         owner = _load(Path(source)) if source.endswith(".py") else _import(source)
@@ -48,11 +51,18 @@ def locate(target: str) -> Any:
             if extra == "dehb":  # it declares numpy<2, yet runs on NumPy 2
                 line += " && pip install --no-deps dehb==0.1.2"
             raise InputError(f"{error.name} is not installed; {line}") from None
-        raise InputError(f"cannot import {target}: {error}") from None
+        raise InputError(f"cannot import {target}: {error}{_moved(target)}") from None
     if not hasattr(owner, name):
+        if moved := _moved(target):
+            raise InputError(f"{source} has no {name!r}{moved}")
         public = [known for known in dir(owner) if not known.startswith("_")]
         raise InputError(f"{source} has no {name!r}; {nearest(name, public)}")
     return getattr(owner, name)
+
+
+def _moved(target: str) -> str:
+    name = public_name(target)
+    return f"; it is {PATHS[name]} now, and {name} in every release" if name else ""
 
 
 def _import(source: str) -> Any:
@@ -127,6 +137,18 @@ def build(recipe: Recipe, **offered: Any) -> Any:
 def takes(recipe: Recipe, name: str) -> bool:
     """Whether building a recipe would hand ``name`` to any constructor."""
     return name in _settings(recipe)
+
+
+def differences(
+    before: Any, after: Any, path: tuple[str, ...] = ()
+) -> Iterator[tuple[tuple[str, ...], Any, Any]]:
+    """Each key at which two recipes differ, with both values; None where one has no such key."""
+    if isinstance(before, Mapping) and isinstance(after, Mapping):
+        same_target = before.get("_target_") == after.get("_target_")
+        for name in {**before, **after} if same_target else ["_target_"]:
+            yield from differences(before.get(name), after.get(name), (*path, str(name)))
+    elif json.dumps(before, default=repr) != json.dumps(after, default=repr):  # True is not 1 here
+        yield path, before, after
 
 
 def _is_directive(key: str) -> bool:

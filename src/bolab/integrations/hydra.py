@@ -116,7 +116,7 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
             outcome = _outcome(search.problem, value)
             tuner.tell(trial, outcome, seconds=time.perf_counter() - began)
             notify(f"trial {trial.id}: {outcome.error or outcome.value}")
-    for line in conclusion(search.session.run):
+    for line in conclusion(search):
         print(one_line(line), flush=True)
     if answer := tuner.recommended:
         print(one_line(f"As overrides: {shlex.join(overrides.of(answer.params))}"))

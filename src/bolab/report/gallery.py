@@ -14,6 +14,7 @@ from bolab.report.figures import progress, study, tuning
 from bolab.report.figures.canvas import Look, looks, save, shorten, styled
 from bolab.report.results import Results
 from bolab.report.search import Search
+from bolab.store.ownership import remove
 
 #: Maps, predictions and the overview are for this many objectives, unless all are asked for.
 DETAILED = 12
@@ -43,18 +44,8 @@ def draw(results: Results, folder: Path, detailed: int) -> list[Picture]:
         for objective, kind, figure in drawn:
             stems.append(kind if objective is None else f"{slugs[objective]}.{kind}")
             pictures.append(Picture(objective, kind, stems[-1], save(figure, folder / stems[-1])))
-    _remove_stale(folder, stems)
+    remove(path for path in folder.glob("*.p[nd][gf]") if path.stem not in stems)
     return pictures
-
-
-def _remove_stale(folder: Path, stems: list[str]) -> None:
-    """Only what an earlier report listed, since users may keep their own figures here."""
-    index = folder / ".drawn"
-    earlier = set(index.read_text().split()) if index.exists() else set()
-    for path in [*folder.glob("*.png"), *folder.glob("*.pdf")]:
-        if path.stem in earlier and path.stem not in stems:
-            path.unlink(missing_ok=True)
-    index.write_text("\n".join(stems))
 
 
 def _slugs(objectives: list[str]) -> dict[str, str]:

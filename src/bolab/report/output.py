@@ -7,6 +7,7 @@ from bolab.report import gallery, tables
 from bolab.report.page import report_page
 from bolab.report.results import Results
 from bolab.store.atomic import replace_file
+from bolab.store.ownership import REPORT, claim
 
 
 def write(folder: Path) -> Results:
@@ -17,6 +18,7 @@ def write(folder: Path) -> Results:
 
 
 def publish(results: Results, folder: Path, all_figures: bool = False) -> None:
+    claim(folder, REPORT)
     detailed = len(results.cohorts) if all_figures else gallery.DETAILED
     for name in results.written:
         write_table(getattr(results, name), folder, name)

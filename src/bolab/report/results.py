@@ -21,14 +21,10 @@ from bolab.analysis.tabulation import Records, read_records, tabulate
 from bolab.analysis.traces import AXES, Cohort, cohorts, reprice, traces
 from bolab.core.errors import InputError, nearest
 from bolab.store.manifest import NAME, Manifest
+from bolab.store.ownership import TABLES
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-TABLES = (
-    *("trials", "runs", "sources", "curves", "summary", "comparisons", "break_even"),
-    *("overall", "ranks", "calibration", "importance", "front"),
-)
 
 
 class Results:

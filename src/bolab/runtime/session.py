@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import takewhile
@@ -73,6 +73,8 @@ class Session:
         #: No trial starts once the best value is this good, or after so much cost without a gain.
         self.stop_at: float | None = None
         self.patience: float | None = None
+        #: Called before the optimiser is built, to refuse a recipe that is not to be trusted.
+        self.check_optimizer: Callable[[], None] | None = None
         #: What notices call the optimiser. A study's runs have none: its summary speaks for them.
         self.name = name
         self.run = Run(header, History(header.problem))
@@ -97,6 +99,8 @@ class Session:
     def optimizer(self) -> Optimizer:
         """Built on first use, so that ``tell`` imports no model, and again after a correction."""
         if self._built is None or self._built[0] is not self.history:
+            if self.check_optimizer:
+                self.check_optimizer()
             optimizer = build_optimizer(self.header, self.budget, self.max_time)
             if isinstance(optimizer, Restorable):
                 optimizer.restore(self.history)

@@ -6,16 +6,18 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bolab.core.errors import StorageError
+from bolab.store.ownership import admit
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which then takes the place of ``path``."""
+    """A draft to write, which then takes the place of ``path`` unless that is a user's file."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield draft
+            admit(path, draft)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)

@@ -1,9 +1,21 @@
 """Older formats, read forward. The rest of bolab knows only today's."""
 
+import glob
+import hashlib
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from bolab.core.errors import InputError
-from bolab.store.journal import Record
+from bolab.core.names import map_code, public_name, with_names
+from bolab.core.problem import Problem
+from bolab.store.journal import DamagedError, Journal, Record
+from bolab.store.sharing import storable
 
 FORMAT = 2
 
@@ -22,6 +34,169 @@ def forward(record: Record, version: int) -> Record:
 
     A resumed journal keeps its first line, so records of today's format pass through unchanged.
     """
-    if version == 1 and record["event"] == "tell" and record["trial"]["origin"] == "history":
+    if version > 1:
+        return record
+    if record["event"] == "tell" and record["trial"]["origin"] == "history":
         record["trial"]["imported"] = True
+    elif record["event"] == "run":
+        recipes = {key: storable(_named(record.get(key))) for key in ("optimizer", "objective")}
+        return record | recipes
     return record
+
+
+def _named(recipes: Any) -> Any:
+    """Format 1 named bolab's parts by the modules that held them."""
+    return map_code(recipes, lambda path: public_name(path) or path)
+
+
+def forward_config(keys: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A ``config.yaml`` of format 1, which did not say where its folder was."""
+    keys = keys | {kind: _named(keys[kind]) for kind in ("objective", "optimizer") if kind in keys}
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        if then := _first_place(keys, folder):
+            keys["saved_in"] = str(then)
+    return keys
+
+
+def _first_place(keys: dict[str, Any], folder: Path) -> Path | None:
+    """Where a folder was, if it lies in a copy of its project; its command gives its depth."""
+    choice = [item for item in keys["objective"] if "base" in item["recipe"]][0]  # noqa: RUF015
+    base, command = Path(choice["recipe"]["base"]), _manifest(folder)["command"]
+    words = shlex.split(command)
+    named = [word.partition("=")[2] for word in words if word.startswith("output=")]
+    output = Path(named[-1] if named else words[2] if words[1] == "ask" else "results/name")
+    if words[-1].endswith("config.yaml") and not named:
+        output = Path(words[-1].partition("=")[2]).parent
+    elsewhere = any(
+        word.startswith("objective=") and re.search(r"[=,][/~]|\.\./", word) for word in words
+    )
+    if output.is_absolute() or elsewhere:
+        return None
+    project = folder.parents[len(output.parts) - 1]
+    for top in reversed((base, *base.parents)):
+        if any((project / base.relative_to(top)).glob(f"{glob.escape(choice['name'])}.[yj]*")):
+            return top / folder.relative_to(project)
+    return None
+
+
+def _manifest(folder: Path) -> Any:
+    return json.loads((folder / "manifest.json").read_bytes())
+
+
+#: Format 1 did not list its files, so they are known by their names and what they start with.
+_SIGNATURES = {
+    r"(trials|runs|sources|curves|summary|comparisons|break_even|calibration)\.csv": (
+        rb'"objective","optimizer","'
+    ),
+    r"(overall|ranks)\.csv": rb'"optimizer","(objectives|axis)","',
+    r"importance\.csv": rb'"objective","parameter","importance"',
+    r"rounds\.csv": rb'"round","trial","origin"',
+    r"\w+\.parquet": rb'PAR1.*\{"mixed": \[',
+    r"summary\.md": rb"\| objective \| rank \| optimiser \|",
+    r"summary\.tex": rb"% Needs booktabs\. Medians over seeds",
+    r"(report|explain)\.html": rb"<!doctype html>.{0,300}<title>bolab",
+    r"best\.yaml": rb"# trial \d+, value ",
+}
+
+
+def unlisted_files(folder: Path) -> tuple[list[Path], bool]:
+    """What format 1 wrote in a folder: its whole files, and whether it holds a study or search."""
+    has_runs = any(_starts(path, rb'\{"event":"run"') for path in folder.glob("journal/*.jsonl"))
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        has_runs = has_runs or "bolab" in _manifest(folder)["versions"]
+    files = [
+        path
+        for name, signature in _SIGNATURES.items()
+        for path in folder.glob("*.*")
+        if re.fullmatch(name, path.name)
+        and (has_runs or _has_a_page(folder))
+        and _starts(path, signature)
+    ]
+    if has_runs:
+        files.append(folder / "config.yaml")
+    if (drawn := folder / "plots" / ".drawn").is_file():
+        stems = drawn.read_text(errors="replace").split()
+        files += [path for path in drawn.parent.glob("*.p[nd][gf]") if path.stem in stems]
+    if folder / "explain.html" in files:
+        files += folder.glob("frames/round-[0-9][0-9]*[0-9].png")
+    return [path for path in files if path.is_file()], has_runs
+
+
+def _has_a_page(folder: Path) -> bool:
+    """A merged report, or a walkthrough, may lie in a folder without journals."""
+    signature = _SIGNATURES[r"(report|explain)\.html"]
+    return any(_starts(folder / f"{page}.html", signature) for page in ("report", "explain"))
+
+
+def _starts(path: Path, signature: bytes) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(-1 if path.suffix == ".parquet" else 1000)
+        return bool(re.match(signature, start, re.DOTALL))
+    return False
+
+
+#: Format 1 named a study's journals after a digest that took in these source files of bolab too.
+_SOURCES = {
+    "bolab:FunctionObjective": ["2a169691e8ad488c898c6ef558d9f41a96b9c810116a51fb7642410f43593c01"],
+    "bolab:CommandObjective": ["707ce469d8f644ce5c9f07ec1233a05bab64b213febc80f5bceda6badc74fd54"],
+    "bolab:Distorted": ["3b9972f858bcfdaca256ac6622ea9e414af79f59c06baf56cf83f44752255e45"],
+    "bolab:TableObjective": [
+        "f4f0c3adff659ca12a9d0862e9d40f38487c24f26e18a4ae9283335ac160713b",
+        "f29e818aa680a9aa6bd6cd2cfc6499ed2a7c7504c96c13bf85f94eb3063c1587",
+    ],
+    "bolab:EstimatorObjective": [
+        "dad4f3c5e2bcb50973d6c41b3cf18cd8ba0c43c9d4f844c16b33e7de6a212df7",
+        "c2f6d4a728ad2259216599f6a844db96714d4d56ea269884d118b96afd6d6c32",
+        "9b70ae87fc0c754ddfbefe5e4b3e48fb85b5bdabed98c0313837a6ea2df8814f",
+    ],
+}
+#: A recipe with a digest in place of each file that it names, and the digests of all its files.
+Contents = tuple[dict[str, Any], list[str]]
+
+
+@dataclass(frozen=True)
+class FormerRuns:
+    """The seeds of one optimiser on one objective, in a study of format 1."""
+
+    #: Their journals' name, without the seed.
+    stem: str
+    header: Record
+
+    def are_of(
+        self, problem: Problem, objective: Contents, optimizer: Contents, run: Mapping[str, Any]
+    ) -> bool:
+        """Whether format 1 would have given today's recipes and files this name."""
+        then, recipe = self.header["problem"], with_names(objective[0])
+        if Problem.from_dict(then | {"optimum": problem.optimum}).to_dict() != problem.to_dict():
+            return False
+        if str(recipe.get("benchmark")).startswith("bolab:"):  # it has no file of the user's
+            stored = _named(self.header["objective"])
+            same = recipe | {"data_dir": None} == stored | {"data_dir": None}
+        else:
+            files = [*objective[1], *_SOURCES.get(recipe["_target_"], [])]
+            same = self.stem[:16] == _digest(self._spelt(recipe), sorted(files), then)
+        outcome = "Outcome(value={!r}, status='ok', error=None, seconds=None, declared=False)"
+        rows = [(row[0], outcome.format(row[1].value), row[2]) for row in run["history"]]
+        code = _digest(self._spelt(with_names(optimizer[0])), sorted(optimizer[1]))
+        # The budget counted only for an optimiser that planned by it.
+        codes = (_digest(code, run["workers"], run["max_time"], b) for b in (None, run["budget"]))
+        return same and self.stem[17:] in [_digest(code, rows) for code in codes]
+
+    def _spelt(self, recipe: dict[str, Any]) -> dict[str, Any]:
+        paths: dict[str | None, str] = {}
+        recipes = [self.header["objective"], self.header["optimizer"]]
+        map_code(recipes, lambda path: paths.setdefault(public_name(path), path))
+        spelt = map_code(recipe, lambda name: paths.get(name, name))
+        return {key: spelt[key] for key in sorted(spelt) if key not in ("base", "data_dir")}
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.blake2s(json.dumps(parts, default=repr).encode(), digest_size=8).hexdigest()
+
+
+def former_runs(folder: Path) -> Iterator[FormerRuns]:
+    journals = sorted(folder.glob("journal/*-*-*.jsonl"), reverse=True)
+    for stem, path in {path.name.rpartition("-")[0]: path for path in journals}.items():
+        with suppress(DamagedError):
+            if (header := next(Journal(path).read(), {})).get("format") == 1:
+                yield FormerRuns(stem, header)

@@ -10,6 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from bolab.store.manifest import Manifest, this_machine
+from bolab.store.sharing import sets_env
 
 _PACKAGES = (
     *("bolab", "botorch", "gpytorch", "torch", "numpy", "scipy", "scikit-learn", "pandas"),
@@ -19,7 +20,10 @@ _PACKAGES = (
 
 
 def command_line(name: str, args: Sequence[str]) -> str:
-    return shlex.join(["bolab", name, *args])
+    """With ``...`` in place of each value of ``env``, which may be a secret."""
+    keys = [arg.partition("=")[0] for arg in args]
+    words = [f"{key}=..." if sets_env(key) else arg for key, arg in zip(keys, args, strict=True)]
+    return shlex.join(["bolab", name, *words])
 
 
 def versions() -> dict[str, str]:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from bolab.core.history import History
+from bolab.core.names import with_paths
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Prediction, Report, Result, Score, Trial
 from bolab.core.space import Key
 from bolab.store.journal import Journal, Record
 from bolab.store.migrations import FORMAT, check_format, forward
+from bolab.store.sharing import storable
 
 #: Sums of shares such as 1/27 may pass a budget by a rounding error.
 COST_TOLERANCE = 1e-9
@@ -77,7 +79,16 @@ class Retried:
     trial: int
 
 
-Event = Enqueued | Withdrawn | Retried | Trial | Report | Result | Scored | Ending | Machine
+@dataclass(frozen=True)
+class Redefined:
+    """The problem from here on, as when a search's first trial showed that it needs a metric."""
+
+    problem: dict[str, Any]
+
+
+Event = (
+    Redefined | Enqueued | Withdrawn | Retried | Trial | Report | Result | Scored | Ending | Machine
+)
 Stored = TypeVar("Stored")
 
 #: The events whose record is their fields, by the name that they are stored under.
@@ -85,6 +96,7 @@ _PLAIN_EVENTS: dict[str, type[Any]] = {
     "report": Report,
     "end": Ending,
     "machine": Machine,
+    "problem": Redefined,
     "enqueue": Enqueued,
     "withdraw": Withdrawn,
     "retry": Retried,
@@ -121,6 +133,11 @@ class Run:
         elif isinstance(event, Scored):
             self._correct()  # its trial may have another setting by now
             self.scores[self.history.trials[event.trial].key] = event.score
+        elif isinstance(event, Redefined):
+            self.header = replace(self.header, problem=Problem.from_dict(event.problem))
+            if self.history.problem.to_dict() != event.problem:
+                self.history.problem = self.header.problem
+                self._rebuild(self.history.events)
         elif isinstance(event, Machine):
             self.machines.append(event.description)
         elif not self.history.pending:  # otherwise a result was lost, and its trial is to run again
@@ -249,7 +266,9 @@ def to_record(event: Header | Event) -> Record:
         record = {"event": "tell", "trial": _essentials(event.trial), "outcome": outcome}
         return record | {key: v for key in ("code", "overhead") if (v := getattr(event, key))}
     if isinstance(event, Header):
-        return {"event": "run", "format": FORMAT, **vars(event), "problem": event.problem.to_dict()}
+        recipes = {"optimizer": storable(event.optimizer), "objective": storable(event.objective)}
+        problem = event.problem.to_dict()
+        return {"event": "run", "format": FORMAT, **vars(event), "problem": problem, **recipes}
     kinds = {kind: name for name, kind in _PLAIN_EVENTS.items()} | {Scored: "score"}
     return {"event": kinds[type(event)], **asdict(event)}
 
@@ -279,6 +298,7 @@ def load(journal: Journal, problem: Problem | None = None) -> Run | None:
     version = check_format(first.get("format"), journal.path)
     try:
         first = forward(first, version)
+        first |= {key: with_paths(first.get(key)) for key in ("optimizer", "objective")}
         header = _from_keys(Header, first | {"problem": Problem.from_dict(first["problem"])})
     except (KeyError, TypeError, ValueError) as error:
         raise journal.damaged(f"the run cannot be understood ({error!r})") from None

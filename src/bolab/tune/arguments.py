@@ -16,7 +16,7 @@ _OWN_KEYS = ("stop_at", "patience", "enqueue", "retry")
 _ONLY_TUNE = ("output", "max_time", "engine", "jobs", *_OWN_KEYS)
 
 
-def parse_request(args: list[str], asked_in: Path | None = None) -> Request:
+def parse_request(args: list[str], asked_in: Path | None = None, trusted: bool = False) -> Request:
     """``asked_in`` is the folder of ``bolab ask``; ``bolab tune`` names its own among ``args``."""
     overrides = parse_arguments(args).overrides
     typed = {override.kind for override in overrides}
@@ -47,6 +47,7 @@ def parse_request(args: list[str], asked_in: Path | None = None) -> Request:
         ),
         retry=_all(own, "retry", _is_trial, "trials' ids, as in retry=3,5, or retry=all"),
         history=config["history"] and Path(config["history"]),
+        trusted=trusted,
         workers=config["workers"],
         engine=None if is_local(config["engine"]) else config["engine"],
     )

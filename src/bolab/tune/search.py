@@ -6,34 +6,34 @@ Hydra and pandas are imported only where a request needs them, so that ``bolab t
 import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from bolab.config.sources import objective_digest
 from bolab.core.clock import Clock
-from bolab.core.errors import InputError, notify
+from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.recipe import build
-from bolab.core.records import Incumbent
+from bolab.core.records import Incumbent, Trial
 from bolab.objectives.manual import BY_HAND, ManualObjective
 from bolab.runtime.session import Session
+from bolab.store import ownership
 from bolab.store.journal import Journal
 from bolab.store.manifest import Entry
-from bolab.store.run import Header
+from bolab.store.run import Header, Redefined, Run
+from bolab.store.sharing import ForeignCodeError, refuse_foreign_code
+from bolab.tune.changes import refuse_another_problem, refuse_changes
 from bolab.tune.folder import (
     JOURNAL,
     StoredSearch,
     find_own_code,
-    is_output,
     no_search,
-    refuse_changes,
-    refuse_occupied,
     saved_config,
-    saved_objective,
     stored_search,
     write_best,
     write_settings,
@@ -81,6 +81,8 @@ class Request:
     workers: int = 1
     #: The recipe of the engine that runs the trials; None for this machine.
     engine: dict[str, Any] | None = None
+    #: Whether code that only the folder names may run. To ``run`` a folder is to trust it.
+    trusted: bool = False
 
     def __post_init__(self) -> None:
         seed, budget = self.seed, self.budget
@@ -115,6 +117,7 @@ class Search:
         #: What the first ``writing`` block has to record.
         self.earlier: Earlier | None = None
         self._unsaved = bool(self.folder and request.command)
+        self._claimed = False
         self._lock = threading.RLock()
         self._clock = session.history, Clock(), 0
         self._best_written: tuple[History, int] | None = None
@@ -128,10 +131,18 @@ class Search:
     @contextmanager
     def writing(self, wait: float = WAIT) -> Iterator[Session]:
         """Be the only writer, having read what others wrote. Afterwards best.yaml is up to date."""
-        with self._lock, self.session.exclusive(wait):
-            self._save_request()
-            yield self.session
-            self.update_best()
+        with self._lock:
+            self.claim_folder()
+            with self.session.exclusive(wait):
+                self._save_request()
+                yield self.session
+                self.update_best()
+
+    def claim_folder(self) -> None:
+        """Before the first file is written, so that bolab knows it for its own."""
+        if self.folder and not self._claimed:
+            ownership.claim(self.folder, _outputs(self.request, self.stored))
+        self._claimed = True
 
     @contextmanager
     def reading(self) -> Iterator[History]:
@@ -146,7 +157,11 @@ class Search:
         source = request.history and str(request.history)
         if folder and self._unsaved:
             # Another process may have begun a different search here in the meantime.
-            refuse_changes(folder, session.run.header, session.header)
+            refuse_changes(
+                folder, session.run, session.header, _score_is_open(request, session.run)
+            )
+            if (problem := self.problem.to_dict()) != session.run.header.problem.to_dict():
+                session.record(Redefined(problem))
         if self.earlier:
             from bolab.data.merging import add_history
 
@@ -156,14 +171,22 @@ class Search:
             keys: dict[str, Any] = {"history": source} if source else {}
             if request.purpose == "run":
                 keys |= {"max_time": request.max_time, "workers": request.workers}
-            write_settings(folder, session, self.entry, request.command or "", keys)
+            named = [recipe for recipe in (session.header.optimizer, request.objective) if recipe]
+            write_settings(folder, session, self.entry, request.command or "", keys, named)
         self.earlier, self._unsaved = None, False
 
     def recommended(self) -> Incumbent | None:
         """The answer: the model's pick where noise may flatter the incumbent, or else that."""
-        history = self.session.history
-        pick = history.best and self.session.recommended()
+        history, pick = self.session.history, self.pick()
         return (pick and history.leaderboard.entry(pick.key)) or history.best
+
+    def pick(self) -> Trial | None:
+        """The model's recommendation, where there is one. Only then does ``tell`` load a model."""
+        session = self.session
+        try:
+            return session.recommended() if session.history.best else None
+        except ForeignCodeError:  # telling trusts no folder, so the incumbent has to do
+            return None
 
     def update_best(self) -> None:
         history = self.session.history
@@ -187,11 +210,10 @@ def open_search(request: Request) -> Search:
     """
     folder = request.folder
     stored = stored_search(folder) if folder else None
-    if folder and stored:
+    trusted = request.trusted or request.purpose == "run"
+    recipe = request.objective or (stored.objective if stored else None)
+    if folder and stored and trusted:
         find_own_code(folder)
-        recipe = request.objective or saved_objective(folder) or stored.run.header.objective
-    else:
-        recipe = request.objective
     entry = _entry(request, stored)
     objective = _objective(request, recipe, entry.seed)
     problem = objective.problem if objective else _declared_problem(request, stored)
@@ -199,14 +221,20 @@ def open_search(request: Request) -> Search:
     entry.optimizer = entry.optimizer or ("gp_halving" if stops_early else "gp_ei")
     optimizer = _optimizer(request, entry.optimizer, stored)
     header = Header(problem, optimizer, entry.seed, recipe, request.workers)
-    if folder and stored:
-        refuse_changes(folder, stored.run.header, header)
-    elif folder:
-        refuse_occupied(folder)
     code = objective_digest(recipe, problem) if recipe and request.purpose == "run" else None
+    if folder and stored:
+        _refuse_another_search(request, folder, stored, header, entry, code)
+    if folder and request.purpose != "tell":
+        inputs = [*problem.sources, *filter(None, [request.history])]
+        ownership.check(folder, _outputs(request, stored), inputs)
     journal = Journal(folder / JOURNAL) if folder else None
     session = Session(header, entry.budget, journal, code, entry.optimizer, request.max_time)
     session.stop_at, session.patience = request.stop_at, request.patience
+    if folder and stored and not (trusted or _names_optimizer(request)):
+        advice = "name the optimiser again, as when the search began, or give bolab ask --trust"
+        session.check_optimizer = partial(
+            refuse_foreign_code, folder, optimizer, "optimizer", advice
+        )
     if request.purpose != "tell":
         _ = session.optimizer  # refuses bad settings, and imports its model before others wait
     search = Search(request, session, entry)
@@ -215,6 +243,44 @@ def open_search(request: Request) -> Search:
         target = getattr(objective, "target", (recipe or {}).get("target"))
         search.earlier = _read_history(request.history, problem, target, folder)
     return search
+
+
+def mend_best(folder: Path) -> None:
+    """Bring a search's best.yaml up to date, in case a command was killed before it could."""
+    with suppress(InputError, StorageError):  # it holds a study, is in use or is read-only
+        if (folder / JOURNAL).exists():
+            with open_search(Request(purpose="tell", folder=folder)).writing(wait=0):
+                pass
+
+
+def _outputs(request: Request, stored: StoredSearch | None) -> tuple[str, ...]:
+    if request.purpose == "run":
+        return *ownership.SEARCH, *ownership.TRIAL_OUTPUT, *ownership.REPORT
+    # A new search should not begin where its report could never be written.
+    return ownership.SEARCH if stored else (*ownership.SEARCH, *ownership.REPORT)
+
+
+def _refuse_another_search(
+    request: Request,
+    folder: Path,
+    stored: StoredSearch,
+    wanted: Header,
+    entry: Entry,
+    code: str | None,
+) -> None:
+    score_is_open = _score_is_open(request, stored.run)
+    if request.objective and (own := stored.objective):
+        codes = [result.code for result in stored.run.history.results if result.code]
+        problems = (stored.entry.objective, own), (entry.objective, request.objective)
+        refuse_another_problem(folder, *problems, codes[-1:] == [code], score_is_open)
+    refuse_changes(folder, stored.run, wanted, score_is_open)
+
+
+def _score_is_open(request: Request, run: Run) -> bool:
+    """No trial has given a value yet, as when the first one printed no plain score."""
+    valued = [result.trial for result in run.history.results if result.outcome.value is not None]
+    unnamed = run.header.problem.metric == "value"
+    return request.purpose == "run" and all(trial.imported and unnamed for trial in valued)
 
 
 def _entry(request: Request, stored: StoredSearch | None) -> Entry:
@@ -244,6 +310,9 @@ def _objective(request: Request, recipe: dict[str, Any] | None, seed: int) -> An
     needs_rows = request.purpose == "ask" and recipe.keys() & {"table", "benchmark"}
     if not (request.objective or request.purpose == "run" or needs_rows):
         return None
+    if request.folder and not (request.objective or request.trusted or request.purpose == "run"):
+        advice = "name the problem again with objective="
+        refuse_foreign_code(request.folder, recipe, "objective", advice)
     objective = build(recipe, seed=seed, folder=None)
     for note in getattr(objective, "notes", []) if request.objective else []:
         notify(note)
@@ -265,13 +334,22 @@ def _declared_problem(request: Request, stored: StoredSearch | None) -> Problem:
     return replace(request.problem, metric=metric, noisy=request.problem.noisy or own.noisy)
 
 
-def _optimizer(request: Request, name: str, stored: StoredSearch | None) -> dict[str, Any]:
+def _names_optimizer(request: Request) -> bool:
     overridden = any(not text.startswith("--") for text in request.overrides)
-    if stored and not (request.optimizer_name or overridden):
-        return stored.run.header.optimizer
-    from bolab.config.compose import optimizer_recipe
+    return bool(request.optimizer_name or overridden)
 
-    return request.optimizer or optimizer_recipe(name, request.overrides)
+
+def _optimizer(request: Request, name: str, stored: StoredSearch | None) -> dict[str, Any]:
+    own = stored.run.header.optimizer if stored else None
+    if own and not _names_optimizer(request):
+        return own
+    from bolab.config.compose import keeps_its_settings, optimizer_recipe
+
+    wanted = request.optimizer or optimizer_recipe(name, request.overrides)
+    if not (own and stored and stored.entry.optimizer == name) or own == wanted:
+        return wanted
+    typed = [text.partition("=")[0] for text in request.overrides]
+    return own if keeps_its_settings("optimizer", name, typed, own, wanted) else wanted
 
 
 def _read_history(
@@ -281,8 +359,6 @@ def _read_history(
 
     if folder and path.resolve() == folder.resolve():
         raise InputError(f"history: {path} is this search's own folder; give another output=")
-    if folder and path.resolve().parent == folder.resolve() and is_output(path.name):
-        raise InputError(f"history: the search would write over {path}; rename or move that file")
     earlier = read_earlier(path, problem, target)
     for note in earlier.notes[:_NOTES_SHOWN]:
         notify(f"history: {note}")

@@ -269,7 +269,7 @@ class Tuner:
     def _end(self) -> None:
         session = self._search.session
         if not session.history.pending:
-            session.end(self._in_time(), session.recommended())
+            session.end(self._in_time(), self._search.pick())
 
     def _start_timing(self, trial_id: int) -> None:
         """In a folder the time is kept in a file, for whichever process is told the value."""

@@ -33,6 +33,7 @@ def tune(args: list[str]) -> Search:
     assert folder is not None
     if names := ", ".join(f"{{{name}}}" for name in getattr(search.objective, "unused", [])):
         notify(f"command: has no {names}, so the program never sees those values")
+    search.claim_folder()
     with Journal(folder / JOURNAL).locked():  # a busy folder is refused before any worker starts
         pass
     with _workers(search, folder) as workers:

@@ -1,6 +1,5 @@
 """A walkthrough's files: ``explain.html``, ``frames/`` and ``rounds.csv``."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from bolab.report.walkthrough.panels import MARKS
 from bolab.report.walkthrough.replay import Replay, Round, Subject
 from bolab.report.walkthrough.table import rounds_table
 from bolab.store.atomic import replace_file
+from bolab.store.ownership import remove
 
 PAGE = "explain.html"
 
@@ -48,9 +48,7 @@ def write(subject: Subject, names: Sequence[str], frames: int | None, folder: Pa
                 pictures[round_.number] = frame.draw(round_, round_.reasons)
                 files.add(name := f"round-{round_.number:0{max(len(str(len(rounds))), 3)}}.png")
                 replace_file(folder / "frames" / name, pictures[round_.number].whole)
-    for path in (folder / "frames").glob("*.png"):
-        if re.fullmatch(r"round-\d{3,}\.png", path.name) and path.name not in files:
-            path.unlink(missing_ok=True)
+    remove(path for path in folder.glob("frames/round-*.png") if path.name not in files)
     page = render(
         PAGE,
         entry=subject.entry,
