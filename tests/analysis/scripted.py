@@ -1,10 +1,12 @@
 """Studies whose every value and time is dictated, so that the right answers are known."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 
+import numpy as np
+
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Result, Trial
+from bolab.core.records import Result, Trial
 from bolab.core.space import Space
 from bolab.store.journal import seal
 from bolab.store.manifest import Entry, Manifest
@@ -45,7 +47,7 @@ class Script:
             timing = {"overhead": self.overhead, "prediction": prediction}
             trial = Trial(number, params, None, (), self.origin, **timing)
             yield trial
-            yield Result(trial, Outcome(value, seconds=self.seconds))
+            yield Result(trial, replace(self.problem.outcome(value), seconds=self.seconds))
         if self.reason:
             yield Ending(self.reason, self.budget or len(self.values))
 
@@ -61,6 +63,24 @@ def write_study(folder, scripts, **manifest):
         entries.append(Entry(**{"journal": name, "budget": budget} | labels | script.entry))
     Manifest(runs=entries, **manifest).write(folder)
     return folder
+
+
+def random_study(seed, objectives=2):
+    """Close rivals on seeds that differ far more than they do, with ties, failures and gaps."""
+    rng = np.random.default_rng(seed)
+    names, seeds, scripts = "abcd"[: rng.integers(2, 5)], rng.choice([1, 4, 8, 10]), []
+    for objective in "fgh"[:objectives]:
+        problem = Problem(LINE.space, str(rng.choice(["minimize", "maximize"])), metric="score")
+        offsets, digits = rng.normal(size=seeds) * rng.choice([0, 5]), rng.choice([0, 3])
+        for name in names:
+            skill, length = rng.normal() * rng.choice([0.2, 4]), rng.choice([5, 5, 9])
+            style = {"origin": "model", "overhead": 0.3} if name == "a" else {"overhead": 0.001}
+            for run in range(seeds - (seeds > 4 and rng.random() < 0.2)):
+                values = (offsets[run] + skill + rng.normal(size=length)).round(digits).tolist()
+                values = [None] * length if rng.random() < 0.04 else values
+                timing = {"seconds": rng.uniform(0.5, 2)} | style
+                scripts.append(Script(name, values, run, objective, problem, **timing))
+    return scripts
 
 
 def race(baseline_budget, seeds=8, **baseline):

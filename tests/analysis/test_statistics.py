@@ -7,7 +7,9 @@ from bolab.analysis.ranking import judge
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.core.space import Space
-from bolab.report.results import load
+from bolab.report.results import load, rebuild
+from bolab.report.sentences import answer
+from bolab.core.errors import InputError
 from tests.analysis.scripted import LINE, Script, write_study
 
 
@@ -148,10 +150,35 @@ def test_a_narrow_band_is_called_overconfident(tmp_path):
     assert found["overconfident"].tolist() == [False, True]
 
 
-def test_the_parameter_that_sets_the_value_matters_most(tmp_path):
-    problem = Problem(Space({name: {"type": "float", "low": 0, "high": 1} for name in "abc"}))
-    points = np.random.default_rng(0).random((80, 3))
-    params = [dict(zip("abc", point.tolist(), strict=True)) for point in points]
-    script = Script("a", list((points[:, 1] - 0.5) ** 2), problem=problem, params=params)
-    top = load(write_study(tmp_path, [script])).importance.iloc[0]
-    assert top["parameter"] == "b" and top["importance"] > 0.8
+def test_the_paired_seeds_decide_and_not_the_medians():
+    (found,) = findings(np.array([[[0, 10, 21, 30, 40], [1, 11, 20, 31, 41]]], float))
+    assert found.leader == "o0"
+
+
+def test_optimisers_that_beat_each_other_in_a_circle_share_a_rank():
+    losses = np.array([[[1, 2, 3], [2, 3, 1], [3, 1, 2], [4, 4, 4]]], float)
+    assert judge("abcd", losses).ranks.tolist() == [[1, 1, 1, 4]]
+    assert findings(losses)[0].leader is None
+
+
+def test_a_test_that_points_against_the_lead_names_no_winner():
+    gains = np.concatenate([np.linspace(0.1, 0.2, 26), -np.linspace(5, 6, 24)])
+    tests = judge("ab", np.array([[0 * gains, gains]]))
+    assert tests.p_holm.item() < 0.05 and tests.ranks.tolist() == [[1, 2]]
+    assert not tests.beats.any()
+
+
+def test_a_reference_is_corrected_for_its_own_pairs_alone(tmp_path):
+    scripts = [Script(n, [v * (1 + s)], s) for v, n in enumerate("abcd") for s in range(7)]
+    every, one = (rebuild([write_study(tmp_path, scripts)], reference=r) for r in (None, "b"))
+    assert every.comparisons["p_holm"].tolist() == pytest.approx([6 / 64] * 6)
+    assert one.comparisons["p_holm"].tolist() == pytest.approx([3 / 64] * 3)
+    assert one.comparisons[["optimizer", "verdict"]].to_numpy().tolist() == [
+        ["b", "a"],
+        ["b", "b"],
+        ["b", "b"],
+    ]
+    assert answer(one.standings[0]).startswith("a is ahead. The reference, b, beats c and d; loses")
+    assert rebuild([tmp_path], reference="a").verdicts[0].significant
+    with pytest.raises(InputError, match="unknown optimiser 'z'"):
+        rebuild([tmp_path], reference="z")

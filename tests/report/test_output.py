@@ -15,6 +15,7 @@ from bolab.report.results import load
 from bolab.report.sentences import answer
 from bolab.report.terminal import print_ranking
 from tests.analysis.scripted import Script, race, write_study
+from tests.report.layout import overflow
 
 HOSTILE = r"<script>alert(1)</script> $\x$ [/b] 50%_|"
 
@@ -27,6 +28,7 @@ def study(tmp_path_factory):
     ]
     scripts += [Script("random", [None], objective="../broken", entry={"error": HOSTILE})]
     folder = write_study(tmp_path_factory.mktemp("study"), scripts, command=f"bolab run {HOSTILE}")
+    (folder / "config.yaml").write_text("")
     write(folder)
     return folder
 
@@ -38,20 +40,26 @@ def test_every_table_and_figure_is_written(study):
     pictures = {path.stem for path in (study / "plots").glob("*.png")}
     assert pictures == {path.stem for path in (study / "plots").glob("*.pdf")}
     assert {"f.wall_clock", "f.cost", "f.map", "broken.cost", "overhead", "overview"} <= pictures
+    assert not any(b"/Type3" in path.read_bytes() for path in (study / "plots").glob("*.pdf"))
+    assert b"/FontFile2" in (study / "plots" / "f.cost.pdf").read_bytes()
     pixels = Image.open(study / "plots" / "f.cost.png").convert("RGB").getcolors(10**6)
     drawn = {"#{:02X}{:02X}{:02X}".format(*color) for count, color in pixels if count > 300}
     assert {look.color for look in looks(["model", "random"]).values()} <= drawn
 
 
-@pytest.mark.parametrize("width", [1280, 390])
+@pytest.mark.parametrize("width", [1280, 800, 390])
 def test_the_page_is_offline_inert_and_fits(study, visit, width):
     page, trouble = visit(study / "report.html", width)
     assert page.locator("h2").first.inner_text() == "Verdict"
     assert page.locator(".verdict a").nth(1).inner_text() == HOSTILE
-    assert page.locator("pre").inner_text() == f"bolab run {HOSTILE}"
+    assert page.locator("pre").last.inner_text() == f"bolab run {HOSTILE}"
     assert "different machines (one; two)" in page.inner_text("main")
     assert "against random when an evaluation takes over 100 ms" in page.inner_text("main")
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert overflow(page) == []
+    links = page.locator("a:not([href^='#'])").evaluate_all("as => as.map(a => a.getAttribute('href'))")
+    assert {"summary.csv", "summary.tex", "plots/f.cost.pdf", "config.yaml"} <= set(links)
+    assert all((study / link).exists() for link in links)
+    assert "bolab run study=config.yaml" in page.inner_text("main")
     assert page.locator("img").first.evaluate("i => (i.loading = 'eager', i.decode())") is None
     assert not trouble
 
@@ -135,7 +143,7 @@ def test_large_values_that_differ_are_shown_to_differ(tmp_path):
 def test_each_optimiser_has_its_own_stable_look():
     names = [f"gp_ei[kernel={n}]" for n in range(30)] + ["random", "gp_ei"]
     found = looks(names)
-    assert len(set(found.values())) == len(names)
+    assert len({(look.linestyle, look.marker) for look in found.values()}) == len(names)
     assert found["random"] == looks(["random"])["random"]
     assert found["gp_ei"].color == PALETTE[0]
 

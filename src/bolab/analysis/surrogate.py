@@ -152,9 +152,8 @@ class ResponseSurface:
     def _distances(self, x: Array) -> Array:
         """The ``(inputs, m, n)`` squared distances from ``m`` points to the trials."""
         ours, theirs = x.T[:, :, None], self._x.T[:, None, :]
-        # An inactive parameter stands at the centre of its range, and a step aside from it.
-        aside = np.isnan(ours) != np.isnan(theirs)
-        squares = (np.nan_to_num(ours, nan=0.5) - np.nan_to_num(theirs, nan=0.5)) ** 2 + aside / 4
+        # An inactive parameter stands at its centre; its parent already tells that it is inactive.
+        squares = (np.nan_to_num(ours, nan=0.5) - np.nan_to_num(theirs, nan=0.5)) ** 2
         squares[self._unordered] = np.sign(squares[self._unordered]) / 4
         return np.asarray(squares)
 

@@ -1,3 +1,7 @@
+from types import SimpleNamespace
+from matplotlib.figure import Figure
+from bolab.report.walkthrough.captions import why
+from bolab.report.walkthrough.panels import zoom
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -26,3 +30,17 @@ def test_the_sum_is_the_expected_gain(mean, sigma):
 
 def test_it_is_never_negative():
     assert Improvement.of(np.linspace(-45, 0, 9001), 1.0, 0.0).ei.min() == 0
+
+
+@pytest.mark.parametrize(("width", "zoomed"), [(0.002, True), (0.1, False)])
+def test_only_a_narrow_peak_is_enlarged(width, zoomed):
+    x, panel = np.linspace(0, 1, 2001), Figure().add_subplot()
+    found = Improvement.of(np.exp(-(((x - 0.3) / width) ** 2)), 0 * x, 0.0)
+    window = zoom(SimpleNamespace(x=x, chosen=0.3, improvement=found), panel)
+    assert (window is not None) == zoomed
+    assert not zoomed or 0.29 < window[0] < 0.3 - width < 0.3 + width < window[1] < 0.31
+
+
+@pytest.mark.parametrize(("mean", "word"), [(2, "exploiting"), (-2, "exploring")])
+def test_the_reason_follows_the_larger_term(mean, word):
+    assert word in why(SimpleNamespace(improvement=Improvement.of([mean], [1], 0.0)))

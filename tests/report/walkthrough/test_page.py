@@ -6,6 +6,7 @@ from PIL import Image
 from bolab.cli.main import main
 from bolab.report.walkthrough.panels import MARKS
 from bolab.searchers.gp.searcher import GPSearcher
+from tests.report.layout import overflow
 from tests.report.walkthrough.searches import LINE, search
 
 NAME, CHOICES = r'=<b>"x" $\y$', ["=1+1", "=<script>alert(1)</script>"]
@@ -40,18 +41,20 @@ def test_the_slider_steps_through_an_offline_inert_page(folder, visit, width):
     assert f"{NAME} = =" in slide.inner_text() and "It failed." in slide.inner_text()
     first = pictures.first.get_attribute("src")
 
-    page.press("#round", "ArrowRight")
+    assert "The model expected" in slide.inner_text() and "EI, their sum" in slide.inner_text()
+    page.keyboard.press("ArrowRight")  # nothing has been clicked yet
     assert "</p><script>alert(2)</script>), so a random point stood in" in slide.inner_text()
     assert pictures.count() == 0
 
     page.click("#on")
-    assert page.inner_text("output") == "Round 3 of 4"
+    page.reload()
+    assert page.url.endswith("#round-3") and page.inner_text("output") == "Round 3 of 4"
     assert "It scored 0.5; the value to beat was 1." in slide.inner_text()
     assert pictures.first.get_attribute("src") != first
     assert pictures.nth(1).get_attribute("alt").endswith(NAME)
     assert pictures.evaluate_all("all => all.map(i => i.naturalWidth > 0)") == [True] * 3
     assert min(picture.bounding_box()["width"] for picture in pictures.all()) > 330
-    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert overflow(page) == []
 
     page.fill("#round", "3")
     assert "no result yet" in slide.inner_text()
