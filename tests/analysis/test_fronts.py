@@ -59,7 +59,9 @@ def test_the_front_is_that_of_the_search_with_repeats_and_limits(tmp_path, seed)
     script = Script("a", points(*rng.integers(9, size=(40, 2)).tolist()), 0, "f", problem, params)
     results = load(write_study(tmp_path, [script]))
     (journal,) = (tmp_path / "journal").iterdir()
-    wanted = {(e.trial, e.value, e.metrics["size"]) for e in read_run(journal).history.leaderboard.front}
+    wanted = {
+        (e.trial, e.value, e.metrics["size"]) for e in read_run(journal).history.leaderboard.front
+    }
     assert set(results.front[["trial", "goal_gain", "goal_size"]].itertuples(False)) == wanted
 
 

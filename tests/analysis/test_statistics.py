@@ -4,12 +4,11 @@ from scipy import stats
 
 from bolab.analysis import statistics
 from bolab.analysis.ranking import judge
+from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
-from bolab.core.space import Space
 from bolab.report.results import load, rebuild
 from bolab.report.sentences import answer
-from bolab.core.errors import InputError
 from tests.analysis.scripted import LINE, Script, write_study
 
 

@@ -56,7 +56,7 @@ def test_the_page_is_offline_inert_and_fits(study, visit, width):
     assert "different machines (one; two)" in page.inner_text("main")
     assert "against random when an evaluation takes over 100 ms" in page.inner_text("main")
     assert overflow(page) == []
-    links = page.locator("a:not([href^='#'])").evaluate_all("as => as.map(a => a.getAttribute('href'))")
+    links = [link.get_attribute("href") for link in page.locator("a:not([href^='#'])").all()]
     assert {"summary.csv", "summary.tex", "plots/f.cost.pdf", "config.yaml"} <= set(links)
     assert all((study / link).exists() for link in links)
     assert "bolab run study=config.yaml" in page.inner_text("main")

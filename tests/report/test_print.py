@@ -15,6 +15,7 @@ from tests.analysis.scripted import LINE, Script, race, write_study
 NAMES = [
     "gp_ei[kernel=matern52,acquisition=log_ei,model=input_warp]",
     "αβγδεζηθικλμνξοπρςστυφχψω ΑΒΓΔΕΖΗΘΙΚΛΜΝΞΟΠΡΣΤΥΦΧΨΩ ϵϕάµ",
+    "successive_halving",
     r"[*] \input{x} $5 & 50%_#1 ~^<|>",
     "Größe é ñ ą þ č ø 学习率 🙂 x² ≤ 5° “so”",
     "A" * 80,
@@ -29,7 +30,9 @@ NAMES = [
 def test_the_table_compiles_within_the_text_width(tmp_path, options, values):
     problem = Problem(LINE.space, optimum=-1.0, metric="λ_max")
     scripts = [
-        Script(name, [values * (1 + 1e-2 * (place + seed))], seed, objective, problem, overhead=0.0123)
+        Script(
+            name, [values * (1 + 1e-2 * (place + seed))], seed, objective, problem, overhead=0.0123
+        )
         for objective in NAMES[:2]
         for place, name in enumerate(NAMES)
         for seed in range(3)

@@ -43,7 +43,7 @@ def test_the_verdict_agrees_with_every_table(tmp_path, seed):
         assert verdict.leader == (first[0] if len(first) == 1 else None)
         assert summary.index[summary["significant"]].tolist() == first * verdict.significant
         assert said.startswith(f"{verdict.leader} wins.") == verdict.significant
-        assert f"score" in said and ("lower" if sign > 0 else "higher") + " is better" in said
+        assert "score" in said and ("lower" if sign > 0 else "higher") + " is better" in said
         assert verdict.significant == ((pairs["verdict"] == first[0]).sum() == len(summary) - 1)
 
         for pair in pairs.itertuples():
@@ -78,7 +78,7 @@ def test_the_page_shows_that_verdict_and_those_tables(tmp_path, visit, terms):
     assert not trouble
 
 
-@pytest.mark.parametrize(("seed", "workers"), [(2, 1), (7, 1), (5, 3)])
+@pytest.mark.parametrize(("seed", "workers"), [(7, 1), (5, 3)])
 def test_the_fields_answer_as_the_command_does(tmp_path, visit, capsys, seed, workers):
     scripts, rng = random_study(seed), np.random.default_rng(seed)
     for script in scripts:

@@ -122,8 +122,8 @@ _ACCENTS = dict(
         strict=True,
     )
 )
-#: After these, and after so many other letters in a row, a name may be broken across lines.
-_BREAKS, _UNBROKEN = "_,=/.]", 10
+#: A name may be broken after these and underscores. If it must, so may a longer word anywhere.
+_BREAKS, _UNBROKEN = (",", "=", "/"), 12
 
 
 def _latex_letter(letter: str) -> str:
@@ -141,14 +141,11 @@ def _latex_letter(letter: str) -> str:
 
 def latex_text(text: str) -> str:
     """Any text, as pdfLaTeX prints it with no package."""
-    parts, unbroken = [], 0
-    for letter in unicodedata.normalize("NFC", one_line(text)):
-        parts.append(spelt := _latex_letter(letter))
-        unbroken = 0 if letter == " " else unbroken + 1
-        if letter in _BREAKS or unbroken >= _UNBROKEN or "U+" in spelt:
-            # A line breaks at a separator if it can, and within a word only if it must.
-            parts.append(r"\allowbreak{}" if letter in _BREAKS else r"\penalty9000{}")
-            unbroken = 0
+    parts = []
+    for word in re.split(r"([ _,=/])", unicodedata.normalize("NFC", one_line(text))):
+        long = len(word) > _UNBROKEN or "U+" in "".join(map(_latex_letter, word))
+        parts.append((r"\penalty9000{}" if long else "").join(map(_latex_letter, word)))
+        parts.append(r"\allowbreak{}" if word in _BREAKS else "")
     return "".join(parts)
 
 
@@ -161,17 +158,7 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     if not (every := cells(summary)):
         return ""
     rows = without_blank_columns([_printed(row) for row in every])
-    # In ems, of which a digit takes a little over half. An interval may break at its comma.
-    widths = {
-        name: 0.54
-        * max(
-            len(part)
-            for text in (name, *(row[name] for row in rows))
-            for part in text.split(" " if name == "95% interval" else "\n")
-        )
-        for name in rows[0]
-        if name != "optimiser"
-    }
+    widths = {name: _ems(name, rows) for name in rows[0] if name != "optimiser"}
     spare = rf"\dimexpr\linewidth-{sum(widths.values()) + 0.6 * len(widths):.1f}em\relax"
     wrapped = {
         "optimiser": rf"p{{\dimexpr{spare}*3/5\relax}}",
@@ -189,7 +176,8 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     columns = "".join(wrapped.get(name, "l" if name == "rank" else "r") for name in rows[0])
     lines = [
         f"% Needs booktabs. {LEGEND}",
-        r"\begingroup\footnotesize\setlength{\tabcolsep}{0.25em}\noindent",
+        r"\begingroup\ifdim\linewidth<300pt\scriptsize\else\footnotesize\fi",
+        r"\setlength{\tabcolsep}{0.25em}\renewcommand{\_}{\textunderscore\allowbreak}\noindent",
         rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{columns}@{{}}}}",
         r"\toprule",
         line({name: name for name in rows[0]}),
@@ -204,6 +192,14 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
         lines += [r"\midrule", span + r" \tabularnewline"]
         lines += [line(row) for row, is_own in zip(rows, own, strict=True) if is_own]
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular*}\endgroup", ""])
+
+
+def _ems(column: str, rows: Cells) -> float:
+    """The least width of a column, in which an interval breaks at its comma."""
+    texts = [row[column] for row in rows]
+    if column == "95% interval":
+        column, texts = "interval", " ".join(texts).split()
+    return max(0.46 * len(column), 0.54 * max(map(len, texts)))  # a letter's width, and a digit's
 
 
 def _printed(row: dict[str, str]) -> dict[str, str]:

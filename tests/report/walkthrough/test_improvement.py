@@ -1,12 +1,13 @@
 from types import SimpleNamespace
-from matplotlib.figure import Figure
-from bolab.report.walkthrough.captions import why
-from bolab.report.walkthrough.panels import zoom
+
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy.stats import norm
 
+from bolab.report.walkthrough.captions import why
 from bolab.report.walkthrough.improvement import Improvement
+from bolab.report.walkthrough.panels import zoom
 
 
 def test_the_terms_of_a_point_just_below_the_incumbent():
