@@ -6,6 +6,7 @@ from bolab.analysis.ranking import Standing
 from bolab.core.records import Outcome, Result, Trial
 from bolab.report.results import load
 from bolab.report.sentences import break_even
+from bolab.store.manifest import RunOn
 from tests.analysis.scripted import Script, race, write_study
 
 TRUTH = 3 / 31
@@ -90,3 +91,14 @@ def test_a_model_is_not_raced_against_more_workers(tmp_path):
 def test_too_few_seeds_cannot_tell(tmp_path):
     assert break_even(measured(tmp_path / "few", race(60, seeds=3))).startswith("Cannot tell")
     assert break_even(measured(tmp_path / "more", race(60))).startswith("model is worth")
+
+
+def test_a_deadline_counts_what_a_baseline_found_as_it_ran_on(tmp_path):
+    run_on = RunOn(
+        steps=[(40, 0, 40, 0.001, 0.002), (50, 0, 50, 0.001, 0.002)], target=(100, 0, 100)
+    )
+    write_study(tmp_path, race(10, entry={"run_on": run_on}))
+    assert load(tmp_path).verdicts[0].leader == "model"
+    timed = load(tmp_path, eval_time=0.05, deadline=3.5)
+    assert (timed.verdicts[0].leader, timed.verdicts[0].significant) == ("random", True)
+    assert timed.summary[["quality", "test_quality"]].iloc[0].tolist() == [0.001, 0.002]

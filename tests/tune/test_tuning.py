@@ -206,3 +206,13 @@ def test_enqueue_retry_and_stop_at_on_the_command_line():
     for _ in range(2):
         session = search("budget=9", queue, "retry=1", "stop_at=0.5")
         assert (values(session), session.run.ending.reason) == ([1, 0.5], "stop_at")
+
+
+def test_only_a_parameter_that_matters_is_worth_widening():
+    space = "space:\n  x: {type: int, low: 1, high: 6}\n  idle: {type: int, low: 1, high: 3}\n"
+    write("def f(x, idle): return x", space=space)
+    lines = list(conclusion(tune(["objective=./p.yaml", "optimizer=grid", "budget=18"])))
+    assert "x=1 idle=1" in lines or "x=1 idle=3" in lines
+    assert [line for line in lines if "bound" in line] == [
+        "The best x lies on its lower bound, 1; a wider range may do better."
+    ]

@@ -56,7 +56,7 @@ def _with_goals(found: Sequence[Cohort]) -> Iterator[tuple[Problem, list[Trace]]
 
 def _reference(problem: Problem, finals: list[Array]) -> Array:
     """As losses: the objective's own point, or one just beyond every run's final front."""
-    if given := getattr(problem, "reference_point", None):
+    if given := problem.reference_point:
         return np.array([goal.sign * x for goal, x in zip(problem.goals, given, strict=True)])
     points = np.array(finals or [np.zeros(len(problem.goals))])
     worst, extent = points.max(axis=0), np.ptp(points, axis=0)
@@ -81,7 +81,7 @@ def with_hypervolume(records: Records) -> Records:
             changes = {id(front): list(front.values()) for front in steps if front}
             found = {key: moocore.hypervolume(f, ref=reference) for key, f in changes.items()}
             volumes = np.array([found.get(id(front), np.nan) for front in steps])
-            known = getattr(problem, "reference_point", None)
+            known = problem.reference_point
             regrets = np.maximum((trace.run.optimum if known else np.nan) - volumes, 0.0)
             columns = {"quality": volumes, "regret": regrets, "test_quality": np.nan * volumes}
             row: dict[str, Any] = {"metric": HYPERVOLUME, "direction": "maximize"}

@@ -181,11 +181,14 @@ def at_costs(cohort: Cohort, costs: Array) -> Array:
 
 
 class Race:
-    """An objective's runs on the clock, at some evaluation times or else at the recorded ones."""
+    """An objective's runs on the clock, at some evaluation times or else at the recorded ones.
+
+    A baseline that ran on past its budget takes part with what it found in that time.
+    """
 
     def __init__(self, cohort: Cohort, eval_times: Any) -> None:
         prices = None if eval_times is None else np.atleast_1d(eval_times).astype(float)
-        self.cohort, self.runs = cohort, [trace.priced(prices) for trace in cohort.traces]
+        self.cohort, self.runs = cohort, [trace.longer.priced(prices) for trace in cohort.traces]
 
     @property
     def known_until(self) -> float:

@@ -91,7 +91,7 @@ def _widest_regret(standing: Standing) -> float:
 def _spending(standing: Standing, name: str) -> dict[str, Any]:
     traces = list(standing.cohort.included[name].values())
     seen: dict[str, list[float]] = {}
-    for trace in traces:
+    for trace in traces if standing.deadline is None else (trace.longer for trace in traces):
         count = standing.count(trace)
         columns = {key: values[:count] for key, values in trace.columns.items()}
         if not (own := columns["cost"] > 0).any():
@@ -100,7 +100,9 @@ def _spending(standing: Standing, name: str) -> dict[str, Any]:
             "test_quality": columns["test_quality"][-1],
             "wall_seconds": columns["wall_seconds"][-1],
             "eval_seconds": total_seconds(columns)["eval_seconds"],
-            "overhead_per_suggestion_seconds": columns["overhead_seconds"][own].mean(),
+            "overhead_per_suggestion_seconds": columns["overhead_seconds"][own][
+                : trace.run.evaluations
+            ].mean(),
         }
         if count == len(trace.losses) - 1:  # the model recommends only at the end of its run
             found["recommended_quality"] = trace.run.recommended_quality

@@ -220,7 +220,7 @@ def trial_columns(run: Run) -> dict[str, np.ndarray]:
         # Rounded, so that 27 shares of 1/27 do not pass a budget of 1.
         "total_cost": cost.cumsum().round(9),
         "eval_seconds": _floats([outcome.seconds for outcome in outcomes]),
-        "overhead_seconds": _floats([trial.overhead for trial in trials]),
+        "overhead_seconds": _floats([r.trial.overhead + r.overhead for r in history.results]),
         "wall_seconds": _floats(Clock().replay(history.events)),
         "best_trial": _floats([best and best.trial for best in history.incumbents]),
         "best_value": _floats([best and best.value for best in history.incumbents]),
@@ -250,7 +250,7 @@ def _goal_columns(run: Run) -> dict[str, np.ndarray]:
         for result in results:
             board.add(result)
             whole = result.trial.fidelity == problem.full_fidelity
-            entries.append(board._entries.get(result.trial.key, [None])[0] if whole else None)
+            entries.append(board.entry(result.trial.key) if whole else None)
         columns["setting"] = [entry and entry.trial for entry in entries]
         for goal in problem.goals:
             columns[GOAL + goal.metric] = [

@@ -1,6 +1,7 @@
 """What the report of a single search says, up to the deadline if there is one."""
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -67,15 +68,17 @@ class Search:
         trial: Any = self.trials["best_trial"].iloc[-1] if len(self.trials) else pd.NA
         return None if pd.isna(trial) else int(trial)
 
-    @property
+    @cached_property
     def recommended(self) -> int | None:
-        """The trial that best.yaml holds. A model recommends only at the end of its search."""
-        ended = len(self.trials) == len(self.results.trials)
-        return (
-            self.run.recommended_trial
-            if ended and pd.notna(self.run.recommended_trial)
-            else self.best
-        )
+        """The trial that best.yaml holds, unless a deadline cuts the search short."""
+        if len(self.trials) < len(self.results.trials):
+            return self.best
+        if pd.notna(self.run.recommended_trial):
+            return int(self.run.recommended_trial)
+        # Until a search ends, the model's pick is not in the journal.
+        path = self.results.folders[0] / "best.yaml"
+        named = re.match(rb"# trial (\d+)", path.read_bytes()) if path.is_file() else None
+        return int(named[1]) if named and len(self._rows(int(named[1]))) else self.best
 
     def _rows(self, trial: int | None) -> pd.DataFrame:
         return self.trials[self.trials["trial"].isin([trial])]

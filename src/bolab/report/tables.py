@@ -185,7 +185,7 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     for standing in standings:
         verdict, when = standing.verdict, sentences.terms(standing.verdict)
         about = f": {verdict.metric}, {better(verdict.direction)}; {when[0].lower()}{when[1:]}"
-        about += f", on {counted(verdict.seeds, 'seed')}"
+        about += f", ranked within {counted(verdict.seeds, 'seed')}"
         title = rf"\raggedright\textit{{{latex_text(verdict.objective)}}}{latex_text(about)}"
         span = rf"\multicolumn{{{len(rows[0])}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{title}}}"
         own = (summary["objective"] == verdict.objective).tolist()

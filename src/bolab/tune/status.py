@@ -18,6 +18,7 @@ from bolab.objectives.program.common import arguments
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.template import spell
 from bolab.runtime.session import Session
+from bolab.store.run import Run
 from bolab.tune.search import Search
 
 _LAST_LINES = 10
@@ -149,7 +150,7 @@ def conclusion(search: Search) -> Iterator[str]:
         yield f"Stopped ({_tally(run.history)}): {WHY_STOPPED[run.ending.reason]}."
     yield from _answer(search, answer)
     if answer and not problem.other_goals:
-        yield from _bound_notes(problem.space, answer)
+        yield from _bound_notes(run, answer)
     yield from _time_note(run.history)
 
 
@@ -219,7 +220,23 @@ def _metrics(problem: Problem, of: Outcome | Incumbent, first: int = 0) -> str:
     return ", ".join(f"{name} {problem.measured(of, name):.6g}" for name in problem.metrics[first:])
 
 
-def _bound_notes(space: Space, best: Incumbent) -> Iterator[str]:
+def _bound_notes(run: Run, best: Incumbent) -> Iterator[str]:
+    """An idle parameter often ends on a bound too, so only one that matters is worth widening."""
+    problem = run.history.problem
+    if not (notes := dict(_on_bounds(problem.space, best))):
+        return
+    from bolab.analysis.surrogate import MATTERS, ResponseSurface  # pandas would slow bolab tell
+    from bolab.analysis.tabulation import trials_table
+
+    surface = ResponseSurface.of(problem, trials_table(run))
+    for effect in surface.effects if surface else ():
+        if effect.verdict == MATTERS and effect.parameter in notes:
+            yield f"{notes[effect.parameter]}; a wider range may do better."
+    if not surface and problem.space.dim == 1:
+        yield from (f"{note}; cannot tell yet if it matters." for note in notes.values())
+
+
+def _on_bounds(space: Space, best: Incumbent) -> Iterator[tuple[str, str]]:
     for name, parameter in space.free.items():
         if name not in best.params or (parameter.type == "categorical" or parameter.size <= 2):
             continue
@@ -227,8 +244,7 @@ def _bound_notes(space: Space, best: Incumbent) -> Iterator[str]:
         unit, near = parameter.encode(value), isinstance(parameter, Range)
         for side, bound, gap in (("lower", low, unit), ("upper", high, 1 - unit)):
             if value == bound or (near and gap <= _MARGIN):
-                advice = "a wider range may do better"
-                yield f"The best {name} lies on its {side} bound, {bound}; {advice}."
+                yield name, f"The best {name} lies on its {side} bound, {bound}"
 
 
 def _time_note(history: History) -> Iterator[str]:

@@ -108,7 +108,7 @@ def save(figure: Figure, stem: Path) -> bytes:
 
 
 # In inches.
-_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 0.95, 0.25, 0.35, 0.55, 0.19, 0.068
+_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 1.0, 0.25, 0.35, 0.55, 0.19, 0.068
 
 #: Up to this many values of an integer are drawn apart, like choices.
 _FEW = 12
@@ -151,7 +151,7 @@ def panels(
         inner = (width - _LEFT - _RIGHT, height - _TOP - _BOTTOM)
         panel = figure.add_axes(tuple(np.concatenate([corner / whole, inner / whole])))
         panel.xaxis.set_label_coords(0.5, -0.3 / inner[1])
-        panel.yaxis.set_label_coords(-0.6 / inner[0], 0.5)
+        panel.yaxis.set_label_coords(-0.66 / inner[0], 0.5)
         panel.yaxis.offsetText.set(ha="right")  # a factor such as 1e7 would lie under the title
         axes.append(panel)
     if labels:

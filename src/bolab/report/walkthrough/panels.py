@@ -86,16 +86,17 @@ def belief(panel: Axes, piece: Slice, to_beat: float, value: float | None, apart
 
 
 def zoom(piece: Slice, panel: Axes) -> tuple[float, float] | None:
-    """The ends of a window around EI's peak, if that is too narrow to see on the panel's x axis."""
+    """A window around the chosen peak of EI, if it is too narrow to see on this panel."""
     ei, scale = piece.improvement.ei, panel.xaxis.get_transform()
-    high = np.flatnonzero(ei >= 0.05 * ei.max())
-    around = piece.x[[max(high[0] - 1, 0), min(high[-1] + 1, len(ei) - 1)]]
+    here = np.abs(piece.x - piece.chosen).argmin()
+    low = np.flatnonzero(ei < 0.05 * ei[here])
+    around = piece.x[[low[low < here].max(initial=0), low[low > here].min(initial=len(ei) - 1)]]
     (left, right), whole = scale.transform(around), scale.transform(np.array(panel.get_xlim()))
-    if not (around[0] <= piece.chosen <= around[1] and 0 < right - left < _NARROW * np.ptp(whole)):
+    if not 0 < right - left < _NARROW * np.ptp(whole):
         return None
     ends = np.clip([1.3 * left - 0.3 * right, 1.3 * right - 0.3 * left], *whole)
-    low, top = scale.inverted().transform(ends)
-    return low, top
+    first, last = scale.inverted().transform(ends)
+    return first, last
 
 
 def improvement_range(slices: list[Slice]) -> tuple[float, float]:
