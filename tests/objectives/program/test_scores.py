@@ -2,7 +2,7 @@ import json
 import math
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bolab.core.errors import InputError, UnclearScoreError
@@ -65,6 +65,7 @@ def test_a_plain_score_needs_no_key(text, expected):
         "epoch 3",
         "time: 3.5",
         "1,234",
+        "epoch,acc\n2,93",
         "loss: 31 020.25",
         "correct: 45/50",
         "params: 1.2M",
@@ -107,6 +108,10 @@ def test_an_earlier_value_never_stands_in_for_a_missing_one(last, keys):
         "2027-01-02 08:18:45.088 | INFO     | __main__:main:12 - val_loss: 0.31",
         "I0102 08:18:45.088 140 train.py:12] val_loss: 0.31",
         "| val_loss | 0.31 |",
+        "val_loss: 0.31\nsaved '/x/epoch=2-val_loss=0.29.ckpt' and val_loss=0.28.pt",
+        "val_loss: 0.31\nStopping: val_loss 5 epochs without gain",
+        "val_loss=0.5\nOrderedDict([('val_loss', 0.31)])",
+        "loss (val): 0.31\nloss (train): 0.1",
         "val_loss=0.31\n" + "step 1 of many\n" * 6000,
     ],
     ids=lambda text: text[:40],
@@ -257,6 +262,7 @@ NOISE = [
 ]
 
 
+@settings(max_examples=200)
 @given(
     st.dictionaries(
         st.sampled_from(NAMES), st.floats(allow_nan=False, allow_infinity=False), min_size=1

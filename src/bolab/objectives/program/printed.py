@@ -28,12 +28,19 @@ _WRAPPED = re.compile(
 _WORD = r"[^\W\d](?:[\w@/.^'-]{0,80}[\w²])?"
 _TOKEN = re.compile(
     r"(?P<brace>[{}])"
-    r"""|(?P<quote>["'])(?P<key>[^"']{1,80})(?P=quote) *(?::|=>) *"""
+    r"""|(?P<pair>\()?(?P<quote>["'])(?P<key>[^"']{1,80})(?P=quote) *(?(pair)[,:]|(?::|=>)) *"""
     rf"|(?<![\w@/.])(?P<phrase>{_WORD}(?: {_WORD}){{0,4}}?)(?: ?[(\[][^\d()\[\]]{{1,12}}[)\]])?"
-    rf"(?:\s*(?P<sign>=>?|:|->|≈)\s*|(?: is| was| of)?[\s│┃]+(?=[-+]?\.?\d|{_MISSING}))"
+    rf"(?:\s*(?P<sign>=>?|[:：≈]|->|-(?= \d))\s*|(?: is| was| of)?[\s│┃]+(?=[-+]?\.?\d|{_MISSING}))"
 )
+#: What a number counts, as in "val_loss 5 epochs without gain".
+_THINGS = re.compile(r" [a-z]+[^s]s\b(?!\s*[-=:.\d])")
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"|\'([^\']*)\'')
-_TABLE_ROW = re.compile(r"\s*\|\s*([^|]*[^|\s])\s*\|([^|]*)\|\s*")
+_TABLE_ROW = re.compile(r"\|([^|]*)\|([^|]*)\|")
+#: A file's name may hold an earlier value, as in epoch=2-val_loss=0.29.ckpt.
+_PATH = re.compile(
+    r"""(?<![^\s'",;])(?:[.~]*/\w[^\s'",;]*|[^\s'",;]{1,300}\.(?:ckpt|pth?|h5|hdf5|keras|pkl|joblib"""
+    r"|bin|safetensors|np[yz]|onnx|json|ya?ml|csv|txt|log|png|pdf)\b)"
+)
 #: Dates, times, and the file, line and process that a logger adds.
 _LOG_PREFIX = re.compile(
     r"\b\d{2,4}[-/]\d\d[-/]\d{2,4}(?:T|\b)|(?<![\d:=])\b\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|\+[\d:]+)?"
@@ -50,7 +57,7 @@ _QUALIFIER = re.compile(
 )
 #: A heading for the rest of its line, as in "Test set: loss=0.3" or "[val] loss: 0.3".
 _HEADING = re.compile(
-    rf"(?<![\w/.-])({_SPLIT})(?: set| results?| metrics)?(?: ?[:\]|]| -| [Ee]p)", re.I
+    rf"(?<![\w/.-])({_SPLIT})(?: set| results?| metrics)?(?: ?[:\])|]| -| [Ee]p)", re.I
 )
 _FILLER = {
     *("a", "after", "an", "and", "at", "by", "for", "from", "in", "is", "of", "on", "than"),
@@ -125,6 +132,8 @@ def bare_value(line: str) -> Reading | None:
     text = _LOG_PREFIX.sub("", normalized(line)).strip().removeprefix("[1] ")
     text = re.sub(r"^(?:\[[^\d\]]*\]|[\s|:]|- )*", "", text)
     number, shown, end = value_at(text)
+    if re.fullmatch(r"[1-9]\d*,\d+", shown):  # or a row of a CSV file
+        number = None
     return Reading("", number, shown, line) if end and text[end:] in ("", "%", "]") else None
 
 
@@ -139,9 +148,9 @@ def read_lines(lines: Iterable[str]) -> Iterator[Reading]:
 
 def _read_line(line: str, text: str, keys: list[str]) -> Iterator[Reading]:
     """``keys`` holds the key of each brace that is open, and carries over to the next line."""
-    if row := _TABLE_ROW.fullmatch(text):
+    if row := _TABLE_ROW.fullmatch(text.strip()):
         text = f"{row[1]} {row[2]}"
-    text = _LOG_PREFIX.sub("|", text)
+    text = _PATH.sub("|", _LOG_PREFIX.sub("|", text))
     position, key, unnamed = 0, "", False
     heading: tuple[str, ...] = ()
     while token := _TOKEN.search(text, position):
@@ -159,7 +168,8 @@ def _read_line(line: str, text: str, keys: list[str]) -> Iterator[Reading]:
         spaced = not (token["key"] or token["sign"])
         # In a row of numbers, or after one, a word need not name the number that follows it.
         in_row = re.match(r"\s+[-+]?\.?\d", text[end : end + 40]) or re.search(r"\.\d+ $", skipped)
-        if not name or (spaced and in_row):
+        counts = shown.isdigit() and _THINGS.match(text, end)
+        if not name or (spaced and (in_row or counts)):
             continue
         key = token["key"] or ""
         scope = tuple(filter(None, keys))
@@ -184,7 +194,7 @@ def _has_number(text: str) -> bool:
 def _name(phrase: str, assigned: bool) -> str:
     """The words that name a value, without those that only lead up to it."""
     *before, last = phrase.split()
-    if last.lower() in _FILLER:
+    if last.lower() in _FILLER - {"final"}:
         return ""
     # A name from the program's code, such as val_loss, is whole by itself.
     whole, words = assigned or bool(re.search(r"[_/@.]", last)), [last]

@@ -94,7 +94,9 @@ class Output:
             last = {r.words: r for r in readings if r.words in metrics}
             counts = Counter(reading.name for reading in last.values())
             for words, reading in last.items():
-                name = "_".join(words if counts[reading.name] > 1 else reading.name.split())
+                name = "_".join(words if counts[reading.name] > 1 else [reading.name]).replace(
+                    " ", "_"
+                )
                 numbers[name] = reading.number
         return {name: number for name, number in numbers.items() if number is not None}
 
