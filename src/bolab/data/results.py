@@ -149,12 +149,16 @@ def goal_column(sheet: Sheet, problem: Problem, target: str | None, taken: Colle
         similar += [c for c in twins if sheet.numbers(c).equals(sheet.numbers(column))]
     if column and column not in taken and not similar and not problem.other_goals:
         return column
-    likely = [*similar, *(c for c in others if c.startswith((*_UNNAMED, *_GOAL_PREFIXES)))]
-    likely = [*likely, *filter(sounds_like_score, others), *reversed(others), "COLUMN"]
-    raise InputError(
-        f"{sheet.path} has no column {names[0] if names else 'value'}; if one of "
-        f"{', '.join(others[:12]) or 'its columns'} holds that result, rename it, or name it in "
-        f"the problem file, as in `target: {quoted(likely[0])}`"
+    raise which_result(sheet, f"has no column {names[0] if names else 'value'}", similar or others)
+
+
+def which_result(sheet: Sheet, cause: str, columns: list[str]) -> InputError:
+    """Asks for ``target``, and lists the likeliest of ``columns``."""
+    optimised = [column for column in columns if column.startswith((*_UNNAMED, *_GOAL_PREFIXES))]
+    likely = optimised or list(filter(sounds_like_score, columns)) or columns[::-1] or ["COLUMN"]
+    return InputError(
+        f"{sheet.path} {cause}; name the result's column ({', '.join(likely[:12])}) in the "
+        f"problem file, as in `target: {quoted(likely[0])}`"
     )
 
 

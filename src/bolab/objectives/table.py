@@ -260,11 +260,7 @@ def _last(sheet: Sheet, keys: TableKeys, taken: list[str]) -> str:
     if rivals or (
         others and any(sheet.numbers(c).notna().any() for c in after_it if c != keys.cost)
     ):
-        raise InputError(
-            f"{sheet.path} does not say which of {', '.join([*(rivals or others), last])} is the "
-            "result; add it to the problem file, as in "
-            f"`target: {results.quoted([*rivals, last][0])}`"
-        )
+        raise results.which_result(sheet, "does not say what to optimise", left)
     if keys.direction is None:
         results.check_direction(sheet, last, None)
     return last
