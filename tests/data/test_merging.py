@@ -100,12 +100,12 @@ def test_many_corrections_rebuild_the_history_once(search, monkeypatch):
     assert len(built) == 3
 
 
-def test_each_seed_of_a_study_starts_from_its_own_rows(study, tmp_path):
-    args = "objective=branin", "optimizer=random", "budget=3"
-    study(*args, "seeds=3")
-    first = bolab.load("out").trials
-    (tmp_path / "out").rename(tmp_path / "first")
-    study(*args, "seeds=4", "history=first")
+def test_each_seed_of_a_study_starts_from_its_own_rows(study, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    args = "objective=branin", "optimizer=random", "budget=3", "jobs=1"
+    study(*args, "seeds=3", "output=first")
+    first = bolab.load("first").trials
+    study(*args, "seeds=4", "history=first", "output=out")
     trials = bolab.load("out").trials
     earlier = trials[trials["origin"] == "history"]
     for seed in range(3):

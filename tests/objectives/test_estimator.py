@@ -184,3 +184,13 @@ def test_cross_validation_is_scikit_learns_on_the_rows_that_are_not_held_out(tri
     )
     with pytest.raises(InputError, match="cv: "):
         EstimatorObjective(model, "wine", space, cv=1)
+
+
+def test_constraints_tie_an_estimator_s_settings_together():
+    sizes = {"type": "int", "low": 1, "high": 9}
+    keys = {"data": "iris", "space": {"max_depth": sizes, "min_samples_leaf": sizes}}
+    tree = "sklearn.tree.DecisionTreeClassifier"
+    objective = EstimatorObjective(tree, constraints=["max_depth + min_samples_leaf <= 3"], **keys)
+    assert len(list(objective.problem.space.settings())) == 3
+    with pytest.raises(InputError, match="measures only accuracy"):
+        EstimatorObjective(tree, constraints=["size_mb <= 3"], **keys)

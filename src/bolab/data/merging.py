@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -86,8 +87,11 @@ def merge(
     problem, history = session.header.problem, session.history
 
     def is_from_source(result: Result) -> bool:
-        unrecorded = seen_before and result.trial.imported and result.outcome.source is None
-        return result.outcome.source == source or unrecorded
+        if (recorded := result.outcome.source) is None:
+            return seen_before and result.trial.imported
+        # The project may have been moved or copied since.
+        namesake = Path(recorded).name == Path(source).name
+        return recorded == source or (namesake and seen_before)
 
     results = [r for r in history.results if r.outcome.value is not None]
     results = [result for result in results if same_task or result.trial.imported]

@@ -4,6 +4,7 @@ import inspect
 import math
 import time
 import warnings
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,10 @@ from sklearn.metrics import get_scorer, get_scorer_names
 
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, nearest
-from bolab.core.problem import Problem, parse_fidelity
+from bolab.core.problem import declared_problem
 from bolab.core.recipe import locate
 from bolab.core.records import SCORING, Outcome, Score, Trial
-from bolab.core.space import Key, Params, Space
+from bolab.core.space import Key, Params
 from bolab.objectives import datasets
 from bolab.objectives.training import Trainer, check_fidelity
 
@@ -53,6 +54,7 @@ class EstimatorObjective:
         direction: str | None = None,
         fidelity: dict[str, Any] | None = None,
         timeout: str | float | None = None,
+        constraints: list[str] | str | None = None,
         base: str = ".",
         seed: int = 0,
     ) -> None:
@@ -80,11 +82,15 @@ class EstimatorObjective:
         self.notes = list(self._dataset.notes)
         self._splits = datasets.folds(self._dataset, classes, seed, cv)
         scoring = scoring or ("accuracy" if classes else "neg_root_mean_squared_error")
-        self.problem = Problem(
-            Space(space or {}),
-            _direction(scoring, direction),
-            parse_fidelity(fidelity),
-            metric=scoring.removeprefix("neg_"),
+        direction, metric = _direction(scoring, direction), scoring.removeprefix("neg_")
+        problem = declared_problem(space, direction, fidelity, False, metric, None, constraints)
+        if unknown := problem.metrics[1:]:
+            hint = nearest(unknown[0], problem.space.names)
+            raise InputError(f"constraints: an estimator measures only {metric}; {hint}")
+        #: The key ``target`` is a column of the data, and so names no result in a history.
+        self.target = None
+        self.problem = replace(
+            problem,
             isolated=timeout is not None,
             timeout=None if timeout is None else parse_duration(timeout, "timeout"),
             sources=tuple(sources),
