@@ -262,6 +262,10 @@ def test_a_new_parameter_counts_at_its_default(read, folder):
     assert [row.params["drop"] for row in rows] == [0.25, 0.5]
     with pytest.raises(InputError, match="rename drop_rate to drop"):
         read("lr,drop_rate,value\n0.1,0.5,1\n", LR | added)
+    with pytest.raises(InputError, match="rename params_learning_rate to lr"):
+        read("params_learning_rate,drop,value\n0.1,0,1\n", {"lr": added["drop"]} | added)
+    with pytest.raises(InputError, match="has layers but no n_layers"):
+        read_earlier(folder, Problem(Space({"n_layers": LAYERS["layers"] | {"default": 1}} | PICK)))
     rows = read_earlier(folder, Problem(Space(LAYERS | PICK | added), fidelity=EPOCHS)).rows
     assert [row.params["drop"] for row in rows] == [0.25] * (len(CHOICES) + 1)
 

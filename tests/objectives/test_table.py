@@ -74,6 +74,8 @@ def test_the_space_is_inferred_and_shown(table):
 def test_a_grid_needs_no_space(table):
     rows = [f"{a},{b},{a - b}" for a in range(4) for b in range(5)]
     assert table("\n".join(["a,time,y", *rows[1:]])).problem.space.names == ("a", "time")
+    text = "loss,C,remark by A,y\nhinge,1,,1\nhinge,2,odd,2\nlog,1,,3\nlog,2,,4\n"
+    assert table(text, target="y").problem.space.names == ("loss", "C")
 
 
 @pytest.mark.parametrize("other", ["purity", "test_accuracy", "Duration"])

@@ -1,8 +1,10 @@
 """Earlier results: a spreadsheet, any tool's export, or another bolab folder."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -175,8 +177,11 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
             notes.append(
                 f"{path.name}, column {column}: it varies, but is not in the space; ignored"
             )
-    for name in space.free.keys() & space.defaults.keys() - parameters.keys():
-        notes.append(f"{path.name} has no column {name}; its rows count at the default")
+    for name in [name for name in space.free if name in space.defaults]:
+        cells = sheet.cells[parameters[name]].to_dict() if name in parameters else {}
+        filled_in = [n for n in rows if not cells.get(n) and rows[n].params.get(name) is not None]
+        if filled_in:
+            notes.append(f"{path.name}: {len(filled_in):,} without {name} count at its default")
     if problem.fidelity and not told_by:
         notes.append(f"{path.name} has no column {problem.fidelity.name}; its runs count as full")
     if target and not fold(result).endswith(fold(target)):
@@ -214,17 +219,26 @@ def _parameter_columns(sheet: Sheet, problem: Problem) -> dict[str, str]:
                 f"state that as the default of {name} in the space"
             )
     unused = [c for c in sheet.cells.columns if c not in columns.values()]
-    for name in space.free.keys() & space.defaults.keys() - columns.keys():
-        # A column that is misnamed must not turn into the default.
-        if close := [c for c in unused if results.words(name) <= results.words(c)]:
+    for name in [n for n in space.free if n in space.defaults and n not in columns]:
+        if other := next((c for c in unused if _may_be_renamed(name, c)), None):
             raise InputError(
-                f"history: {sheet.path} has no column for {name}; rename {close[0]} to {name} "
+                f"history: {sheet.path} has no column for {name}; rename {other} to {name} "
                 "if it holds that, or else delete it, and the rows count at the default"
             )
     if not columns and space.free:
         names = ", ".join(space.free)
         raise InputError(f"history: {sheet.path} has no column for any parameter ({names})")
     return columns
+
+
+def _may_be_renamed(name: str, other: str) -> bool:
+    """As ``lr`` may be ``learning_rate``. Such a parameter must not turn into its default."""
+    prefix = next((p for p in results.PARAMETER_PREFIXES if other.startswith(p)), "")
+    short, long = sorted((name, other.removeprefix(prefix)), key=len)
+    initials = "".join(word[0] for word in re.findall(r"[^\W_]+", long.casefold()))
+    within = len(short) > 2 and fold(short) in fold(long)
+    misspelt = SequenceMatcher(None, fold(short), fold(long)).ratio() >= 0.85
+    return within or misspelt or (len(short) > 1 and fold(short) == initials)
 
 
 def _metric_columns(
@@ -307,7 +321,13 @@ def _read_folder(folder: Path, problem: Problem, target: str | None) -> Earlier:
             continue
         old, recipe = run.header.problem, run.header.objective
         sources = _metric_sources(folder, run, problem, target)
+        added = [n for n in problem.space.defaults if n not in old.space.names]
         for lost in [n for n in old.space.free if n not in problem.space.names]:
+            if renamed := next((n for n in added if _may_be_renamed(n, lost)), None):
+                raise InputError(
+                    f"history: {folder} has {lost} but no {renamed}; give a copy of its "
+                    f"trials.csv, with param_{lost} renamed or deleted"
+                )
             if not (problem.fidelity and problem.fidelity.name == lost):
                 notes.append(f"{folder}: {lost} varies, but is not in the space; ignored")
         for result in run.history.results:

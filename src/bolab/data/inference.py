@@ -49,6 +49,9 @@ def parameter_columns(sheet: Sheet, taken: Collection[str], bounded: Collection[
     exported = len(prefixed) > 1 or sheet.find("value", "state", "status", "params", "trial_id")
     if prefixed and exported:  # a lone params_millions is no tool's prefix
         return prefixed
+    # A column that is mostly blank, by no rule, holds remarks.
+    parents = {column: column for column in left}
+    left = [c for c in left if (cells[c] != "").mean() >= 0.5 or infer_condition(sheet, c, parents)]
     # A list of candidates may have nothing but their names.
     left = [column for column in left if not is_label(sheet, column)] or left[-1:]
     for serial in filter(_SERIAL.fullmatch, list(left)):  # a setting's id, repeated at each epoch
@@ -62,7 +65,11 @@ def parameter_columns(sheet: Sheet, taken: Collection[str], bounded: Collection[
         if rest and _distinct(cells[rest]) == _distinct(cells[unbounded]):
             unbounded = rest
     for columns in (left, unbounded):
-        if columns and not any(map(sounds_measured, columns)) and _were_set(cells[columns]):
+        if (
+            columns
+            and not any(sounds_measured(sheet, c) for c in columns)
+            and _were_set(cells[columns])
+        ):
             return columns
     raise InputError(_ask_for_space(sheet, left, unbounded))
 
@@ -81,7 +88,7 @@ def _were_set(cells: pd.DataFrame) -> bool:
 
 def _ask_for_space(sheet: Sheet, columns: list[str], unbounded: list[str]) -> str:
     cells = sheet.cells
-    likely = [column for column in unbounded if not sounds_measured(column)] or columns
+    likely = [column for column in unbounded if not sounds_measured(sheet, column)] or columns
     factors = [
         column
         for column in likely

@@ -35,7 +35,7 @@ _LOWER_IS_BETTER = {"loss", "error", "err", "mse", "rmse", "mae", "perplexity", 
 _MEASURED = {"rank", "duration", "runtime", "elapsed", "seconds", "latency", "val", "test"}
 _BOOKKEEPING = re.compile(
     r"(run|trial|seed|rep(licate|eat)?|fold|notes?|comments?|remarks?|date|timestamp|id|number|iter"
-    r"|trialindex|armname|generation(node|method)|datetime(start|complete))"
+    r"|unnamed:\d+|trialindex|armname|generation(node|method)|datetime(start|complete))"
 )
 
 
@@ -55,8 +55,11 @@ def sounds_like_score(column: str) -> bool:
     return bool(words(column) & {"score", *_HIGHER_IS_BETTER, *_LOWER_IS_BETTER})
 
 
-def sounds_measured(column: str) -> bool:
-    return sounds_like_score(column) or bool(words(column) & _MEASURED)
+def sounds_measured(sheet: Sheet, column: str) -> bool:
+    """A column of numbers with a result's name. ``loss`` may also be a choice, such as hinge."""
+    timed = re.search(r"(train(ing)?|fit|eval|wall|total|[cg]pu)time|timetotal", fold(column))
+    named = sounds_like_score(column) or timed or words(column) & _MEASURED
+    return bool(named and sheet.cells[column].str.match(r"[-+.]?\d").mean() > 0.5)
 
 
 def is_bookkeeping(column: str) -> bool:
