@@ -62,7 +62,6 @@ class Search:
         search(
             session,
             SimulatedWorkers(self, session.history, self.seed, self.workers),
-            max_time=self.max_time,
         )
         return session
 

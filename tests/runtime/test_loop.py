@@ -38,7 +38,7 @@ def run(path, name, budget, workers=1, max_time=None):
     session = Session(header, budget, Journal(path, durable=False), max_time=max_time)
     with session.exclusive():
         pool = SimulatedWorkers(objective, session.history, 0, workers)
-        search(session, pool, partial(score, objective, 0), max_time)
+        search(session, pool, partial(score, objective, 0))
     return objective.calls
 
 

@@ -202,7 +202,11 @@ def trial_columns(run: Run) -> dict[str, np.ndarray]:
     history = run.history
     trials = [result.trial for result in history.results]
     outcomes = [result.outcome for result in history.results]
-    predictions = [trial.prediction or _UNPREDICTED for trial in trials]
+    # A stopped trial never reached the fidelity that its prediction was for.
+    predictions = [
+        r.trial.prediction if r.trial.prediction and r.outcome.status != "stopped" else _UNPREDICTED
+        for r in history.results
+    ]
     # The incumbent seldom changes, so each one is scored once.
     scored = {id(best): best for best in history.incumbents}
     scores = {key: _score(run, best) for key, best in scored.items()}

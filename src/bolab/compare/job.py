@@ -189,7 +189,7 @@ def _run(
         for row in job.history[added:]:
             session.add(*row)
         workers = SimulatedWorkers(objective, session.history, seed, spec.workers)
-        search(session, workers, partial(score, objective, seed), spec.max_time, on_event)
+        search(session, workers, partial(score, objective, seed), on_event)
     return None
 
 

@@ -18,7 +18,6 @@ def search(
     session: Session,
     workers: Workers,
     score: Scoring = lambda trial: None,
-    max_time: float | None = None,
     on_event: Callable[[Trial | Result], None] = lambda event: None,
 ) -> Ending:
     """Run until the budget, the space or ``max_time`` is used up, inside ``session.exclusive``."""
@@ -29,7 +28,7 @@ def search(
         session.record(Machine(this_machine()))
 
     def in_time() -> bool:
-        return max_time is None or clock.now < max_time
+        return session.max_time is None or clock.now < session.max_time
 
     def next_trial() -> Trial | None:
         if interrupted:

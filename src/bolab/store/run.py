@@ -137,7 +137,7 @@ class Run:
             self.header = replace(self.header, problem=Problem.from_dict(event.problem))
             if self.history.problem.to_dict() != event.problem:
                 self.history.problem = self.header.problem
-                self._rebuild(self.history.events)
+                self._rebuild(self.history.log)
         elif isinstance(event, Machine):
             self.machines.append(event.description)
         elif not self.history.pending:  # otherwise a result was lost, and its trial is to run again
@@ -170,25 +170,23 @@ class Run:
             self._corrections = {}
             self._rebuild(
                 corrections.get(event.trial.id, event) if isinstance(event, Result) else event
-                for event in self.history.events
+                for event in self.history.log
             )
 
     def _take_back(self, event: Withdrawn | Retried) -> None:
         self._correct()
         kind = Trial if isinstance(event, Withdrawn) else Result
-        self.history.curves.pop(event.trial, None)
         self._rebuild(
             earlier
-            for earlier in self.history.events
-            if not (isinstance(earlier, kind) and _trial_id(earlier) == event.trial)
+            for earlier in self.history.log
+            if not (isinstance(earlier, kind | Report) and _trial_id(earlier) == event.trial)
         )
         self.ending = None
 
-    def _rebuild(self, events: Iterable[Trial | Result]) -> None:
+    def _rebuild(self, events: Iterable[Trial | Report | Result]) -> None:
         history = History(self.history.problem)
         for event in events:
             history.add(event)
-        history.curves = {n: c for n, c in self.history.curves.items() if n in history.trials}
         history.next_id = self.history.next_id  # the id of a withdrawn trial is not used again
         self.history = history
 
@@ -203,7 +201,7 @@ class Run:
         }
         if len(kept) < len(trials):
             # With several workers, a trial within the budget may end after one beyond it began.
-            self._rebuild(event for event in self.history.events if _trial_id(event) in kept)
+            self._rebuild(event for event in self.history.log if _trial_id(event) in kept)
             self.ending = None if self.history.pending else Ending("budget", budget)
 
     def catch_up(self, journal: Journal, records: Iterable[Record]) -> None:
@@ -242,7 +240,9 @@ class Run:
         return _from_keys(Trial, keys | {"params": params, "key": space.key(params)})
 
 
-def _trial_id(event: Trial | Result) -> int:
+def _trial_id(event: Trial | Report | Result) -> int:
+    if isinstance(event, Report):
+        return event.trial
     return event.id if isinstance(event, Trial) else event.trial.id
 
 

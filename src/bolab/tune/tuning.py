@@ -156,4 +156,4 @@ def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
     free = not objective.problem.isolated and isinstance(objective, Scorer)
     scoring = partial(score, objective, session.header.seed) if free else lambda trial: None
     with status.shown():
-        loop.search(session, _Versioned(workers, search), scoring, max_time, on_event)
+        loop.search(session, _Versioned(workers, search), scoring, on_event)

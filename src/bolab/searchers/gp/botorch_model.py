@@ -32,6 +32,7 @@ from bolab.searchers.gp.models import Model
 _ITERATIONS = 10, 50
 #: Points in one call for marginals, of which a model may form the whole covariance.
 _POINTS = 256
+_DRAWS = 512
 
 
 class BoTorchModel:
@@ -110,6 +111,12 @@ class BoTorchModel:
         parts = [_moments(self._model.posterior(part)) for part in torch.split(points, _POINTS)]
         means, variances = zip(*parts, strict=True)
         return torch.cat(means), torch.cat(variances)
+
+    def covariance(self, points: Tensor) -> Tensor:
+        """From draws, which every posterior gives."""
+        with self._seeded():
+            draws = self._model.posterior(points).rsample(torch.Size([_DRAWS]))
+        return torch.cov(draws.detach().reshape(-1, len(points)).T).view(len(points), -1)
 
     def whiten(self, targets: Tensor) -> Tensor:
         return targets  # not every model has a covariance, so the results count as independent

@@ -57,6 +57,9 @@ class GaussianProcess:
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         return self.dense.marginals(points)
 
+    def covariance(self, points: Tensor) -> Tensor:
+        return self.dense.joint_covariance(points)
+
     def whiten(self, targets: Tensor) -> Tensor:
         return torch.linalg.solve_triangular(self._factor, targets, upper=False)  # type: ignore[no-any-return]
 

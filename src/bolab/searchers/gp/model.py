@@ -114,6 +114,11 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         prior = covariance(self.covar_module, points, points, diag=True)
         return cross @ self._alpha + self._mean, prior - half.square().sum(0)
 
+    def joint_covariance(self, points: Tensor) -> Tensor:
+        cross = covariance(self.covar_module, points, self.train_inputs[0])
+        half = torch.linalg.solve_triangular(self._factor, cross.T, upper=False)
+        return torch.addmm(covariance(self.covar_module, points, points), half.T, half, alpha=-1)
+
     def posterior(self, X: Tensor, **options: Any) -> Any:
         def joint() -> Any:
             return self.stock().posterior(X, **options)

@@ -25,6 +25,9 @@ class Model(Protocol):
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The ``(m,)`` mean and variance of the noiseless function at ``(m, d)`` points."""
 
+    def covariance(self, points: Tensor) -> Tensor:
+        """The ``(m, m)`` covariance of the noiseless function at a few points."""
+
     def whiten(self, targets: Tensor) -> Tensor:
         """``(n, k)`` other targets for the same inputs, with their expected correlation removed."""
 

@@ -1,6 +1,6 @@
 """The GP searcher: a few spread-out points, then the maximum of an acquisition function."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -95,6 +95,8 @@ class GPSearcher:
             require_improvement(acquisition)
             # Poor values of a goal may be the only feasible ones, or the far end of the front.
             self._settings = self._settings.model_copy(update={"cap": None, "scale_rows": None})
+        #: The results that the model learns from. A scheduler may add some, from trials' reports.
+        self.observe: Callable[[History], History] = lambda history: history
         self._surrogates: dict[tuple[str, bool], Surrogate] = {}
         if problem.space.dim:
             self._check()
@@ -194,11 +196,12 @@ class GPSearcher:
     def _conditioned(
         self, history: History, fit: Fit | None, full_only: bool, metric: Metric | None = None
     ) -> tuple[Surrogate, Fit]:
-        (full := self._surrogate(self._goal, joint=False).observations).update(history)
-        partial = len(full.trials) + len(full.pending) < len(history.trials)
+        observed = self.observe(history)
+        (full := self._surrogate(self._goal, joint=False).observations).update(observed)
+        partial = len(full.trials) + len(full.pending) < len(observed.trials)
         joint = fit.joint if fit else partial and not full_only
         surrogate = self._surrogate(metric or self._goal, joint)
-        return surrogate, surrogate.update(history, fit or _last_fit(history, metric), fit is None)
+        return surrogate, surrogate.update(observed, fit or _last_fit(history, metric), fit is None)
 
     def believe(self, history: History, fit: Fit | None = None, full_only: bool = False) -> Belief:
         surrogate, fit = self._conditioned(history, fit, full_only)
