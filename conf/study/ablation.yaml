@@ -31,3 +31,4 @@ optimizer:
       - optimizer.model.scale_rows=null
 seeds: 6
 budget: 50
+run_on: false

@@ -15,3 +15,4 @@ optimizer:
   - {name: smac_mf, seeds: 2}
 seeds: 8
 budget: 30
+run_on: false

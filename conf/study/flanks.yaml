@@ -13,3 +13,4 @@ objective:
 optimizer: [gp_ei, optuna_gp, random]
 seeds: 8
 budget: 50
+run_on: false

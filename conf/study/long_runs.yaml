@@ -9,3 +9,4 @@ optimizer:
   - random
 seeds: 4
 budget: 300
+run_on: false

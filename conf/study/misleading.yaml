@@ -6,3 +6,4 @@ objective:
 optimizer: [gp_halving, gp_ei, random]
 seeds: 8
 budget: 30
+run_on: false

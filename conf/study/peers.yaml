@@ -16,3 +16,4 @@ optimizer:
   - {name: smac, seeds: 3}
 seeds: 20
 budget: 50
+run_on: false

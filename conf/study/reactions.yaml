@@ -3,3 +3,4 @@ objective: [arylation]
 optimizer: [gp_ei, random, optuna_tpe]
 seeds: 100
 budget: 50
+run_on: false

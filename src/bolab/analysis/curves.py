@@ -47,8 +47,9 @@ def _rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
     cohort = cohort if axis == "cost" else cohort.timed
     runs = {name: list(seeds.values()) for name, seeds in cohort.included.items()}
     spans = {name: ends for name in runs if (ends := _span(runs[name], axis))}
-    if axis != "cost" and spans:  # baselines that ran on are shown as far as any other curve goes
-        last = max(end for _, end in spans.values())
+    if axis != "cost" and spans:  # baselines that ran on are shown to where the slowest one ends
+        usual = [float(median([trace.end(axis) for trace in runs[name]])) for name in spans]
+        last = max(*usual, *(end for _, end in spans.values()))
         for name, (start, _) in spans.items():
             runs[name] = [trace.longer for trace in runs[name]]
             spans[name] = start, min(max(_span(runs[name], axis) or ()), last)

@@ -27,7 +27,7 @@ from bolab.store.run import Header, read_run
 #: A cost, an overhead and a wall-clock.
 Totals = tuple[float, float, float]
 
-#: Real seconds after which a run stops, wherever it has got to.
+#: Seconds of processor time after which a run stops, wherever it has got to.
 _MOST_SECONDS = 5.0
 #: A live evaluation that takes longer than this on average is not cheap.
 _CHEAP_SECONDS = 0.25
@@ -76,13 +76,13 @@ def run_on(
     session.run, history = stored, stored.history
     session.optimizer  # noqa: B018  (built while there is no budget to plan by)
     first, reached = len(history.results), list(_totals(history))
-    deadline = time.perf_counter() + _MOST_SECONDS
+    deadline = time.process_time() + _MOST_SECONDS
 
     def count(event: Trial | Result) -> None:
         if isinstance(event, Result):
             cost, overhead, seconds = _spent(event)
             reached[:] = reached[0] + cost, reached[1] + overhead, reached[2] + overhead + seconds
-            if all(map(float.__ge__, reached, target)) or time.perf_counter() > deadline:
+            if all(map(float.__ge__, reached, target)) or time.process_time() > deadline:
                 session.budget = history.spent
 
     workers = SimulatedWorkers(objective, history, header.seed)

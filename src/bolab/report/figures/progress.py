@@ -77,6 +77,8 @@ def _draw(
         color, marker = curve.get_color(), curve.get_marker()
         panel.fill_between(x, low, high, step="post", color=color, alpha=0.14, linewidth=0)
         last = [x[-1], ends[name][0]], [middle[-1], max(ends[name][1], floor)]
+        if x[-1] > ends[name][0]:  # a baseline ran on past its marker
+            last = [last[0][1]] * 2, [last[1][1]] * 2
         end: dict[str, Any] = {"markersize": 1.4 * curve.get_markersize(), "markevery": [1]}
         panel.plot(*last, linestyle=":", linewidth=0.8, color=color, marker=marker, **end)
     if floor > ys.min():

@@ -1,0 +1,173 @@
+"""What papers ask of a study: scaled budgets, a shared design, a reference, and equal time."""
+
+import json
+import subprocess
+import sys
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import bolab
+from bolab.cli.main import main
+from bolab.compare.comparison import prepare
+from bolab.compare.run_on import run_on
+from bolab.config.compose import single, study
+from bolab.config.overrides import parse_arguments
+from bolab.config.settings import scaled
+from bolab.core.errors import InputError
+from bolab.core.recipe import build
+from bolab.store.manifest import Manifest
+from bolab.store.run import read_run
+
+pytestmark = pytest.mark.usefixtures("project")
+SMALL = ("objective=branin", "seeds=2", "jobs=1", "output=out")
+
+
+def composed(*args):
+    return study(parse_arguments(args))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("10*dim", 30),
+        ("10d", 30),
+        ("20 + dim*2", 26),
+        ("dim+1", 4),
+        ("0.5*dim", 2),
+        ("dims", "dims"),
+    ],
+)
+def test_a_formula_scales_with_the_dimension(text, expected):
+    assert scaled(text, 3) == expected
+
+
+def test_budgets_and_designs_follow_the_objective():
+    Path("paper.yaml").write_text(
+        "objective: [branin, hartmann6, {name: levy, budget: 7, shared_design: 0}]\n"
+        "optimizer: [gp_ei, {name: random, budget: 100*dim}]\n"
+        "overrides: [optimizer.initial=dim+1]\n"
+        "budget: 10*dim\nshared_design: 2*dim\nreference: gp_ei\n"
+    )
+    _, plan, _ = prepare(["study=./paper.yaml", "budgets.hartmann6=40"])
+    specs = [plan.jobs[entry.journal].spec for entry in plan.entries]
+    assert [entry.budget for entry in plan.entries] == [20, 200, 40, 600, 7, 500]
+    assert [spec.shared_design for spec in specs] == [4, 4, 12, 12, 0, 0]
+    assert [spec.optimizer["initial"] for spec in specs[::2]] == [3, 7, 6]
+    assert {entry.budget for entry in prepare(["study=./paper.yaml", "budget=15"])[1].entries} == {
+        15
+    }
+
+
+@pytest.mark.parametrize(
+    ("args", "message"),
+    [
+        ("budget=10*n", "formula such as 10\\*dim"),
+        ("shared_design=30", "nothing of a budget of 30"),
+        ("reference=gp", "no optimiser 'gp'"),
+        ("reference=gp_ei optimizer/kernel=rbf,rq", "several variants"),
+        ("hydra.run.dir=x", "hydra.run.dir belongs to a Hydra application.*output="),
+        ("hydra/launcher=joblib", "hydra/launcher.*jobs=N"),
+        ("+experiment=x", "study=NAME"),
+        ("--config-name=x", "--config-name is not supported.*study="),
+        ("--info", "--info is not supported"),
+        ("--cfg hydra", "'hydra'"),
+        ("optimizer/kernel@k=rbf", "@package"),
+        ("optimizer/kernel=glob(*)", "no glob"),
+        ("output=${hydra:job.name}", "output: .*it may hold"),
+    ],
+)
+def test_what_cannot_be_done_is_refused_by_name(args, message):
+    with pytest.raises(InputError, match=message):
+        prepare(["objective=branin", *args.split()])
+
+
+def test_a_study_file_builds_on_its_defaults():
+    Path("studies").mkdir()
+    Path("studies/base.yaml").write_text("defaults: [kernels]\nobjective: [../bowl.yaml]\nseeds: 3")
+    Path("top.yaml").write_text(
+        "defaults:\n- studies/base\n- _self_\n- override /optimizer: gp_ei\n"
+        "- optimizer/kernel: rq\noptimizer: [sobol]\nseeds: 2\n"
+    )
+    settings = composed("study=./top.yaml")
+    assert [(c.name, c.settings) for c in settings.optimizer] == [
+        ("gp_ei", {"optimizer/kernel": "rq"})
+    ]
+    assert (settings.objective[0].name, settings.seeds, settings.budget) == ("bowl", [0, 1], [30])
+    assert settings.folder == Path("results/top")
+    Path("studies/base.yaml").write_text("defaults: [../top]")
+    with pytest.raises(InputError, match="lead back"):
+        composed("study=./top.yaml")
+
+
+def test_cfg_job_prints_the_config_with_the_time_in_its_output(capsys):
+    years = {datetime.now().year}
+    assert main(["run", "--cfg", "job", "budget=9", "output=r/${study}-${budget}/${now:%Y}"]) == 0
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert config["output"] in {f"r/default-9/{year}" for year in years | {datetime.now().year}}
+    assert config["optimizer"][0]["recipe"]["kernel"]["nu"] == 2.5 and not Path("r").exists()
+
+
+def test_a_baseline_runs_on_as_a_larger_budget_would_have(study):
+    study(*SMALL, "optimizer=random", "budget=300")
+    whole = bolab.load("out").trials.query("seed == 0")
+    entry = Manifest.read(Path("out")).runs[0]
+    journal = Path("out", entry.journal)
+    before, header = journal.read_bytes(), read_run(journal).header
+    found = run_on(header, build(header.objective, seed=0), journal, 5, (300.0, 0.0, 0.0))
+    costs = 5 + np.cumsum([step[0] for step in found.steps]).astype(int)
+    improved = whole["total_cost"][whole["quality"].diff() < 0]
+    assert costs.tolist() == sorted({*improved[improved > 5], 300}) and len(costs) > 2
+    assert [step[3] for step in found.steps] == whole["quality"].iloc[costs - 1].tolist()
+    assert journal.read_bytes() == before
+
+
+def test_running_on_reaches_the_break_even_and_changes_no_trial(study, same_tables):
+    args = *SMALL, "optimizer=gp_ei,random", "budget=7", "reference=gp_ei"
+    study(*args)
+    study(*args, "run_on=false", "output=plain")
+    same_tables("out", "plain")
+    on, plain = bolab.load("out"), bolab.load("plain")
+    assert on.reference == "gp_ei"
+    assert plain.break_even["baseline_budget"][0] == 7 < on.break_even["baseline_budget"][0]
+    ends = [r.curves.query("optimizer == 'random'").groupby("axis")["x"].max() for r in (on, plain)]
+    assert ends[0]["cost"] == ends[1]["cost"] == 7
+    stored = json.loads(Path("out/manifest.json").read_text())["runs"]
+    study(*args)
+    assert json.loads(Path("out/manifest.json").read_text())["runs"] == stored
+
+
+def test_a_users_own_code_is_never_run_past_its_budget(study):
+    study("objective=./bowl.yaml", "optimizer=gp_ei,random", "budget=6", "seeds=1", "output=out")
+    assert len(Path("faults/calls").read_text().splitlines()) == 12
+
+
+def test_a_finished_study_is_left_alone_until_something_changes(capsys):
+    def stamps():
+        return {p: p.stat().st_mtime_ns for p in Path("out").rglob("*") if p.is_file()}
+
+    Path("t.csv").write_text("x,y\n1,5\n2,3\n3,4\n")
+    Path("t.yaml").write_text("table: t.csv\ntarget: y\nspace: {x: {type: int, low: 1, high: 3}}")
+    args = ["run", "objective=./t.yaml", "optimizer=random", "seeds=1", "budget=3", "output=out"]
+    assert main(args) == 0
+    first, before = capsys.readouterr().out, stamps()
+    code = f"import sys, bolab.cli.main as m; m.main({args}); exit('matplotlib' in sys.modules)"
+    again = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert (again.stdout, stamps()) == (first, before)
+    assert bolab.run(args[1:]).runs["quality"].tolist() == [3] and stamps() == before
+    Path("t.csv").write_text("x,y\n1,5\n2,2\n3,4\n")
+    assert bolab.run(args[1:]).runs["quality"].tolist() == [2]
+    Path("out/summary.md").unlink()
+    assert main(args) == 0 and Path("out/summary.md").exists()
+
+
+def test_a_copy_of_the_local_engine_is_local_under_any_name():
+    Path("conf/engine").mkdir(parents=True)
+    Path("conf/engine/mine.yaml").write_text(yaml.dump(single([])["engine"]))
+    Path("user_f.py").write_text("def f(x):\n    return x * x\n")
+    Path("f.yaml").write_text("function: user_f.py:f\nspace: {x: {type: float, low: 0, high: 1}}")
+    args = ["objective=./f.yaml", "optimizer=random", "budget=1", "engine=mine", "output=out"]
+    assert main(["tune", *args, "--config-dir", "conf"]) == 0
