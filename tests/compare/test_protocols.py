@@ -1,6 +1,7 @@
 """What papers ask of a study: scaled budgets, a shared design, a reference, and equal time."""
 
 import json
+import shutil
 import subprocess
 import sys
 from datetime import datetime
@@ -171,3 +172,40 @@ def test_a_copy_of_the_local_engine_is_local_under_any_name():
     Path("f.yaml").write_text("function: user_f.py:f\nspace: {x: {type: float, low: 0, high: 1}}")
     args = ["objective=./f.yaml", "optimizer=random", "budget=1", "engine=mine", "output=out"]
     assert main(["tune", *args, "--config-dir", "conf"]) == 0
+
+
+def test_a_shared_design_starts_every_optimiser_and_survives_a_kill(study, same_tables):
+    pytest.importorskip("optuna")
+    names = "gp_ei,gp_halving,random,sobol,grid,successive_halving,asha,optuna_tpe"
+    args = *SMALL, f"optimizer={names}", "budget=6", "shared_design=3", "run_on=false"
+    assert study(*args) == 0
+    trials = bolab.load("out").trials
+    first = trials[trials["step"] < 3]
+    assert set(first["origin"]) == {"shared"} and (trials["origin"] == "shared").sum() == 48
+    assert first.groupby(["seed", "step"])["param_x1"].nunique().eq(1).all()
+    assert first["param_x1"].nunique() == 6 and set(first["cost"]) == {1}
+    assert trials.groupby(["optimizer", "seed"])["total_cost"].max().between(5, 6).all()
+    shutil.copytree("out", "killed")
+    for number, journal in enumerate(sorted(Path("killed/journal").glob("*.jsonl"))):
+        journal.write_text("".join(journal.read_text().splitlines(True)[: 2 + number % 11]))
+    study(*args, "output=killed")
+    same_tables("out", "killed")
+
+
+def test_a_users_random_searcher_is_a_seeded_baseline(study, same_tables):
+    Path("user_torchy.py").write_text(
+        "import random, numpy, torch\nfrom bolab.core.records import Suggestion\n"
+        "class Torchy:\n"
+        "    def __init__(self, problem): self.space, self.start = problem.space, torch.rand(())\n"
+        "    def propose(self, history, fidelity):\n"
+        "        y = (self.start.item() + random.random() + numpy.random.rand()) % 1\n"
+        "        return Suggestion(self.space.decode([torch.rand(()).item(), y]), fidelity)\n"
+    )
+    args = *SMALL, "optimizer=random", "optimizer.searcher._target_=user_torchy.Torchy"
+    args += ("~optimizer.stream",)
+    study(*args, "budget=4")
+    study(*args, "budget=2", "output=again")
+    study(*args, "budget=4", "output=again")
+    same_tables("out", "again")
+    results = bolab.load("out")
+    assert results.trials["param_x1"].nunique() == 8 and not results.runs["model_based"].any()

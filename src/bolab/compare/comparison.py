@@ -32,9 +32,8 @@ from bolab.compare.run_on import shortfalls
 from bolab.config import compose
 from bolab.config.overrides import parse_arguments
 from bolab.config.settings import Settings, usable_cores
-from bolab.config.sources import targets
 from bolab.core.errors import InputError, notify
-from bolab.core.recipe import locate
+from bolab.core.recipe import locate, targets
 from bolab.engines.base import Engine, open_engine
 from bolab.engines.local import LocalEngine, is_local
 from bolab.engines.parcel import pack

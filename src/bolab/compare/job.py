@@ -2,7 +2,6 @@
 
 import math
 import os
-import random
 import sys
 import tempfile
 import threading
@@ -26,7 +25,7 @@ from bolab.engines.parcel import Files, read_files, unpack, write_files
 from bolab.objectives.program.checkpoints import prune
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import ScoreFolder
-from bolab.runtime.evaluation import score
+from bolab.runtime.evaluation import score, seeded_generators
 from bolab.runtime.isolated import Isolated
 from bolab.runtime.loop import search
 from bolab.runtime.session import Session
@@ -41,6 +40,12 @@ SCORES = "work/scores"
 _PATIENCE = 10.0
 #: Seconds between deliveries of a remote run's new records.
 _RELAY_EVERY = 1.0
+#: The ``origin`` of a trial of the shared design, and the optimiser that chooses those.
+_SHARED = "shared"
+_SOBOL = {
+    "_target_": "bolab.optimizers.full_budget.FullBudget",
+    "searcher": {"_target_": "bolab.searchers.sobol.SobolSearcher"},
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,9 +193,24 @@ def _run(
         added = sum(trial.imported for trial in session.history.trials.values())
         for row in job.history[added:]:
             session.add(*row)
+        _enqueue_shared_design(session, job)
         workers = SimulatedWorkers(objective, session.history, seed, spec.workers)
         search(session, workers, partial(score, objective, seed), on_event)
     return None
+
+
+def _enqueue_shared_design(session: Session, job: Job) -> None:
+    """The user's defaults and then Sobol points, which depend on the problem and the seed alone."""
+    if not job.spec.shared_design:
+        return
+    # With the run's own seed, these would be the first points of the ``sobol`` optimiser too.
+    design = Session(Header(session.header.problem, _SOBOL, job.seed + 2**32))
+    for row in job.history:
+        design.add(*row)
+    trials = [design.ask() for _ in range(job.spec.shared_design)]
+    asked = sum(trial.origin == _SHARED for trial in session.history.trials.values())
+    for trial in filter(None, trials[asked + len(session.run.queue) :]):
+        session.enqueue(trial.params, _SHARED)
 
 
 def _for_program(
@@ -232,10 +252,8 @@ def one_thread() -> Iterator[None]:
             else:
                 undo.callback(os.environ.pop, name, None)
             os.environ[name] = "1"
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
+        undo.enter_context(seeded_generators(0))
         if torch := sys.modules.get("torch"):
-            undo.callback(torch.set_rng_state, torch.get_rng_state())
             undo.callback(torch.set_num_threads, torch.get_num_threads())
             torch.set_num_threads(1)
         undo.enter_context(threadpool_limits(1))

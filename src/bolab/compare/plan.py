@@ -19,12 +19,11 @@ from bolab.config.sources import (
     objective_digest,
     objective_files,
     optimizer_digest,
-    targets,
 )
 from bolab.core.errors import InputError, UnsupportedError, blamed, nearest
 from bolab.core.limits import GP_OBSERVATIONS, RUNS, check_limit
 from bolab.core.problem import Problem
-from bolab.core.recipe import build, takes
+from bolab.core.recipe import build, takes, targets
 from bolab.data.history import Earlier, read_earlier
 from bolab.objectives.program.imports import file_versions
 from bolab.runtime.isolated import Isolated

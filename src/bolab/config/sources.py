@@ -7,14 +7,14 @@ import os
 import sys
 import sysconfig
 import uuid
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
-from bolab.core.recipe import Recipe, is_recipe, locate
+from bolab.core.recipe import Recipe, locate, targets
 from bolab.objectives.program.imports import with_local_imports
 from bolab.store.sharing import private_digest, storable
 
@@ -31,14 +31,6 @@ def is_installed(file: Path) -> bool:
         "site-packages",
         "dist-packages",
     }.isdisjoint(file.parts)
-
-
-def targets(value: Any) -> Iterator[str]:
-    if is_recipe(value):
-        yield value["_target_"]
-    if isinstance(value, Mapping | list):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from targets(item)
 
 
 def code_files(recipe: Recipe) -> list[Path]:

@@ -108,6 +108,14 @@ def is_recipe(value: object) -> bool:
     return isinstance(value, Mapping) and "_target_" in value
 
 
+def targets(value: Any) -> Iterator[str]:
+    if is_recipe(value):
+        yield value["_target_"]
+    if isinstance(value, Mapping | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from targets(item)
+
+
 def build(recipe: Recipe, **offered: Any) -> Any:
     """Call a recipe's target with the recipe's keys, and with what it names of ``offered``.
 

@@ -4,6 +4,8 @@ import random
 import sys
 import time
 import traceback
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -33,6 +35,21 @@ def seed_global_generators(seed: int) -> None:
     np.random.seed(seed)
     if torch := sys.modules.get("torch"):
         torch.manual_seed(seed)
+
+
+@contextmanager
+def seeded_generators(*entropy: int) -> Iterator[None]:
+    """Afterwards the global generators are as they were."""
+    seed = int(np.random.SeedSequence(entropy).generate_state(1)[0])
+    with ExitStack() as undo:
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            undo.callback(torch.set_rng_state, torch.get_rng_state())
+            torch.default_generator.manual_seed(seed)
+        yield
 
 
 def score(objective: Objective, seed: int, trial: Trial) -> Score | None:

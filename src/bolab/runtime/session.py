@@ -4,15 +4,16 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
+from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal
 
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
 from bolab.core.protocols import Optimizer, Predictor, Recommender, Restorable, Stopper
-from bolab.core.recipe import build
+from bolab.core.recipe import build, targets
 from bolab.core.records import (
     DEFAULT,
     ENQUEUED,
@@ -27,6 +28,7 @@ from bolab.core.records import (
     Trial,
 )
 from bolab.core.space import Params
+from bolab.runtime.evaluation import seeded_generators
 from bolab.store.journal import Journal
 from bolab.store.run import (
     COST_TOLERANCE,
@@ -101,7 +103,8 @@ class Session:
         if self._built is None or self._built[0] is not self.history:
             if self.check_optimizer:
                 self.check_optimizer()
-            optimizer = build_optimizer(self.header, self.budget, self.max_time)
+            with self._seeded(0):
+                optimizer = build_optimizer(self.header, self.budget, self.max_time)
             if isinstance(optimizer, Restorable):
                 optimizer.restore(self.history)
             self._built = self.history, optimizer
@@ -171,12 +174,22 @@ class Session:
         if self.stop_rule():
             return None
         optimizer = self.optimizer
-        began = time.perf_counter()
-        suggestion = optimizer.suggest(self.history)
-        self._overhead += time.perf_counter() - began
+        with self._seeded(self.history.next_id + 1):
+            began = time.perf_counter()
+            suggestion = optimizer.suggest(self.history)
+            self._overhead += time.perf_counter() - began
         if suggestion and space.defaults and not self.history.spent:
             return self._with_defaults(suggestion)
         return suggestion
+
+    @cached_property
+    def _has_own_code(self) -> bool:
+        known = ("bolab.", "botorch.", "gpytorch.", "optuna.")
+        return not all(target.startswith(known) for target in targets(self.header.optimizer))
+
+    def _seeded(self, step: int) -> AbstractContextManager[None]:
+        """A user's optimiser may draw from the global generators, which bolab's own never do."""
+        return seeded_generators(self.header.seed, step) if self._has_own_code else nullcontext()
 
     def stop_rule(self) -> Literal["stop_at", "patience"] | None:
         """The stopping rule that holds just now, if any."""
