@@ -14,7 +14,8 @@ from typing import Any
 
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
-from bolab.core.recipe import Recipe, locate, targets
+from bolab.core.recipe import Recipe, build, locate, targets
+from bolab.objectives.program.common import Program
 from bolab.objectives.program.imports import with_local_imports
 from bolab.store.sharing import private_digest, storable
 
@@ -48,6 +49,11 @@ def objective_files(recipe: Recipe, problem: Problem) -> list[Path]:
     for source in () if problem.isolated else problem.sources:
         files += _with_own_imports(source)
     return list(dict.fromkeys([*files, *code_files(recipe)]))
+
+
+def _is_program(recipe: Recipe) -> bool:
+    kind = locate(recipe["_target_"])
+    return isinstance(kind, type) and issubclass(kind, Program)
 
 
 def fileless(recipes: Any) -> list[str]:
@@ -145,8 +151,12 @@ def _recipe_digest(recipe: Recipe, files: Iterable[Path], *more: Any) -> str:
 
 
 def objective_digest(recipe: Recipe, problem: Problem) -> str:
-    secret = [private_digest(recipe["env"])] if recipe.get("env") else []
-    return _recipe_digest(recipe, objective_files(recipe, problem), problem.to_dict(), *secret)
+    """A user's program also depends on the variables and the files that it names."""
+    more = [private_digest(recipe["env"])] if recipe.get("env") else []
+    if _is_program(recipe):
+        program = build(recipe)
+        more += [*map(private_digest, sorted(program.variables().items())), *program.named_files()]
+    return _recipe_digest(recipe, objective_files(recipe, problem), problem.to_dict(), *more)
 
 
 def optimizer_digest(recipe: Recipe) -> str:

@@ -118,8 +118,8 @@ class _Versioned:
         self._codes: dict[int, str | None] = {}
 
     def _look(self) -> object:
-        inputs = self._objective.inputs() if isinstance(self._objective, Program) else None
-        return file_versions(self._objective.problem.sources), inputs
+        named = self._objective.named_files() if isinstance(self._objective, Program) else None
+        return file_versions(self._objective.problem.sources), named
 
     def submit(self, trial: Trial) -> None:
         if self._look() != self._files:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError, UnclearScoreError
-from bolab.core.records import Outcome, Trial
+from bolab.core.records import Outcome, Result, Trial
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, working_folder
 from bolab.objectives.program.common import Program, Reports, arguments
 from bolab.objectives.program.imports import file_versions, module_files, parse_script
@@ -104,9 +104,11 @@ class CommandObjective(Program):
             elif position == 0 and path.suffix == ".py" and "python" in Path(before).name:
                 raise InputError(f"command: {path}: no such file")
 
-    def inputs(self) -> dict[str, str | None]:
-        """With the variables and the files that the command names."""
-        found = super().inputs() | self._values_of(self._template.variables)
+    def _variable_names(self) -> set[str]:
+        return super()._variable_names() | self._template.variables
+
+    def named_files(self) -> list[str | None]:
+        found: dict[Path, None] = {}
         words = self._prepared({}, self._variables)[0]
         inner = " ".join(words).split()  # as in sh -c "python train.py"
         for before, word in (*pairwise(words), *pairwise(inner)):
@@ -114,8 +116,14 @@ class CommandObjective(Program):
             option, path = option or (before if before.startswith("-") else ""), self._base / name
             is_input = os.path.isfile(path) and not _WRITTEN.search(f"{option} {path.name}")  # noqa: PTH113
             if is_input and path.resolve() not in self.problem.sources:
-                found[f"file {path.name} {option}"] = file_versions([path])[0]
-        return found
+                found[path] = None
+        return file_versions(found)
+
+    def confirms(self, result: Result, folder: Path) -> bool:
+        try:
+            return self._score(_output(Log.of(folder, result.trial))).number == result.outcome.value
+        except (OSError, UnclearScoreError):
+            return False
 
     def _call(self) -> str:
         return str(self._template.words).replace(f"{self._base}{os.sep}", "")
@@ -173,7 +181,7 @@ class CommandObjective(Program):
         return None
 
     def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
-        output = Output(readable(log.stdout.read_bytes()), readable(log.stderr.read_bytes()))
+        output = _output(log)
         try:
             score = self._score(output)
             outcome = self._outcome(score, output)
@@ -215,6 +223,10 @@ class CommandObjective(Program):
             line = score.line.strip()[-300:]
             text = f"trial {trial.id}: the score {score.text} is from the line: {line}"
             self._host.scores.settle(self._reading, "_".join(score.words), text)
+
+
+def _output(log: Log) -> Output:
+    return Output(readable(log.stdout.read_bytes()), readable(log.stderr.read_bytes()))
 
 
 def _has_folder(word: str) -> bool:

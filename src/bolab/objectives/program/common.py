@@ -16,13 +16,14 @@ from typing import Any
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Progress, Trial
+from bolab.core.records import Outcome, Progress, Result, Trial
 from bolab.core.space import Params
 from bolab.objectives.manual import Declared
 from bolab.objectives.program.checkpoints import with_checkpoint
 from bolab.objectives.program.imports import file_versions, with_local_imports
 from bolab.objectives.program.logs import SCORES, Log, ScoreFolder
 from bolab.objectives.program.scores import NoScoreError, what_to_do
+from bolab.store.sharing import private_digest
 
 _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^{}]*))?\}")
 
@@ -105,14 +106,24 @@ class Program(Declared, ABC):
         entries = self._variables.get("PYTHONPATH", "").split(os.pathsep)
         return [(self._base / entry).resolve() for entry in entries if entry]
 
-    def inputs(self) -> dict[str, str | None]:
-        """What decides a trial's result besides the keys and the sources. It may hold secrets."""
-        return self._values_of(match["name"] for match in _VARIABLE.finditer(str(self.env)))
+    def variables(self) -> dict[str, str]:
+        """Those of the shell that it names. They may hold secrets."""
+        # Without those that differ between one search's workers or working folders.
+        names = self._variable_names() - {"PWD", *self._variables}
+        return {n: os.environ[n] for n in names & os.environ.keys() if not n.startswith("BOLAB_")}
 
-    def _values_of(self, names: Iterable[str]) -> dict[str, str | None]:
-        """Without the variables that differ between one search's workers or working folders."""
-        outside = set(names) - {"PWD", *self._variables}
-        return {n: os.environ.get(n) for n in sorted(outside) if not n.startswith("BOLAB_")}
+    def _variable_names(self) -> set[str]:
+        return {match["name"] for match in _VARIABLE.finditer(str(self.env))}
+
+    def named_files(self) -> list[str | None]:
+        """The versions of the files that it reads besides its sources."""
+        return []
+
+    def confirms(self, result: Result, folder: Path) -> bool:
+        """Whether a result from before the score had a name has the value of today's ``metric``."""
+        return not result.outcome.metrics or (
+            result.outcome.metrics.get(self.problem.metric) == result.outcome.value
+        )
 
     def load(self, host: Host | None = None) -> None:
         """Get ready for trials, in the process that is to run them."""
@@ -149,7 +160,10 @@ class Program(Declared, ABC):
 
     def _identity(self, trial: Trial) -> str:
         run = trial.key, trial.fidelity, trial.start, trial.seed(self.seed)
-        return _digest(self._code, self.env, self.inputs(), run)
+        secrets = [self.env, self.variables()]
+        return _digest(
+            self._code, self.named_files(), any(secrets) and private_digest(secrets), run
+        )
 
     def _trial_environment(self, trial: Trial, checkpoint: Path | None) -> dict[str, str]:
         variables = {"BOLAB_TRIAL": str(trial.id), "BOLAB_SEED": str(trial.seed(self.seed))}
