@@ -43,9 +43,7 @@ class Search:
                 zip(["low", "high", "resumable", "reports"], fidelity, strict=False)
             )
         space = Space(self.space or SQUARE, self.rows)
-        self.problem = Problem(
-            space, self.direction, parse_fidelity(fidelity), self.noisy, live=False
-        )
+        self.problem = Problem(space, self.direction, parse_fidelity(fidelity), self.noisy)
         recipe = optimizer_recipe(self.name, self.overrides)
         self.header = Header(self.problem, recipe, self.seed, workers=self.workers)
 

@@ -17,7 +17,7 @@ from bolab.store.journal import Journal
 from bolab.store.run import Header, read_run
 
 SPACE = Space({"x": {"type": "float", "low": 0, "high": 1}})
-PROBLEM = Problem(SPACE, fidelity=Fidelity(name="epoch", low=2, high=10, reports=True), live=False)
+PROBLEM = Problem(SPACE, fidelity=Fidelity(name="epoch", low=2, high=10, reports=True))
 
 
 @dataclass

@@ -23,7 +23,6 @@ class Timed:
     problem = Problem(
         Space({"x": {"type": "float", "low": 0, "high": 1}}),
         fidelity=Fidelity(name="epochs", low=1, high=27),
-        live=False,
     )
 
     def evaluate(self, trial):

@@ -19,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from bolab.compare.run_on import Totals, run_on
 from bolab.core.errors import InputError, StorageError, UnclearScoreError
+from bolab.core.protocols import execution
 from bolab.core.recipe import build
 from bolab.core.records import Result
 from bolab.engines.parcel import Files, read_files, unpack, write_files
@@ -182,12 +183,12 @@ def _run(
     session = Session(
         header,
         spec.budget,
-        Journal(folder / job.journal, durable=problem.isolated),
+        Journal(folder / job.journal, durable=execution(objective).isolated),
         max_time=spec.max_time,
     )
     with ExitStack() as stack:
         stack.enter_context(session.exclusive(_PATIENCE))
-        if problem.isolated:
+        if execution(objective).isolated:
             objective = stack.enter_context(Isolated(recipe, seed, work, scores=folder / SCORES))
             on_event = _for_program(session, spec, work, on_event)
         added = sum(trial.imported for trial in session.history.trials.values())

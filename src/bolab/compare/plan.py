@@ -23,6 +23,7 @@ from bolab.config.sources import (
 from bolab.core.errors import InputError, UnsupportedError, blamed, nearest
 from bolab.core.limits import GP_OBSERVATIONS, RUNS, check_limit
 from bolab.core.problem import Problem
+from bolab.core.protocols import Execution, execution
 from bolab.core.recipe import build, takes, targets
 from bolab.data.history import Earlier, read_earlier
 from bolab.objectives.program.imports import file_versions
@@ -70,13 +71,13 @@ def make_plan(settings: Settings) -> Plan:
             codes.append(optimizer_digest(arm.resolved))
     for objective, (name, columns) in zip(objectives, objective_labels, strict=True):
         with blamed(name):
-            problem, histories = _examine(objective.resolved, name, settings, plan)
+            problem, how, histories = _examine(objective.resolved, name, settings, plan)
             identity = objective_digest(objective.resolved, problem)
-        own_code = problem.isolated or _has_own_code(objective_files(objective.resolved, problem))
+        own_code = how.isolated or _has_own_code(objective_files(objective.resolved, problem))
         plan.is_self_contained &= not own_code
         for arm, (arm_name, arm_columns), code in zip(arms, arm_labels, codes, strict=True):
             seeds, earlier = settings.seeds[: arm.seeds], histories.get(arm.settings["history"])
-            spec = _spec(settings, objective, arm, problem, own_code)
+            spec = _spec(settings, objective, arm, problem, how, own_code)
             with blamed(f"{arm_name} on {name}"):
                 try:
                     header = Header(problem, spec.optimizer, seeds[0], workers=spec.workers)
@@ -125,7 +126,12 @@ def _has_own_code(files: list[Path]) -> bool:
 
 
 def _spec(
-    settings: Settings, objective: Choice, arm: Choice, problem: Problem, own_code: bool
+    settings: Settings,
+    objective: Choice,
+    arm: Choice,
+    problem: Problem,
+    how: Execution,
+    own_code: bool,
 ) -> RunSpec:
     """One optimiser on one objective, with each size worked out for its dimension."""
     run, dim = arm.settings, max(problem.space.dim, 1)
@@ -156,9 +162,9 @@ def _spec(
         run["batch"],
         run["max_time"],
         shared_design=design,
-        versions=frozenset(file_versions(problem.sources if problem.isolated else ())),
-        checkpointed=bool(problem.isolated and problem.fidelity and problem.fidelity.resumable),
-        live=problem.live,
+        versions=frozenset(file_versions(problem.sources if how.isolated else ())),
+        checkpointed=bool(how.isolated and problem.fidelity and problem.fidelity.resumable),
+        live=how.live,
         may_run_on=settings.run_on and not unfit,
     )
 
@@ -195,8 +201,8 @@ def _check_gp_limit(spec: RunSpec, problem: Problem, earlier: int) -> None:
 
 def _examine(
     recipe: dict[str, Any], name: str, settings: Settings, plan: Plan
-) -> tuple[Problem, dict[str, Earlier]]:
-    """An objective's problem, and each history as read for it."""
+) -> tuple[Problem, Execution, dict[str, Earlier]]:
+    """An objective's problem, how it is run, and each history as read for it."""
     objective = build(recipe, seed=settings.seeds[0], folder=None)
     if not (hasattr(objective, "evaluate") and hasattr(objective, "problem")):
         raise InputError("an objective needs a problem attribute and an evaluate method")
@@ -205,7 +211,7 @@ def _examine(
             "it has no function, command, table or estimator; add one, or use bolab ask"
         )
     problem: Problem = objective.problem
-    if problem.isolated:  # only its own process may import a user's program
+    if execution(objective).isolated:  # only its own process may import a user's program
         with tempfile.TemporaryDirectory() as folder, Isolated(recipe, 0, Path(folder)):
             pass
     plan.files.update(objective_files(recipe, problem))
@@ -215,4 +221,4 @@ def _examine(
         earlier = read_earlier(Path(path), problem, getattr(objective, "target", None))
         histories[path] = earlier
         plan.notes += earlier.notes
-    return problem, histories
+    return problem, execution(objective), histories

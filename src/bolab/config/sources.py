@@ -46,7 +46,7 @@ def code_files(recipe: Recipe) -> list[Path]:
 def objective_files(recipe: Recipe, problem: Problem) -> list[Path]:
     """An objective's code and data. A user's program already lists its imports."""
     files = list(problem.sources)
-    for source in () if problem.isolated else problem.sources:
+    for source in () if _is_program(recipe) else problem.sources:
         files += _with_own_imports(source)
     return list(dict.fromkeys([*files, *code_files(recipe)]))
 

@@ -83,12 +83,6 @@ class Problem:
     optimum: float | None = None
     #: What the values measure, for axis labels.
     metric: str = "value"
-    #: Evaluations run code that may draw from the global random generators.
-    live: bool = True
-    #: Evaluations run a user's program, so each belongs in a process that may crash or hang.
-    isolated: bool = False
-    #: Seconds after which an isolated evaluation is ended.
-    timeout: float | None = None
     #: The code and data files whose contents define the objective.
     sources: tuple[Path, ...] = ()
     other_goals: tuple[Goal, ...] = ()

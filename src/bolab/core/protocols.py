@@ -6,6 +6,7 @@ objective.
 """
 
 from collections.abc import Generator, Mapping
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 from bolab.core.history import History
@@ -57,6 +58,28 @@ class Recommender(Protocol):
 class Predictor(Protocol):
     def predict(self, history: History, params: Params, name: str) -> Prediction:
         """What a searcher's model expects of the metric ``name`` at a setting."""
+
+
+@dataclass(frozen=True)
+class Execution:
+    """How an objective's trials are run. It may say so in an attribute named ``execution``."""
+
+    #: They run code that may draw from the global random generators.
+    live: bool = True
+    #: They run a user's program, so each belongs in a process that may crash or hang.
+    isolated: bool = False
+    #: Seconds after which an isolated trial is ended.
+    timeout: float | None = None
+
+
+#: Of a formula or a table.
+SIMULATED = Execution(live=False)
+_LIVE = Execution()
+
+
+def execution(objective: object) -> Execution:
+    own = getattr(objective, "execution", None)
+    return own if isinstance(own, Execution) else _LIVE
 
 
 class Objective(Protocol):

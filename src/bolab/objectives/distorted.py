@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, FiniteFloat
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, validated
 from bolab.core.problem import Problem, parse_fidelity
+from bolab.core.protocols import execution
 from bolab.core.recipe import build, locate
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params
@@ -49,6 +50,7 @@ class Distorted:
             None if eval_time is None else parse_duration(eval_time, "objective.eval_time")
         )
         self._inner = build({"_target_": benchmark, **settings}, seed=seed)
+        self.execution = execution(self._inner)
         self.notes: list[str] = getattr(self._inner, "notes", [])
         problem: Problem = self._inner.problem
         if len(problem.metrics) > 1 and not problem.fidelity:

@@ -15,6 +15,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, nearest
 from bolab.core.problem import declared_problem
+from bolab.core.protocols import Execution
 from bolab.core.recipe import locate
 from bolab.core.records import SCORING, Outcome, Score, Trial
 from bolab.core.space import Key, Params
@@ -89,10 +90,10 @@ class EstimatorObjective:
             raise InputError(f"constraints: an estimator measures only {metric}; {hint}")
         #: The key ``target`` is a column of the data, and so names no result in a history.
         self.target = None
+        seconds = None if timeout is None else parse_duration(timeout, "timeout")
+        self.execution = Execution(isolated=timeout is not None, timeout=seconds)
         self.problem = replace(
             problem,
-            isolated=timeout is not None,
-            timeout=None if timeout is None else parse_duration(timeout, "timeout"),
             sources=tuple(sources),
         )
         for name in self.problem.space.names:

@@ -14,6 +14,7 @@ from bolab.core.constraints import Limit
 from bolab.core.errors import InputError, validated
 from bolab.core.parameters import Array
 from bolab.core.problem import Goal, Problem
+from bolab.core.protocols import SIMULATED
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params, Space
 from bolab.objectives.landscapes import (
@@ -40,7 +41,7 @@ def _generator(seed: int) -> np.random.Generator:
 
 def _problem(spec: dict[str, Any], optimum: float | None, direction: str = "minimize") -> Problem:
     sources = (Path(inspect.getfile(off_centre)),)
-    return Problem(Space(spec), direction, optimum=optimum, live=False, sources=sources)
+    return Problem(Space(spec), direction, optimum=optimum, sources=sources)
 
 
 def _plain(name: str, dim: int) -> Landscape:
@@ -63,6 +64,8 @@ class Continuous:
     It is named by ``task`` where that is an axis of a study, and otherwise by ``landscape``.
     Several goals are the metrics ``f1``, ``f2``, ..., and constraints are ``slack1 >= 0``, ...
     """
+
+    execution = SIMULATED
 
     def __init__(
         self,
@@ -118,6 +121,8 @@ class Continuous:
 class LearningRate:
     """−12 (log10 lr + 2)² + 5 on [1e-4, 1], to be maximised."""
 
+    execution = SIMULATED
+
     def __init__(self, shift: bool = False, seed: int = 0) -> None:
         self._peak = -2.0
         if validated(_Shape, {"shift": shift}, "objective").shift:
@@ -138,6 +143,8 @@ class Mixed:
     Every choice but the best of each adds a handicap and moves the function a little, so the best
     ``x`` depends on the choices.
     """
+
+    execution = SIMULATED
 
     def __init__(
         self, landscape: str, dim: int, categories: int, choices: int, seed: int = 0
@@ -174,6 +181,8 @@ class Conditional:
 
     They share ``x1``; the other coordinates (``a2``, ``a3``, ``b2``, ...) belong to one branch.
     """
+
+    execution = SIMULATED
 
     def __init__(self, landscape: str, dim: int, choices: int, seed: int = 0) -> None:
         labels = list(_LABELS[: validated(_Shape, {"choices": choices}, "objective").choices])

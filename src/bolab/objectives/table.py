@@ -20,6 +20,7 @@ from bolab.core.incumbent import undominated
 from bolab.core.limits import PARAMETERS, check_limit
 from bolab.core.parameters import Array
 from bolab.core.problem import Fidelity, Problem, declared_problem, parse_fidelity
+from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Key, Params, Space
 from bolab.data import inference, results
@@ -312,7 +313,7 @@ def _load(path: Path, version: object, spelt_keys: str) -> Measurements:
     """With the optimum. Cached, since every run builds its objective."""
     keys = TableKeys(*json.loads(spelt_keys))
     found = measure(read_sheet(path, having=keys.target and str(keys.target)), keys)
-    problem = replace(found.problem, live=False, sources=(path, Path(inspect.getfile(TableKeys))))
+    problem = replace(found.problem, sources=(path, Path(inspect.getfile(TableKeys))))
     means = [found.mean(found.at(row, problem.full_fidelity)) for row in problem.space.rows or ()]
     columns = {n: np.array([problem.measured(mean, n) for mean in means]) for n in problem.metrics}
     problem = with_optimum(problem, columns)
@@ -366,6 +367,8 @@ class TableObjective:
 
     >>> TableObjective("runs.csv", goals={"yield": "maximize"}, space=["base", "temperature"])
     """
+
+    execution = SIMULATED
 
     def __init__(
         self,

@@ -11,12 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from bolab.core.errors import UnclearScoreError
-from bolab.core.protocols import Objective, Scorer
+from bolab.core.protocols import Objective, Scorer, execution
 from bolab.core.records import SCORING, Outcome, Score, Trial
 
 
 def evaluate(objective: Objective, trial: Trial, seed: int) -> Outcome:
-    if objective.problem.live:
+    if execution(objective).live:
         seed_global_generators(trial.seed(seed))
     began = time.perf_counter()
     try:

@@ -17,6 +17,7 @@ from typing import IO, Any, Self
 from bolab.core.clock import format_duration
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import Problem
+from bolab.core.protocols import execution
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Progress, Trial
 from bolab.objectives.program.command import CommandObjective
@@ -121,6 +122,7 @@ class Isolated:
     def _examine(self) -> None:
         objective = build(self._recipe, seed=self._seed, folder=None)
         self.problem: Problem = objective.problem
+        self._timeout = execution(objective).timeout
         self._is_command = isinstance(objective, CommandObjective)
         self._version = file_versions(self.problem.sources)
 
@@ -198,7 +200,7 @@ class Isolated:
         yield replace(outcome, error=outcome.error and self._secrets.hidden(outcome.error))
 
     def _watch(self, worker: _Worker, trial: Trial, log: Log) -> Generator[Progress, None, Outcome]:
-        began, limit = time.perf_counter(), self.problem.timeout or math.inf
+        began, limit = time.perf_counter(), self._timeout or math.inf
         worker.send(trial)
         try:
             while (left := began + limit - time.perf_counter()) > 0 and not log.overflow():

@@ -8,7 +8,7 @@ from typing import Any
 
 from bolab.config.sources import objective_digest
 from bolab.core.errors import notify
-from bolab.core.protocols import Scorer
+from bolab.core.protocols import Scorer, execution
 from bolab.core.recipe import build
 from bolab.core.records import Outcome, Progress, Result, Trial
 from bolab.objectives.program.checkpoints import prune
@@ -153,7 +153,7 @@ def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
         search.update_best()
 
     # A user's own evaluations are too costly to repeat for a score.
-    free = not objective.problem.isolated and isinstance(objective, Scorer)
+    free = not execution(objective).isolated and isinstance(objective, Scorer)
     scoring = partial(score, objective, session.header.seed) if free else lambda trial: None
     with status.shown():
         loop.search(session, _Versioned(workers, search), scoring, on_event)

@@ -16,6 +16,7 @@ from typing import Any
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import Problem
+from bolab.core.protocols import Execution
 from bolab.core.records import Outcome, Progress, Result, Trial
 from bolab.core.space import Params
 from bolab.objectives.manual import Declared
@@ -82,7 +83,8 @@ class Program(Declared, ABC):
                 raise InputError(f"sources: {path}: no such file")
         self._variables = slot_environment(self.env, 0, strict=False)
         files = with_local_imports([*self._scripts(), *further], self._base, *self._python_path())
-        self.problem = replace(self.problem, isolated=True, timeout=seconds, sources=files)
+        self.problem = replace(self.problem, sources=files)
+        self.execution = Execution(isolated=True, timeout=seconds)
         self._reports = bool(self.problem.fidelity and self.problem.fidelity.reports)
         self._host = Host(ScoreFolder(self._folder / SCORES))
 

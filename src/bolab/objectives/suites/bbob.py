@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 from bolab.core.errors import validated
 from bolab.core.limits import PARAMETERS
 from bolab.core.problem import Problem
+from bolab.core.protocols import SIMULATED
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params, Space
 from bolab.objectives.suites.tasks import pick_task
@@ -22,13 +23,15 @@ class _Instance(BaseModel):
 class Bbob:
     """Each instance has its own rotation, optimum and offset; by default it follows the seed."""
 
+    execution = SIMULATED
+
     def __init__(self, task: int, dim: int, instance: int | None = None, seed: int = 0) -> None:
         given = {"dim": dim, "instance": seed % _INSTANCES + 1 if instance is None else instance}
         shape = validated(_Instance, given, "objective")
         self._function = ioh.get_problem(pick_task(task, self.tasks()), shape.instance, shape.dim)
         axis = {"type": "float", "low": -5, "high": 5}
         space = Space({f"x{i}": axis for i in range(1, shape.dim + 1)})
-        self.problem = Problem(space, optimum=float(self._function.optimum.y), live=False)
+        self.problem = Problem(space, optimum=float(self._function.optimum.y))
 
     @staticmethod
     def tasks() -> list[int]:

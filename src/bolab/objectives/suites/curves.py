@@ -9,6 +9,7 @@ import pandas as pd
 from bolab.core.errors import InputError, nearest
 from bolab.core.parameters import Array
 from bolab.core.problem import Fidelity, Problem
+from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Key, Params, Space
 from bolab.objectives.suites.files import DataFile, find_files
@@ -69,7 +70,6 @@ def _load(metric: str, data_dir: str | None) -> _Curves:
         Fidelity(name="epoch", low=1, high=_EPOCHS, resumable=True),
         optimum=float(final.min() if _DIRECTIONS[metric] == "minimize" else final.max()),
         metric=f"val_{metric}",
-        live=False,
         sources=tuple(files),
     )
     rows = {space.key(params): row for row, params in enumerate(settings)}
@@ -77,6 +77,8 @@ def _load(metric: str, data_dir: str | None) -> _Curves:
 
 
 class Curves:
+    execution = SIMULATED
+
     def __init__(self, metric: str, data_dir: str | None = None) -> None:
         if metric not in _DIRECTIONS:
             hint = nearest(str(metric), _DIRECTIONS)

@@ -12,6 +12,7 @@ import numpy as np
 from bolab.core.errors import InputError, nearest
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem, declared_problem
+from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params
 from bolab.objectives.suites.tasks import pick_task
@@ -63,6 +64,8 @@ class Grid:
     ``goals`` and ``constraints`` may name any of the suite's metrics, such as ``model_size``.
     """
 
+    execution = SIMULATED
+
     def __init__(
         self,
         suite: str,
@@ -81,7 +84,7 @@ class Grid:
             if name not in runs.means:
                 raise InputError(f"{suite} has no metric {name!r}; {nearest(name, runs.means)}")
         source = Path(hpo_benchmarks.__file__).parent / "datasets" / suite / f"{task}.pkl"
-        problem = replace(problem, live=False, sources=(source,))
+        problem = replace(problem, sources=(source,))
         self.problem = with_optimum(problem, self._allowed_means(problem))
 
     @staticmethod

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bolab.core.problem import Problem
+from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params
 from bolab.objectives.suites.networks import Network, load_network
@@ -22,6 +23,8 @@ def _best_known() -> Any:
 
 
 class Yahpo:
+    execution = SIMULATED
+
     def __init__(self, scenario: str, task: int, data_dir: str | None = None) -> None:
         self._network = network = load_network(scenario, data_dir)
         self._task, self._fidelity = pick_task(task, network.tasks), network.scenario.fidelity
@@ -32,7 +35,6 @@ class Yahpo:
             self._fidelity,
             optimum=best and self.score(best).quality,
             metric=network.scenario.metric,
-            live=False,
             sources=(*network.files, BEST_KNOWN, Path(inspect.getfile(Network))),
         )
 
