@@ -189,6 +189,15 @@ def test_a_command_is_stopped_in_a_study():
     assert list(trials["status"]) == [status for status, *_ in ENDINGS]
 
 
+def test_reports_without_the_metric_are_kept_to_their_last_step():
+    script = "def f(x):\n open('calls', 'a').write('1 ')\n yield from ({'a': n} for n in range(9))"
+    write(script, REPORTS, "function: train.py:f")
+    with pytest.raises(InputError, match="`metric: a`"):
+        search("budget=1")
+    write(script, REPORTS.replace("loss", "a"), "function: train.py:f")
+    assert (search("budget=1").best.value, len(calls())) == (2, 1)
+
+
 def test_a_stopped_function_spoils_no_later_trial():
     script = """
 import os

@@ -154,6 +154,9 @@ class Isolated:
         except EOFError:
             cause = log.explain(self._end(_PATIENCE))
             raise InputError(f"objective: its process ended while importing it ({cause})") from None
+        except InputError as error:
+            self._end()
+            raise InputError(self._secrets.hidden(str(error))) from None
         except BaseException:
             self._end()
             raise

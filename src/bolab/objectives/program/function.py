@@ -29,6 +29,48 @@ class _Stopped(BaseException):
     """Ends a function that reports again after it was told to stop."""
 
 
+class _Report:
+    """The function's ``report(step, value)``, which says whether to go on."""
+
+    def __init__(self, problem: Problem, trial: Trial, host: Host) -> None:
+        self._problem = replace(problem, other_goals=(), limits=())  # those may come at the end
+        self._trial, self._reports = trial, Reports(trial, host)
+        #: The last dict without the metric, to show the user if no report has it.
+        self._unread: Mapping[Any, Any] | None = None
+
+    def __call__(self, step: float, value: Any) -> bool:
+        if self._reports.ended:
+            raise _Stopped
+        if (number := as_number(step)) is None:
+            raise InputError(f"report: the step must be a number, got {step!r}")
+        if not isinstance(value, Mapping) or self._problem.metric in value:
+            return self._reports(number, self._problem.outcome(value))
+        if number > (self._trial.fidelity or 0):
+            self._reports.ended = True
+        else:
+            self._unread = value
+        return not self._reports.ended
+
+    def drain(self, values: Generator[Any, None, Any]) -> Any:
+        """Report each value, or pair of a step and a value. Gives what the generator returns."""
+        step = self._trial.start or 0
+        with closing(values):
+            while True:
+                try:
+                    value = next(values)
+                except StopIteration as end:
+                    return end.value
+                step, value = value if isinstance(value, tuple) else (step + 1, value)
+                if not self(step, value):
+                    return None
+
+    def result(self, returned: Any) -> Any:
+        """What a function that ran to its end returned; or else its last report."""
+        if returned is None or self._reports.ended:
+            return self._reports.last or self._unread
+        return returned
+
+
 @dataclass
 class FunctionObjective(Program):
     function: str
@@ -94,23 +136,10 @@ class FunctionObjective(Program):
         assert self._function
         os.chdir(self._base)  # an earlier trial may have moved
         os.environ.update(self._trial_environment(trial, checkpoint))
-        reports = Reports(trial, self._host)
-
-        def report(step: float, value: Any) -> bool:
-            if reports.ended:
-                raise _Stopped
-            if (number := as_number(step)) is None:
-                raise InputError(f"report: the step must be a number, got {step!r}")
-            if isinstance(value, Mapping) and self.problem.metric not in value:
-                reports.ended, unread[:] = True, [value]
-                return False
-            return reports(number, self._so_far(value))
-
-        unread: list[Any] = []
+        report = _Report(self.problem, trial, self._host)
         given = deepcopy(arguments(self.problem, trial.params, trial.fidelity))
-        if (fidelity := self.problem.fidelity) and not (
-            self._takes_any or fidelity.name in self._takes
-        ):
+        fidelity = self.problem.fidelity
+        if fidelity and not (self._takes_any or fidelity.name in self._takes):
             del given[fidelity.name]  # one that reports is simply stopped there
         offered = {CHECKPOINT_DIR: checkpoint, REPORT: report if self._reports else None}
         given |= {name: value for name, value in offered.items() if value and name in self._takes}
@@ -118,7 +147,7 @@ class FunctionObjective(Program):
             try:
                 value = self._function(**given)
                 if isinstance(value, Generator):
-                    value = self._drain(value, trial, report)
+                    value = report.drain(value)
             except _Stopped:
                 value = None
             except SystemExit as error:
@@ -128,37 +157,13 @@ class FunctionObjective(Program):
                 frames = error.__traceback__ and error.__traceback__.tb_next
                 traceback.print_exception(type(error), error, frames)
                 raise
-        if unread:
-            value = unread[0]
-        elif reports.last and (reports.ended or value is None):
-            value = reports.last
+        value = report.result(value)
         if isinstance(value, Mapping):
             return {"names": {str(name): as_number(item) for name, item in value.items()}}
         outcome = value if isinstance(value, Outcome) else Outcome(value)
         if outcome.status != "ok" or set(self.problem.metrics[1:]) <= outcome.metrics.keys():
             return outcome
         return {"names": {**outcome.metrics, self.problem.metric: outcome.value}}
-
-    def _so_far(self, value: Any) -> Outcome:
-        """A report needs only the first goal."""
-        if not isinstance(value, Mapping):
-            return Outcome(value)
-        return replace(self.problem, other_goals=(), limits=()).outcome(value)
-
-    def _drain(
-        self, values: Generator[Any, None, Any], trial: Trial, report: Callable[[float, Any], bool]
-    ) -> Any:
-        """Report each value, or pair of a step and a value. Gives what the generator returns."""
-        step = trial.start or 0
-        with closing(values):
-            while True:
-                try:
-                    value = next(values)
-                except StopIteration as end:
-                    return end.value
-                step, value = value if isinstance(value, tuple) else (step + 1, value)
-                if not report(step, value):
-                    return None
 
     def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
         for name in (name for name in self.problem.metrics if name not in given["names"]):
