@@ -67,6 +67,16 @@ def test_a_stored_project_resumes_with_its_own_script(stored, monkeypatch, named
     assert "bolab:FunctionObjective" in Path("gp_halving/config.yaml").read_text()
 
 
+def test_an_upgrade_is_no_change_of_code(stored, capsys):
+    args = [f"output={stored / 'project/gp_halving'}"]
+    tune(args)
+    assert "code changed" not in capsys.readouterr().err
+    with (stored / "project/train.py").open("a") as script:
+        script.write("# edited")
+    tune(args)
+    assert "code changed" in capsys.readouterr().err
+
+
 def test_a_stored_gp_search_goes_on_from_its_pending_trial(stored):
     space = read_run(stored / "project/gp_ei/journal/search.jsonl").header.problem.space.to_dict()
     tuner = bolab.Tuner(space, optimizer="gp_ei", directory=stored / "project/gp_ei")

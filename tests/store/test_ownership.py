@@ -84,6 +84,14 @@ def test_only_a_file_as_bolab_wrote_it_is_replaced_or_removed():
     assert files("out/plots") == {str(edited): b"mine", str(theirs): b"mine"}
 
 
+@pytest.mark.parametrize("lose", [Path.unlink, lambda path: path.write_text("")])
+def test_a_folder_whose_listing_is_lost_goes_on(lose):
+    assert main(COMMANDS["ask"]) == main(["tell", "mine", "0", "1"]) == 0
+    lose(Path("mine", ownership.LISTING))
+    assert main(["ask", "mine", "budget=2"]) == main(["tell", "mine", "1", "0"]) == 0
+    assert not list(Path("mine").glob("*edited*"))
+
+
 def test_a_table_is_not_written_over_by_its_own_study(capsys):
     put("trials.csv", "x,y\n1,2\n2,3\n")
     put("t.yaml", "table: trials.csv\ntarget: y\nspace: [x]")

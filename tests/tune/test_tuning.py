@@ -71,11 +71,11 @@ def test_an_edited_space_is_refused_and_its_advice_works():
 def test_history_is_added_once_and_follows_its_file(capsys):
     Path("runs.csv").write_text("x,value\n0.1,5\n0.1,5\n99,1\n")
     search("budget=1", "history=runs.csv")
-    assert "99" in capsys.readouterr().err
-    assert len(values(search("budget=1", "history=runs.csv"))) == 3
+    assert "1 outside today's space" in capsys.readouterr().err
+    assert len(values(search("budget=1", "history=runs.csv"))) == 4
     Path("runs.csv").write_text("x,value\n0.1,5\n0.1,6\n0.2,7\n")
     history = search("budget=1", "history=runs.csv").history
-    assert sorted(r.outcome.value for r in history.results if not r.trial.cost) == [5, 6, 7]
+    assert sorted(r.outcome.value for r in history.results if not r.trial.cost) == [1, 5, 6, 7]
     assert history.spent == 1
 
 

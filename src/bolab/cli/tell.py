@@ -21,10 +21,8 @@ from bolab.core.problem import Problem
 from bolab.core.records import Incumbent, Outcome
 from bolab.core.space import Params
 from bolab.tune.search import Request, Search, open_search
-from bolab.tune.status import setting_line
+from bolab.tune.status import answer_lines, setting_line
 from bolab.tune.tuner import Tuner
-
-_FRONT_SHOWN = 10
 
 
 def main(argv: list[str]) -> int:
@@ -126,19 +124,9 @@ def _spelt(problem: Problem, of: Outcome | Incumbent) -> str:
 
 
 def _answer(search: Search) -> Iterator[str]:
-    problem, leaderboard = search.problem, search.session.history.leaderboard
-
-    def described(entry: Incumbent) -> str:
-        numbers = _spelt(problem, entry) if problem.metrics[1:] else f"{entry.value:.6g}"
-        return f"{numbers}, in trial {entry.trial}, with {setting_line(problem, entry)}"
-
-    if miss := leaderboard.nearest_miss:
-        limits = " and ".join(map(str, problem.limits))
-        yield f"no trial keeps {limits} yet; the nearest miss: {described(miss)}"
-    elif problem.other_goals:
-        front = leaderboard.front
-        yield from (f"on the front: {described(entry)}" for entry in front[:_FRONT_SHOWN])
-        if more := front[_FRONT_SHOWN:]:
-            yield f"and {len(more):,} more, which bolab report lists"
-    elif best := search.recommended():
-        yield f"best so far: {described(best)}"
+    problem, best = search.problem, search.recommended()
+    if best and not problem.other_goals:
+        numbers = _spelt(problem, best) if problem.metrics[1:] else f"{best.value:.6g}"
+        yield f"best so far: {numbers}, in trial {best.trial}, with {setting_line(problem, best)}"
+    else:
+        yield from answer_lines(search, best)

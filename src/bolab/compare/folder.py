@@ -16,17 +16,14 @@ from bolab.compare.plan import Plan
 from bolab.config.arguments import ELSEWHERE, output_folder
 from bolab.config.compose import keeps_its_settings
 from bolab.config.folders import BUILT_IN, options
-from bolab.config.saved import CONFIG, dump_config, read_config
+from bolab.config.saved import CONFIG, dump_config, read_config, recipe_contents
 from bolab.config.settings import Settings
 from bolab.config.sources import (
     FOLDER_KEYS,
     anchored,
     code_files,
-    file_digest,
     import_roots,
-    map_paths,
     objective_files,
-    own_files,
 )
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.recipe import build
@@ -125,16 +122,9 @@ def _former_stem(former: list[FormerRuns], job: Job) -> str | None:
         return None
     run = vars(spec) | {"history": job.history}
     problem = build(spec.objective, seed=job.seed, folder=None).problem
-    parts = []
-    for recipe, named in (
-        (spec.objective, objective_files(spec.objective, problem)),
-        (spec.optimizer, code_files(spec.optimizer)),
-    ):
-        files = own_files(named)
-        parts.append((map_paths(recipe, files, file_digest), list(map(file_digest, files))))
-    return next(
-        (runs.stem for runs in former if runs.are_of(problem, parts[0], parts[1], run)), None
-    )
+    objective = recipe_contents(spec.objective, objective_files(spec.objective, problem))
+    optimizer = recipe_contents(spec.optimizer, code_files(spec.optimizer))
+    return next((r.stem for r in former if r.are_of(problem, objective, optimizer, run)), None)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,16 +1,17 @@
 """A folder's ``config.yaml``: written without secrets, and read wherever the folder is by now."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bolab.config.sources import map_names
+from bolab.config.sources import file_digest, map_names, map_paths, own_files
 from bolab.config.yaml_files import dump_yaml, read_yaml
 from bolab.core.errors import InputError
 from bolab.core.names import with_paths
-from bolab.store.migrations import forward_config
+from bolab.core.recipe import Recipe
+from bolab.store.migrations import Contents, forward_config
 from bolab.store.sharing import is_reference, storable
 
 CONFIG = "config.yaml"
@@ -49,6 +50,12 @@ def read_config(file: Path) -> dict[str, Any]:
     if then != folder and "history" in keys:
         keys["history"] = map_names(keys["history"], lambda path: _moved(path, then, folder))
     return keys
+
+
+def recipe_contents(recipe: Recipe, named: Iterable[Path]) -> Contents:
+    """What a migration needs to tell whether the user's files are as they were."""
+    files = own_files(named)
+    return map_paths(recipe, files, file_digest), list(map(file_digest, files))
 
 
 def _resolved(keys: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:

@@ -156,7 +156,7 @@ Contents = tuple[dict[str, Any], list[str]]
 
 @dataclass(frozen=True)
 class FormerRuns:
-    """The seeds of one optimiser on one objective, in a study of format 1."""
+    """The seeds of one optimiser on one objective, in a folder of format 1."""
 
     #: Their journals' name, without the seed.
     stem: str
@@ -166,21 +166,24 @@ class FormerRuns:
         self, problem: Problem, objective: Contents, optimizer: Contents, run: Mapping[str, Any]
     ) -> bool:
         """Whether format 1 would have given today's recipes and files this name."""
-        then, recipe = self.header["problem"], with_names(objective[0])
-        if Problem.from_dict(then | {"optimum": problem.optimum}).to_dict() != problem.to_dict():
+        then = Problem.from_dict(self.header["problem"] | {"optimum": problem.optimum})
+        if then.to_dict() != problem.to_dict() or not self.has_code(self.stem[:16], objective):
             return False
-        if str(recipe.get("benchmark")).startswith("bolab:"):  # it has no file of the user's
-            stored = _named(self.header["objective"])
-            same = recipe | {"data_dir": None} == stored | {"data_dir": None}
-        else:
-            files = [*objective[1], *_SOURCES.get(recipe["_target_"], [])]
-            same = self.stem[:16] == _digest(self._spelt(recipe), sorted(files), then)
         outcome = "Outcome(value={!r}, status='ok', error=None, seconds=None, declared=False)"
         rows = [(row[0], outcome.format(row[1].value), row[2]) for row in run["history"]]
         code = _digest(self._spelt(with_names(optimizer[0])), sorted(optimizer[1]))
         # The budget counted only for an optimiser that planned by it.
         codes = (_digest(code, run["workers"], run["max_time"], b) for b in (None, run["budget"]))
-        return same and self.stem[17:] in [_digest(code, rows) for code in codes]
+        return self.stem[17:] in [_digest(code, rows) for code in codes]
+
+    def has_code(self, digest: str, objective: Contents) -> bool:
+        """Whether format 1 would have given today's objective this digest."""
+        recipe = with_names(objective[0])
+        if str(recipe.get("benchmark")).startswith("bolab:"):  # it has no file of the user's
+            stored = _named(self.header["objective"] or {})
+            return bool(recipe | {"data_dir": None} == stored | {"data_dir": None})
+        files = sorted([*objective[1], *_SOURCES.get(recipe["_target_"], [])])
+        return digest == _digest(self._spelt(recipe), files, self.header["problem"])
 
     def _spelt(self, recipe: dict[str, Any]) -> dict[str, Any]:
         paths: dict[str | None, str] = {}
@@ -195,8 +198,8 @@ def _digest(*parts: Any) -> str:
 
 
 def former_runs(folder: Path) -> Iterator[FormerRuns]:
-    journals = sorted(folder.glob("journal/*-*-*.jsonl"), reverse=True)
+    journals = sorted(folder.glob("journal/*.jsonl"), reverse=True)
     for stem, path in {path.name.rpartition("-")[0]: path for path in journals}.items():
-        with suppress(DamagedError):
+        with suppress(DamagedError, OSError):
             if (header := next(Journal(path).read(), {})).get("format") == 1:
                 yield FormerRuns(stem, header)

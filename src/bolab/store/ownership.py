@@ -64,14 +64,12 @@ def check(folder: Path, names: Sequence[str], inputs: Iterable[Path] = ()) -> No
 def claim(folder: Path, names: Sequence[str], inputs: Iterable[Path] = ()) -> None:
     """``check``, and from now on guard every file that is replaced or removed in the folder."""
     check(folder, names, inputs)
+    written = _written_listing(folder)
     listing = _listing(folder)
-    kinds = [
-        line for name in names if name in _WORKING and (line := _line("*", name)) not in listing
-    ]
-    if not (folder / LISTING).exists():
-        _append(folder, listing + b"".join(kinds))
-    elif kinds:
-        _append(folder, b"".join(kinds))
+    kinds = [_line("*", name) for name in names if name in _WORKING]
+    listing += b"".join(line for line in kinds if line not in listing)
+    if listing != written:
+        _append(folder, listing.removeprefix(written))
 
 
 def working_files(folder: Path, kind: str) -> list[Path]:
@@ -138,7 +136,7 @@ def _refuse_unless_own(folder: Path, path: Path, listing: bytes) -> None:
         cause = "it has changed since bolab wrote it" if listed else "bolab did not write it"
         raise InputError(
             f"{folder} has a {name} that would be lost ({cause}); "
-            "rename or delete it, or give another output folder"
+            "rename or delete it, or choose another output folder"
         )
 
 
@@ -150,16 +148,22 @@ def _keep_a_copy(path: Path) -> None:
 
 
 def _listing(folder: Path) -> bytes:
-    """Of a folder that has no listing yet, the one that it would have."""
-    path = folder / LISTING
-    if path.exists():
-        listing = path.read_bytes().replace(b"\r\n", b"\n")
-        if listing[: len(_HEADING)] != _HEADING[: len(listing)]:
-            raise InputError(f"{folder} has a {LISTING} that is not bolab's; rename it")
+    """With what bolab wrote before there was a listing, or whose listing was lost."""
+    listing = _written_listing(folder)
+    if _line("*", "manifest.json") in listing or (listing and not (folder / "journal").exists()):
         return listing
     files, has_runs = unlisted_files(folder)
     lines = [_line(_checksum(file), file.relative_to(folder).as_posix()) for file in files]
-    return b"".join([_HEADING, *lines, *(_line("*", kind) for kind in _WORKING if has_runs)])
+    kinds = [_line("*", kind) for kind in _WORKING if has_runs]
+    return listing if listing and not has_runs else b"".join([listing or _HEADING, *lines, *kinds])
+
+
+def _written_listing(folder: Path) -> bytes:
+    path = folder / LISTING
+    listing = path.read_bytes().replace(b"\r\n", b"\n") if path.exists() else b""
+    if listing and not listing.startswith(_HEADING):
+        raise InputError(f"{folder} has a {LISTING} that is not bolab's; rename it")
+    return listing
 
 
 def _line(mark: str, name: str) -> bytes:

@@ -2,6 +2,7 @@
 
 import shlex
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -28,29 +29,34 @@ JOURNAL = "journal/search.jsonl"
 
 def write_best(folder: Path, problem: Problem, best: Incumbent | None) -> None:
     """The function's keyword arguments. Replaced in one step, since a script may be reading it."""
-    path = folder / BEST
     if best is None:
-        remove([path])
-        return
+        remove([folder / BEST])
+    elif is_best_stale(folder, problem, best):
+        replace_file(folder / BEST, _best_file(problem, best))
+
+
+def is_best_stale(folder: Path, problem: Problem, best: Incumbent | None) -> bool:
+    found = (folder / BEST).read_bytes() if (folder / BEST).exists() else None
+    return found != (best and _best_file(problem, best))
+
+
+def _best_file(problem: Problem, best: Incumbent) -> bytes:
     setting = dump_yaml(arguments(problem, best.params, best.fidelity))
-    contents = f"# trial {best.trial}, value {best.value!r}\n{setting}".encode()
-    if not path.exists() or path.read_bytes() != contents:
-        replace_file(path, contents)
+    return f"# trial {best.trial}, value {best.value!r}\n{setting}".encode()
 
 
 @dataclass(frozen=True)
 class StoredSearch:
     run: Run
     entry: Entry
-    #: What config.yaml holds.
-    config: dict[str, Any]
+    folder: Path
 
-    @property
+    @cached_property
     def objective(self) -> dict[str, Any] | None:
         """The latest recipe. The journal has the first, whose script may have changed since."""
-        match self.config:
-            case {"objective": [{"recipe": dict(recipe)}]}:
-                return recipe
+        match saved_config(self.folder):
+            case {"objective": [{"recipe": {"_target_": str()} as recipe}]}:
+                return dict(recipe)
         return self.run.header.objective
 
 
@@ -65,7 +71,7 @@ def stored_search(folder: Path) -> StoredSearch | None:
             f"{folder} holds a study of bolab run; give the search a folder of its own"
         )
     run = read_run(folder / JOURNAL)
-    return StoredSearch(run, manifest.runs[0], saved_config(folder)) if run else None
+    return StoredSearch(run, manifest.runs[0], folder) if run else None
 
 
 def no_search(folder: Path) -> InputError:
@@ -90,12 +96,17 @@ def saved_config(folder: Path) -> dict[str, Any]:
     return read_config(folder / CONFIG) if (folder / CONFIG).exists() else {}
 
 
+def _imports(config: dict[str, Any]) -> list[str]:
+    listed = config.get("imports") or []
+    return list(map(str, listed if isinstance(listed, list) else [listed]))
+
+
 def find_own_code(folder: Path) -> None:
     """A user's kernel, optimiser or objective is imported from where it was found before.
 
     Only for a folder that the user trusts, since any import may then run its author's code.
     """
-    for place in (*saved_config(folder).get("imports", []), Path.cwd()):
+    for place in (*_imports(saved_config(folder)), str(Path.cwd())):
         make_importable(Path(place))
 
 
@@ -125,6 +136,6 @@ def write_settings(
         "optimizer": [{"name": entry.optimizer, "recipe": header.optimizer}],
         "seeds": [entry.seed],
         "budget": entry.budget,
-        "imports": list(dict.fromkeys([*roots, *saved.get("imports", [])])),
+        "imports": list(dict.fromkeys([*roots, *_imports(saved)])),
     }
     replace_file(folder / CONFIG, dump_config(saved | keys, folder).encode())

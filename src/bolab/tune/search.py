@@ -13,7 +13,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from bolab.config.sources import objective_digest
+from bolab.config.saved import recipe_contents
+from bolab.config.sources import objective_digest, objective_files
 from bolab.core.clock import Clock
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
@@ -25,6 +26,7 @@ from bolab.runtime.session import Session
 from bolab.store import ownership
 from bolab.store.journal import Journal
 from bolab.store.manifest import Entry
+from bolab.store.migrations import former_runs
 from bolab.store.run import Header, Redefined, Run
 from bolab.store.sharing import ForeignCodeError, refuse_foreign_code
 from bolab.tune.changes import refuse_another_problem, refuse_changes
@@ -32,6 +34,7 @@ from bolab.tune.folder import (
     JOURNAL,
     StoredSearch,
     find_own_code,
+    is_best_stale,
     no_search,
     saved_config,
     stored_search,
@@ -114,6 +117,7 @@ class Search:
         #: The objective, where it had to be built, and the folder's search as it was found.
         self.objective: Any = None
         self.stored: StoredSearch | None = None
+        self.code_changed = False
         #: What the first ``writing`` block has to record.
         self.earlier: Earlier | None = None
         self._unsaved = bool(self.folder and request.command)
@@ -129,14 +133,20 @@ class Search:
         vars(self).update(state, _lock=threading.RLock())
 
     @contextmanager
-    def writing(self, wait: float = WAIT) -> Iterator[Session]:
-        """Be the only writer, having read what others wrote. Afterwards best.yaml is up to date."""
+    def writing(self, wait: float = WAIT, importing: bool = False) -> Iterator[Session]:
+        """Be the only writer, having read what others wrote. Afterwards best.yaml is up to date.
+
+        While earlier results are imported one by one before any trial, no model is fitted for it.
+        """
         with self._lock:
             self.claim_folder()
             with self.session.exclusive(wait):
                 self._save_request()
                 yield self.session
-                self.update_best()
+                if self.folder and importing and not self.session.history.spent:
+                    write_best(self.folder, self.problem, self.session.history.best)
+                else:
+                    self.update_best()
 
     def claim_folder(self) -> None:
         """Before the first file is written, so that bolab knows it for its own."""
@@ -211,7 +221,9 @@ def open_search(request: Request) -> Search:
     folder = request.folder
     stored = stored_search(folder) if folder else None
     trusted = request.trusted or request.purpose == "run"
-    recipe = request.objective or (stored.objective if stored else None)
+    recipe = request.objective or (
+        stored.objective if stored and request.purpose != "tell" else None
+    )
     if folder and stored and trusted:
         find_own_code(folder)
     entry = _entry(request, stored)
@@ -222,8 +234,9 @@ def open_search(request: Request) -> Search:
     optimizer = _optimizer(request, entry.optimizer, stored)
     header = Header(problem, optimizer, entry.seed, recipe, request.workers)
     code = objective_digest(recipe, problem) if recipe and request.purpose == "run" else None
+    same_code = _has_same_code(folder, stored, header, code) if folder and stored and code else None
     if folder and stored:
-        _refuse_another_search(request, folder, stored, header, entry, code)
+        _refuse_another_search(request, folder, stored, header, entry, bool(same_code))
     if folder and request.purpose != "tell":
         inputs = [*problem.sources, *filter(None, [request.history])]
         ownership.check(folder, _outputs(request, stored), inputs)
@@ -239,6 +252,7 @@ def open_search(request: Request) -> Search:
         _ = session.optimizer  # refuses bad settings, and imports its model before others wait
     search = Search(request, session, entry)
     search.objective, search.stored = objective, stored
+    search.code_changed = same_code is False
     if request.history:
         target = getattr(objective, "target", (recipe or {}).get("target"))
         search.earlier = _read_history(request.history, problem, target, folder)
@@ -248,8 +262,13 @@ def open_search(request: Request) -> Search:
 def mend_best(folder: Path) -> None:
     """Bring a search's best.yaml up to date, in case a command was killed before it could."""
     with suppress(InputError, StorageError):  # it holds a study, is in use or is read-only
-        if (folder / JOURNAL).exists():
-            with open_search(Request(purpose="tell", folder=folder)).writing(wait=0):
+        if not (folder / JOURNAL).exists():
+            return
+        search = open_search(Request(purpose="tell", folder=folder))
+        # A look first, so that nothing is written in a folder that needs no mending.
+        search.session.run = (search.stored or search.session).run
+        if is_best_stale(folder, search.problem, search.recommended()):
+            with search.writing(wait=0):
                 pass
 
 
@@ -260,19 +279,28 @@ def _outputs(request: Request, stored: StoredSearch | None) -> tuple[str, ...]:
     return ownership.SEARCH if stored else (*ownership.SEARCH, *ownership.REPORT)
 
 
+def _has_same_code(folder: Path, stored: StoredSearch, header: Header, code: str) -> bool | None:
+    """As the last trial that recorded its code; None where none did."""
+    last = next((r.code for r in reversed(stored.run.history.results) if r.code), None)
+    if last is None or last == code:
+        return True if last else None
+    recipe = header.objective or {}
+    contents = recipe_contents(recipe, objective_files(recipe, header.problem))
+    return any(runs.has_code(last, contents) for runs in former_runs(folder))
+
+
 def _refuse_another_search(
     request: Request,
     folder: Path,
     stored: StoredSearch,
     wanted: Header,
     entry: Entry,
-    code: str | None,
+    same_code: bool,
 ) -> None:
     score_is_open = _score_is_open(request, stored.run)
     if request.objective and (own := stored.objective):
-        codes = [result.code for result in stored.run.history.results if result.code]
         problems = (stored.entry.objective, own), (entry.objective, request.objective)
-        refuse_another_problem(folder, *problems, codes[-1:] == [code], score_is_open)
+        refuse_another_problem(folder, *problems, same_code, score_is_open)
     refuse_changes(folder, stored.run, wanted, score_is_open)
 
 
@@ -307,7 +335,8 @@ def _objective(request: Request, recipe: dict[str, Any] | None, seed: int) -> An
             raise InputError("name what to tune, as in: bolab tune objective=./problem.yaml")
         return None
     # The journal knows all of a problem but a table's rows.
-    needs_rows = request.purpose == "ask" and recipe.keys() & {"table", "benchmark"}
+    is_asked = request.purpose == "ask" and request.problem is None
+    needs_rows = is_asked and recipe.keys() & {"table", "benchmark"}
     if not (request.objective or request.purpose == "run" or needs_rows):
         return None
     if request.folder and not (request.objective or request.trusted or request.purpose == "run"):

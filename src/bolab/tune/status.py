@@ -148,7 +148,7 @@ def conclusion(search: Search) -> Iterator[str]:
     run, problem, answer = search.session.run, search.problem, search.recommended()
     if run.ending:
         yield f"Stopped ({_tally(run.history)}): {WHY_STOPPED[run.ending.reason]}."
-    yield from _answer(search, answer)
+    yield from answer_lines(search, answer)
     if answer and not problem.other_goals:
         yield from _bound_notes(run, answer)
     yield from _time_note(run.history)
@@ -160,7 +160,7 @@ def overview(search: Search) -> Iterator[str]:
     goals = ", ".join(f"{goal.direction} {goal.metric}" for goal in search.problem.goals)
     spent = f"; {round(history.spent, 1):g} of {entry.budget:g} spent" if entry.budget else ""
     yield f"Tuner({entry.optimizer}, {goals}): {_tally(history)}{spent}"
-    yield from map(one_line, _answer(search, search.recommended()))
+    yield from map(one_line, answer_lines(search, search.recommended()))
 
 
 def _tally(history: History) -> str:
@@ -176,7 +176,7 @@ def _tally(history: History) -> str:
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "no trial"
 
 
-def _answer(search: Search, answer: Incumbent | None) -> Iterator[str]:
+def answer_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:
     history = search.session.history
     problem, best = history.problem, history.best
     if miss := history.leaderboard.nearest_miss:

@@ -110,7 +110,7 @@ class Tuner:
     def add(self, params: Mapping[str, Any], value: Any, fidelity: float | None = None) -> None:
         """Record an earlier result, by default at full fidelity. It costs none of the budget."""
         outcome = self._search.problem.outcome(value)
-        with self._search.writing() as session:
+        with self._search.writing(importing=True) as session:
             session.add(_setting(params), outcome, self._checked(fidelity))
 
     def _checked(self, fidelity: float | None) -> float | None:

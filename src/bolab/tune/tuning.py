@@ -48,9 +48,8 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
     """A broken script spends the budget, and teaches the model nothing but its bug."""
     if (stored := search.stored) is None:
         return
-    results, ending, code = stored.run.history.results, stored.run.ending, search.session.code
+    results, ending, changed = stored.run.history.results, stored.run.ending, search.code_changed
     own = [result for result in results if not result.trial.imported]
-    changed = next((result.code for result in reversed(own) if result.code), code) != code
     if changed:
         notify("the code changed since the last trial; each trial records its version")
     if not own or any(result.outcome.value is not None or not result.code for result in own):
