@@ -117,16 +117,18 @@ def read_earlier(path: Path, problem: Problem, target: str | None = None) -> Ear
     """The results in a file or a bolab folder. ``target`` names the first goal's column."""
     target = None if target is None else str(target)
     earlier = (_read_folder if path.is_dir() else _read_file)(path, problem, target)
-    space, outside = problem.space, 0
+    space, outside = problem.space, []
     listed = None if space.rows is None else set(map(space.key, space.rows))
     for rows in earlier.by_seed.values():
         for place, (params, *_) in enumerate(rows):
             if not (space.contains(params) if listed is None else space.key(params) in listed):
-                rows[place], outside = rows[place]._replace(advisory=True), outside + 1
+                rows[place] = rows[place]._replace(advisory=True)
+                outside.append(params)
     if outside:
+        example = " ".join(f"{name}={value}" for name, value in outside[0].items())
         earlier.notes.append(
-            f"{path.name}: {outside:,} outside today's space; they inform the model, but are never "
-            "the answer"
+            f"{path.name}: {len(outside):,} outside today's space, such as {example}; they inform "
+            "the model, but are never the answer"
         )
     return earlier
 
