@@ -13,12 +13,13 @@ from pydantic import BaseModel, ValidationError
 from bolab.config.settings import Settings
 from bolab.config.sources import PACKAGE, digest
 from bolab.store.atomic import replace_file
+from bolab.store.ownership import STUDY
 from bolab.store.provenance import versions
 from bolab.store.sharing import private_digest
 
 _NAME = ".finished.json"
 #: These change without any effect on a study.
-_IGNORED = (_NAME, ".lock", "work", "__pycache__")
+_IGNORED = (".lock", "work", "__pycache__")
 
 
 class Receipt(BaseModel):
@@ -49,11 +50,8 @@ class Receipt(BaseModel):
         config = settings.model_dump(exclude={"study", "engine", "jobs", "output"})
         for recipe in (choice["recipe"] for choice in config["objective"]):
             recipe["env"] = recipe.get("env") and private_digest(recipe["env"])
-        # The folder may be a user's project, so only its journals and plots are searched.
         folder = settings.folder.resolve()
-        own = [
-            path for path in folder.iterdir() if path.is_file() or path.name in ("journal", "plots")
-        ]
+        own = [path for name in (*STUDY, "plots") if (path := folder / name).exists()]
         return digest(config, Path.cwd(), versions(), sorted(_stats([PACKAGE, *own, *self.files])))
 
 
