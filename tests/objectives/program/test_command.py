@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -183,3 +184,13 @@ def test_env_takes_variables_from_the_shell(monkeypatch):
     assert slot_environment(env, 1) == {"BOLAB_SLOT": "1", "A": "k={slot} $x", "B": "none/1"}
     with pytest.raises(InputError, match="UNSET is not set"):
         slot_environment({"A": "${UNSET}"}, 0)
+
+
+def test_a_kept_run_is_read_at_its_own_fidelity(tmp_path):
+    (tmp_path / "job.sh").write_text("for n in 1 2 3 4 5; do echo epoch $n a=$n b=0; done")
+    fidelity = {"name": "epoch", "low": 1, "high": 5, "reports": True}
+    keys = {"space": SPACE, "fidelity": fidelity, "base": str(tmp_path), "folder": tmp_path}
+    trial = replace(TRIAL, fidelity=2)
+    with pytest.raises(InputError, match="`metric: a`"):
+        CommandObjective("sh job.sh", **keys).evaluate(trial)
+    assert CommandObjective("sh job.sh", metric="a", **keys).evaluate(trial).value == 2

@@ -142,19 +142,24 @@ class CommandObjective(Program):
         variables = self._trial_environment(trial, checkpoint)
         words, environment = self._prepared(self._values(trial, checkpoint), variables)
         words[0] = self._program(words[0], environment) or words[0]  # Windows would not look
+        report = Reports(trial, self._host)
         options = {"cwd": self._base, "env": environment, "stdin": subprocess.DEVNULL}
         with (
             log.open() as (stdout, stderr),
             self._host.launch(words, stdout=stdout, stderr=stderr, **options) as process,
         ):
-            if self._reports and (early := self._follow(trial, process, log)):
+            if self._reports and (early := self._follow(trial, log, report, process)):
                 return early
             status = process.wait()
         if flood := log.overflow():
             return Outcome(None, "failed", flood)
-        return Outcome(None, "failed", log.explain(describe_exit(status))) if status else {}
+        if status:
+            return Outcome(None, "failed", log.explain(describe_exit(status)))
+        return {"reported": report.last and self._reading}
 
-    def _follow(self, trial: Trial, process: subprocess.Popen[bytes], log: Log) -> Outcome | None:
+    def _follow(
+        self, trial: Trial, log: Log, report: Reports, process: subprocess.Popen[bytes] | None
+    ) -> Outcome | None:
         """Report each line that has the score. Gives an outcome if that ends the trial."""
         assert self.problem.fidelity
         first = self._host.scores.first(self._reading)
@@ -163,8 +168,9 @@ class CommandObjective(Program):
         name = self.problem.metric if self._is_named or not first else first["name"]
         fidelity, end = self.problem.fidelity.name, trial.fidelity or 0
         curve = Curve(fidelity, name, self._pattern, trial.start or 0)
-        report = Reports(trial, self._host)
-        for stream, text in log.follow(lambda: process.poll() is None, _POLL):
+        for stream, text in log.follow(
+            lambda: process is not None and process.poll() is None, _POLL
+        ):
             for step, score, output in curve.read(stream, text):
                 # After the last step comes a closing line, and then the model may be saved.
                 if step > end and (step == end + 1 or fidelity in self._template.used):
@@ -189,6 +195,10 @@ class CommandObjective(Program):
             error.numbers, error.gave_up = output.numbers(), output.gave_up()
             raise
         self._note(trial, score)
+        if self._reports and given["reported"] != self._reading:
+            # It ran before its score was known, and so perhaps past its fidelity.
+            report = Reports(trial, self._host, given["seconds"])
+            return self._follow(trial, log, report, None) or outcome
         return outcome
 
     def _score(self, output: Output) -> Reading:

@@ -43,8 +43,8 @@ class Host:
 class Reports:
     """The reports of one trial. Calling it makes one, and says whether to go on."""
 
-    def __init__(self, trial: Trial, host: Host) -> None:
-        self._trial, self._host, self._began = trial, host, time.perf_counter()
+    def __init__(self, trial: Trial, host: Host, elapsed: float = 0.0) -> None:
+        self._trial, self._host, self._began = trial, host, time.perf_counter() - elapsed
         #: The trial's outcome, were it to end now.
         self.last: Outcome | None = None
         self.ended = False
@@ -145,20 +145,18 @@ class Program(Declared, ABC):
         kept = scores.restore(
             trial.seed(self.seed), partial(self._identity, trial), log, checkpoint
         )
-        given = kept["given"] if kept else self._run(trial, checkpoint, log)
-        seconds = kept["seconds"] if kept else time.perf_counter() - began
+        given = kept or self._run(trial, checkpoint, log)
         if isinstance(given, Outcome):
             return given
+        seconds = given.setdefault("seconds", time.perf_counter() - began)
         try:
             return replace(self._read(trial, given, log), seconds=seconds)
         except UnclearScoreError as error:
             if isinstance(error, NoScoreError) and (error.gave_up or scores.first(self._reading)):
                 return Outcome(None, "failed", log.explain(str(error)), seconds)
-            record = {"given": given, "seconds": seconds}
-            scores.keep(trial.seed(self.seed), self._identity(trial), record, log, checkpoint)
-            raise UnclearScoreError(
-                f"trial {trial.id}: {what_to_do(error, self.problem)}"
-            ) from None
+            scores.keep(trial.seed(self.seed), self._identity(trial), given, log, checkpoint)
+            advice = what_to_do(error, self.problem)
+            raise UnclearScoreError(f"trial {trial.id}: {advice}") from None
 
     def _identity(self, trial: Trial) -> str:
         run = trial.key, trial.fidelity, trial.start, trial.seed(self.seed)
