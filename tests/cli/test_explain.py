@@ -98,10 +98,10 @@ def test_it_says_which_run_and_whether_ei_chose(study, tmp_path, capsys, words, 
 
 def test_stale_frames_go_and_users_files_stay(study, tmp_path):
     (frames := tmp_path / "frames").mkdir()
-    for name in ("round-002.png", "round-mine.png"):
-        (frames / name).touch()
-    assert main(["explain", str(study), "frames=2", "parameters=x2", f"output={tmp_path}"]) == 0
-    assert {path.stem for path in frames.iterdir()} == {"round-001", "round-003", "round-mine"}
+    (frames / "round-009.png").touch()
+    for count in ("frames=3", "frames=2"):
+        assert main(["explain", str(study), count, "parameters=x2", f"output={tmp_path}"]) == 0
+    assert {path.stem for path in frames.iterdir()} == {"round-001", "round-003", "round-009"}
     page = (tmp_path / "explain.html").read_text("utf-8")
     assert "along x2" in page and "along x1" not in page
 

@@ -109,7 +109,7 @@ def test_a_new_start_moves_only_bolabs_logs():
     assert values("output=.") == [1]
     assert all(Path(name).read_text() == "mine" for name in theirs)
     assert {path.name for path in Path("failed-1/logs").iterdir()} <= {
-        *("trial-0.log", "trial-0.stderr.log")
+        *("trial-0.log", "trial-0.stderr.log", "scores")
     }
 
 

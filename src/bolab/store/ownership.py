@@ -25,9 +25,9 @@ _WORKING = {
     ".lock": r"\.lock",
     "journal": r"journal/(search|\w{16}-\w{16}-\d+)\.(jsonl|lock|damaged-\d+)",
     "asked": r"asked/\d+",
-    "logs": r"logs/((import|trial-\d+|scoring-\d+)(\.stderr)?\.log|unread)",
+    "logs": r"logs/((import|trial-\d+|scoring-\d+)(\.stderr)?\.log|scores)",
     "checkpoints": r"checkpoints/[0-9a-f]{12}",
-    "work": r"work/\w{16}-\w{16}-\d+",
+    "work": r"work/(\w{16}-\w{16}-\d+|scores)",
 }
 
 TABLES = (
