@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
+from bolab.core.noise import shows_noise
 from bolab.core.protocols import Optimizer, Predictor, Recommender, Restorable, Stopper
 from bolab.core.recipe import build, targets
 from bolab.core.records import (
@@ -387,7 +388,17 @@ class Session:
         return searcher.predict(self.history, problem.space.check(params), metric or problem.metric)
 
     def recommended(self) -> Trial | None:
-        """The model's pick, where noise can make the incumbent a lucky draw."""
-        if self.header.problem.noisy and isinstance(self.optimizer, Recommender):
-            return self.optimizer.recommend(self.history)
-        return None
+        """The trial that a model stands behind; None where no model has had a say.
+
+        It is the incumbent's, unless the results are noisy and that may be a lucky draw.
+        """
+        history, best = self.history, self.history.best
+        if best is None:
+            return None
+        if shows_noise(history) and isinstance(self.optimizer, Recommender):
+            pick = self.optimizer.recommend(history)
+            entry = pick and history.leaderboard.entry(pick.key)
+            if pick and entry and not pick.advisory and history.problem.is_feasible(entry):
+                return pick
+        modelled = any(trial.prediction for trial in reversed(history.trials.values()))
+        return history.trials[best.trial] if modelled else None

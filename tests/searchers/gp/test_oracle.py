@@ -19,6 +19,7 @@ from bolab.runtime.session import Session
 from bolab.searchers.gp.hyperparameters import Hyperparameters
 from bolab.searchers.gp.kernels import build_kernel
 from bolab.searchers.gp.model import DenseGP, log_likelihood
+from bolab.searchers.gp.models import Data
 from bolab.store.run import Header
 
 SPACE = {name: {"type": "float", "low": 0, "high": 1} for name in "xyz"}
@@ -109,7 +110,7 @@ def test_likelihood_and_its_gradient(kernel):
     dense = DenseGP(build_kernel(kernel_recipe(kernel), 3), 3)
     hyperparameters = Hyperparameters(dense, {})
     # The default priors are flat at their medians, so there the gradients can be compared.
-    loss, gradient = hyperparameters.loss(hyperparameters.start, inputs, targets, 0.0)
+    loss, gradient = hyperparameters.loss(hyperparameters.start, Data(inputs, targets), 0.0)
     with torch.no_grad():
         dense.factorize(inputs)
         dense.condition(targets, 0.0)

@@ -26,7 +26,7 @@ from bolab.core.recipe import Recipe, build, takes
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.kernels import build_kernel, with_botorch_priors
 from bolab.searchers.gp.model import Marginals
-from bolab.searchers.gp.models import Model
+from bolab.searchers.gp.models import Data, Model
 
 #: L-BFGS-B iterations of a fit that goes on from the last one, and of a thorough one.
 _ITERATIONS = 10, 50
@@ -48,7 +48,8 @@ class BoTorchModel:
             )
         # Made-up data, so that a bad recipe is refused before any trial.
         targets = torch.linspace(-1, 1, 4, dtype=torch.float64)
-        self._model = self._build(torch.rand(4, self._width, dtype=torch.float64), targets).eval()
+        inputs = torch.rand(4, self._width, dtype=torch.float64)
+        self._model = self._build(Data(inputs, targets)).eval()
 
     @contextmanager
     def _seeded(self) -> Iterator[None]:
@@ -56,17 +57,19 @@ class BoTorchModel:
             torch.default_generator.manual_seed(self._seed)
             yield
 
-    def _build(self, inputs: Tensor, targets: Tensor) -> Any:
+    def _build(self, data: Data) -> Any:
         ordered, width = len(self._features.ordered), self._width
         offered = {
-            "train_X": inputs,
-            "train_Y": targets[:, None],
+            "train_X": data.inputs,
+            "train_Y": data.targets[:, None],
             "outcome_transform": None,  # the targets are standardised already
             "d": width,
             "indices": list(range(ordered or width)),
             "cat_dims": list(range(ordered, self._features.width)),
             "bounds": torch.tensor([[0.0], [1.0]], dtype=torch.float64).expand(2, width),
         }
+        if data.variances is not None and data.variances.all():  # BoTorch needs every row's
+            offered["train_Yvar"] = data.variances[:, None]
         with self._seeded():
             if self._kernel and takes(self._recipe, "covar_module"):
                 offered["covar_module"] = with_botorch_priors(build_kernel(self._kernel, width))
@@ -87,25 +90,31 @@ class BoTorchModel:
                 likelihood = ExactMarginalLogLikelihood(model.likelihood, model)
                 fit_gpytorch_mll(likelihood, optimizer_kwargs=options)
 
-    def fit(self, theta: Array | None, inputs: Tensor, targets: Tensor, thorough: bool) -> Array:
+    def fit(self, theta: Array | None, data: Data, thorough: bool) -> Array:
         if hasattr(self._model, "fit") or not _free(self._model):
             return np.empty(0)  # it learns as it is conditioned
-        model = self._build(inputs, targets)
+        model = self._build(data)
         # A thorough fit starts afresh, since a fit on few results may sit in a poor optimum.
         goes_on = theta is not None and not thorough and _load(model, theta)
-        self._train(model, len(inputs), not goes_on)
+        self._train(model, len(data.inputs), not goes_on)
         return parameters_to_vector(_free(model)).detach().numpy()
 
-    def condition(self, theta: Array, inputs: Tensor, targets: Tensor) -> None:
-        self._theta, self._data = theta, (inputs, targets)
-        model = self._build(inputs, targets)
+    def condition(self, theta: Array, data: Data) -> None:
+        self._theta, self._data = theta, data
+        model = self._build(data)
         if not _load(model, theta):
-            self._train(model, len(inputs), thorough=True)
+            self._train(model, len(data.inputs), thorough=True)
         self._model = model.eval()
 
+    def outliers(self, theta: Array | None, data: Data, deviations: float) -> list[int]:
+        return []  # it would take a fit for each result that is left out
+
     def assume(self, inputs: Tensor, targets: Tensor) -> None:
-        known, values = self._data
-        self.condition(self._theta, torch.cat([known, inputs]), torch.cat([values, targets]))
+        known, variances = self._data, self._data.variances
+        if variances is not None:
+            variances = torch.cat([variances, variances.min().expand(len(inputs))])
+        inputs, targets = torch.cat([known.inputs, inputs]), torch.cat([known.targets, targets])
+        self.condition(self._theta, Data(inputs, targets, variances))
 
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         parts = [_moments(self._model.posterior(part)) for part in torch.split(points, _POINTS)]

@@ -17,9 +17,18 @@ _STEP_RANGE = 40.0
 
 
 class Candidates:
-    """``taken`` holds the coordinates of settings that must not be proposed."""
+    """``taken`` holds the coordinates of settings that must not be proposed.
 
-    def __init__(self, surrogate: Surrogate, taken: Array, rng: np.random.Generator) -> None:
+    A ``region`` keeps the fine coordinates within so many lengthscales of the best result's.
+    """
+
+    def __init__(
+        self,
+        surrogate: Surrogate,
+        taken: Array,
+        rng: np.random.Generator,
+        region: float | None = None,
+    ) -> None:
         self._space, self._features, self._rng = surrogate.problem.space, surrogate.features, rng
         self._known = {row.tobytes() for row in taken} if self._space.is_finite else None
         #: How far a mutation goes along each coordinate: its lengthscale, where there is one.
@@ -27,6 +36,15 @@ class Candidates:
         lengths, ordered = surrogate.model.lengthscales, self._features.ordered
         if lengths is not None:
             self.reach[ordered] = lengths[: len(ordered)].clip(max=1)
+        #: The box that mutations stay in.
+        self.low, self.high = np.zeros(self._space.dim), np.ones(self._space.dim)
+        self._is_local = bool(region)
+        if region:
+            centre = surrogate.leaders[0]
+            radius = np.full(self._space.dim, np.inf)
+            fine = ordered[~self._features.coarse[: len(ordered)]]
+            radius[fine] = region * self.reach[fine]
+            self.low, self.high = np.fmax(centre - radius, 0), np.fmin(centre + radius, 1)
 
     def new(self, units: Array) -> Array:
         """Without repeats, which would crowd out the rest in a finite space."""
@@ -37,7 +55,7 @@ class Candidates:
         return units[list(fresh.values())]
 
     def uniform(self, count: int) -> Array:
-        return self._space.sample(count, self._rng)
+        return self.low[None][:0] if self._is_local else self._space.sample(count, self._rng)
 
     def grid(self, steps: int) -> Array:
         check_limit(steps**self._space.dim, _GRID_POINTS, "grid points", "lower search.grid")
@@ -69,4 +87,4 @@ class Candidates:
             unordered = self._features.unordered
             redrawn = rng.random((count, len(unordered))) - origin[:, unordered]
             steps[:, unordered] = redrawn * jumps[:, unordered]
-        return self._space.snap((origin + steps * moved).clip(0, 1))
+        return self._space.snap((origin + steps * moved).clip(self.low, self.high))

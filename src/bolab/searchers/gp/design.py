@@ -25,7 +25,7 @@ class Uniform:
 
 
 class Design:
-    """``size`` trials, earlier results included, and more until two have succeeded.
+    """``size`` trials, earlier results included, and more until two have succeeded and two differ.
 
     With ``centre`` the first is the user's defaults, and the middle of each other range. The rest
     are Sobol points in the middle ``spread`` of each range, since the edges say little about
@@ -64,7 +64,9 @@ class Design:
 
     def is_done(self, history: History) -> bool:
         successes = (result for result in history.results if result.outcome.value is not None)
-        return len(history.trials) >= self._size and all(next(successes, None) for _ in range(2))
+        enough = len(history.trials) >= self._size and all(next(successes, None) for _ in range(2))
+        # On a plateau a model has only its variance to go by, which is greatest at the edges.
+        return enough and not _on_a_plateau(history)
 
     def propose(self, history: History, fidelity: float | None) -> Suggestion | None:
         space, index = history.problem.space, history.next_id
@@ -84,6 +86,15 @@ class Design:
             params = None if history.tried(space.key(exact), fidelity) else exact
         params = params or draw_untried(history, fidelity, step_generator(history, self._seed))
         return None if params is None else Suggestion(params, fidelity, "initial")
+
+
+def _on_a_plateau(history: History) -> bool:
+    """Whether all results are the same one number, at the full fidelity."""
+    problem, first = history.problem, history.results[0].outcome.value
+    return len(problem.metrics) == 1 and all(
+        result.outcome.value == first and problem.share(result.trial.fidelity) >= 1
+        for result in history.results
+    )
 
 
 def _drawn(recipe: Recipe, count: int, dim: int, seed: int) -> list[Array]:

@@ -10,10 +10,22 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.hyperparameters import Hyperparameters
-from bolab.searchers.gp.kernels import across_fidelities, build_kernel, fix
-from bolab.searchers.gp.model import DenseGP
-from bolab.searchers.gp.priors import default_priors
+from bolab.searchers.gp.kernels import (
+    MainEffectsKernel,
+    WithMainEffects,
+    across_fidelities,
+    build_kernel,
+    fix,
+)
+from bolab.searchers.gp.model import DenseGP, worst_outliers
+from bolab.searchers.gp.models import Data
+from bolab.searchers.gp.priors import NOISE, default_priors
 from bolab.searchers.gp.settings import ModelSettings
+
+#: With fewer results than this, neither noise nor an outlier can be told from the landscape.
+FEW = 8
+#: A noise variance that counts as none.
+_EXACT = 1e-4
 
 
 class GaussianProcess:
@@ -31,6 +43,9 @@ class GaussianProcess:
         self._kernel = covariance = build_kernel(kernel, self._width)
         if joint:
             covariance = across_fidelities(self._kernel, self._width)
+        elif settings.main_effects and problem.space.dim > 1 and not settings.outputscale:
+            main_effects = MainEffectsKernel(settings.main_effects / problem.space.dim)
+            covariance = WithMainEffects(self._kernel, main_effects)
         self.dense = DenseGP(ScaleKernel(covariance), self._width + joint)
         if settings.noise:
             fix(self.dense.likelihood.noise_covar, "noise", settings.noise)
@@ -39,19 +54,36 @@ class GaussianProcess:
         priors = default_priors(problem, features, settings, joint)
         self._hyperparameters = Hyperparameters(self.dense, priors)
 
-    def fit(self, theta: Array | None, inputs: Tensor, targets: Tensor, thorough: bool) -> Array:
-        start = self._hyperparameters.start if theta is None else theta
-        steps = self._settings.fit_steps * (4 if thorough else 1)
-        return self._hyperparameters.fit(start, inputs, targets, steps, self._settings.mean)
+    def fit(self, theta: Array | None, data: Data, thorough: bool) -> Array:
+        hyperparameters, settings = self._hyperparameters, self._settings
+        # Stated errors may be all the noise there is.
+        hyperparameters.expect_noise(*NOISE[data.noisy and data.variances is None])
+        start = hyperparameters.start if theta is None else theta
+        if settings.fit_steps and len(data.inputs) >= FEW:
+            start = hyperparameters.likeliest_noise(start, data)
+        steps = settings.fit_steps * (4 if thorough else 1)
+        return hyperparameters.fit(start, data, steps, settings.mean)
 
-    def condition(self, theta: Array, inputs: Tensor, targets: Tensor) -> None:
+    def condition(self, theta: Array, data: Data) -> None:
         self._hyperparameters.set(theta)
-        self._factor = self.dense.factorize(inputs)
-        self.dense.condition(targets, self._settings.mean)
+        self._factor = self.dense.factorize(data.inputs, data.variances)
+        self.dense.condition(data.targets, self._settings.mean)
+
+    def outliers(self, theta: Array | None, data: Data, deviations: float) -> list[int]:
+        if theta is None or len(data.inputs) < FEW or self._settings.outputscale:
+            return []
+        self._hyperparameters.set(theta)
+        gram = self.dense.gram(data.inputs, data.variances).detach()
+        return worst_outliers(gram, data.targets, deviations)
 
     def assume(self, inputs: Tensor, targets: Tensor) -> None:
-        known, values = self.dense.data
-        self.dense.factorize(torch.cat([known, inputs]))
+        """With a ``margin``, as if exact: a noisy result would leave its place as promising."""
+        (known, values), stated = self.dense.data, self.dense.variances
+        exact = torch.full_like(
+            targets, min(_EXACT - self.noise, 0.0) * bool(self._settings.margin)
+        )
+        variances = torch.cat([torch.zeros_like(values) if stated is None else stated, exact])
+        self.dense.factorize(torch.cat([known, inputs]), variances if variances.any() else None)
         self.dense.condition(torch.cat([values, targets]), float(self.dense.mean_module.constant))
 
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:

@@ -14,7 +14,8 @@ from scipy.optimize import fmin_l_bfgs_b
 from torch import Tensor
 
 from bolab.core.parameters import Array
-from bolab.searchers.gp.model import DenseGP, log_likelihood
+from bolab.searchers.gp.model import DenseGP, log_likelihood, log_likelihoods
+from bolab.searchers.gp.models import Data
 
 #: The median, the spread of the logarithm, and the bounds of a positive hyperparameter.
 LogNormal = tuple[float | Array, float | Array, float, float]
@@ -23,6 +24,8 @@ LogNormal = tuple[float | Array, float | Array, float, float]
 _Row = tuple[float | Array, float | Array, float, float]
 
 _ANY_OTHER: LogNormal = (1.0, 1.5, 1e-4, 1e4)
+#: The noise variances from which a fit may start afresh: none to speak of, a little, and much.
+_NOISES = np.log([1e-5, 3e-3, 0.1])
 
 
 class Hyperparameters:
@@ -32,8 +35,12 @@ class Hyperparameters:
         self._model = model
         self._own_priors = [entry[1:4] for entry in model.named_priors()]
         self._free: list[Tensor] = []
+        #: Where in θ the noise is, unless it is fixed.
+        self._noise: int | None = None
         rows = []
         for parameter, row in self._describe(priors):
+            if parameter is model.likelihood.raw_noise:
+                self._noise = sum(earlier.numel() for earlier in self._free)
             self._free.append(parameter)
             rows.append(np.broadcast_arrays(parameter.detach().numpy().ravel(), *row)[1:])
         table: Array = np.hstack(rows) if rows else np.empty((4, 0))
@@ -70,13 +77,31 @@ class Hyperparameters:
     def set(self, theta: Array) -> None:
         self._vector[:] = theta
 
-    def loss(
-        self, theta: Array, inputs: Tensor, targets: Tensor, mean: float | None
-    ) -> tuple[float, Array]:
+    def expect_noise(self, median: float, spread: float) -> None:
+        if self._noise is not None:
+            self.start[self._noise], self._precision[self._noise] = math.log(median), spread**-2
+
+    def likeliest_noise(self, theta: Array, data: Data) -> Array:
+        """``theta`` with the most probable of a few levels of noise.
+
+        The likelihood is flat where the noise is small, so gradients alone never lead out of there.
+        """
+        if (index := self._noise) is None:
+            return theta
+        self.set(theta)
+        levels = np.append(theta[index], _NOISES)
+        changes = np.multiply.outer(np.exp(levels) - np.exp(theta[index]), np.eye(len(data.inputs)))
+        grams = self._model.gram(data.inputs, data.variances).detach() + torch.from_numpy(changes)
+        pulls = 0.5 * self._precision[index] * (levels - self.start[index]) ** 2
+        theta = theta.copy()
+        theta[index] = levels[np.argmax(log_likelihoods(grams, data.targets) - pulls)]
+        return theta
+
+    def loss(self, theta: Array, data: Data, mean: float | None) -> tuple[float, Array]:
         """−log(likelihood × prior) up to a constant, and its gradient."""
         self.set(theta)
-        gram = self._model.gram(inputs)
-        value, slope = log_likelihood(gram.detach(), targets, mean)
+        gram = self._model.gram(data.inputs, data.variances)
+        value, slope = log_likelihood(gram.detach(), data.targets, mean)
         outputs, slopes = [gram], [slope]
         for module, prior, read in self._own_priors:
             if (term := prior.log_prob(read(module)).sum()).requires_grad:
@@ -89,17 +114,15 @@ class Hyperparameters:
         gradient = pull - np.concatenate([part.numpy().ravel() for part in parts])
         return 0.5 * float(pull @ (theta - self.start)) - value, gradient
 
-    def fit(
-        self, theta: Array, inputs: Tensor, targets: Tensor, steps: int, mean: float | None
-    ) -> Array:
+    def fit(self, theta: Array, data: Data, steps: int, mean: float | None) -> Array:
         """``theta`` after about ``steps`` evaluations of L-BFGS-B."""
         if not (len(theta) and steps):
             return theta
         # L-BFGS-B first tries the whole gradient as a step; these units make that about right.
-        unit = (self._precision + 0.3 * len(inputs) * self._curvature + 0.1) ** -0.5
+        unit = (self._precision + 0.3 * len(data.inputs) * self._curvature + 0.1) ** -0.5
 
         def scaled(z: Array) -> tuple[float, Array]:
-            value, gradient = self.loss(z * unit, inputs, targets, mean)
+            value, gradient = self.loss(z * unit, data, mean)
             return value, gradient * unit
 
         bounds = self._bounds / unit[:, None]

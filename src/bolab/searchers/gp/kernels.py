@@ -7,9 +7,13 @@ default) and ``fixed`` (hyperparameters by name, which are then not fitted).
 import inspect
 from typing import Any
 
+import numpy as np
 import torch
 from botorch.models.utils.gpytorch_modules import get_covar_module_with_dim_scaled_prior
+from botorch.sampling.pathwise.features import FeatureMap, gen_kernel_features
+from botorch.sampling.pathwise.features.generators import GenKernelFeatures
 from gpytorch.kernels import AdditiveKernel, Kernel, LinearKernel, ProductKernel, RBFKernel
+from torch import Tensor
 
 from bolab.core.errors import InputError, nearest
 from bolab.core.recipe import Recipe, build, is_recipe, locate
@@ -47,6 +51,54 @@ def across_fidelities(kernel: Kernel, width: int) -> Kernel:
     fix(same, "lengthscale", 1e-4)
     drifting = ProductKernel(kernel, RBFKernel(active_dims=[width]))
     return AdditiveKernel(drifting, ProductKernel(LinearKernel(active_dims=[width]), same))
+
+
+class MainEffectsKernel(Kernel):  # type: ignore[misc]
+    """Σᵢ Σₖ vₖ cos(ωₖ (xᵢ − x′ᵢ)): a smooth function of each input alone, with no hyperparameter.
+
+    What one result says of a parameter then holds, in part, whatever the others are. Three waves
+    stand in for a kernel of lengthscale 0.35, so that the sum over inputs is one matrix product.
+    ``variance`` is each input's.
+    """
+
+    def __init__(self, variance: float) -> None:
+        super().__init__()
+        self._variance = variance
+        waves = np.array([[1.3, 3.7, 7.7], [0.62, 0.3, 0.08]]).repeat(2, axis=1)
+        self._frequencies = torch.from_numpy(waves[0])
+        self._phases = torch.from_numpy(np.tile([0, -np.pi / 2], 3))
+        self._amplitudes = torch.from_numpy(np.sqrt(variance * waves[1]))
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        if diag and x1 is x2:
+            return x1.new_full(x1.shape[:-1], self._variance * x1.shape[-1])
+        first = self.waves(x1)
+        second = first if x1 is x2 else self.waves(x2)
+        return (first * second).sum(-1) if diag else first @ second.mT
+
+    def waves(self, inputs: Tensor) -> Tensor:
+        angles = torch.addcmul(self._phases, inputs[..., None], self._frequencies)
+        return (angles.cos() * self._amplitudes).flatten(-2)
+
+
+class WithMainEffects(AdditiveKernel):  # type: ignore[misc]
+    """The sum of any kernel and a ``MainEffectsKernel``."""
+
+
+@GenKernelFeatures.register(WithMainEffects)
+class _PathFeatures(FeatureMap):  # type: ignore[misc]
+    """Both terms' features side by side, from which BoTorch draws whole functions."""
+
+    def __init__(self, kernel: WithMainEffects, num_inputs: int, num_outputs: int) -> None:
+        super().__init__()
+        own, self._main_effects = kernel.kernels
+        self._own = gen_kernel_features(own, num_inputs, num_outputs)
+        self.num_outputs = num_outputs + self._main_effects.waves(torch.zeros(num_inputs)).numel()
+        self.batch_shape = torch.Size()
+        self.input_transform = self.output_transform = torch.nn.Identity()
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.cat([self._own(inputs), self._main_effects.waves(inputs)], dim=-1)
 
 
 def _part(value: Any, width: int) -> Any:

@@ -63,20 +63,22 @@ def maximize(
             if steps is None:
                 steps = _GRADIENT_STEPS if np.sum(~features.coarse) >= _MANY else 0
             if steps and not features.coarse.all():
-                consider(
-                    space.snap(_ascend(acquisition, surrogate, pool[:2], candidates.reach, steps))
-                )
+                consider(space.snap(_ascend(acquisition, surrogate, pool[:2], candidates, steps)))
     return pool
 
 
 def _ascend(
-    acquisition: Acquisition, surrogate: Surrogate, starts: Array, reach: Array, steps: int
+    acquisition: Acquisition,
+    surrogate: Surrogate,
+    starts: Array,
+    candidates: Candidates,
+    steps: int,
 ) -> Array:
     """Move the fine coordinates of all ``starts`` together, in units of the lengthscales."""
     columns = np.flatnonzero(~surrogate.features.coarse)
     coordinates = surrogate.features.ordered[columns]
     inputs = surrogate.inputs(starts).numpy()
-    unit = np.tile(0.1 * reach[coordinates], len(starts))
+    unit = np.tile(0.1 * candidates.reach[coordinates], len(starts))
 
     def loss(scaled: Array) -> tuple[float, Array]:
         inputs[:, columns] = (scaled * unit).reshape(len(starts), -1)
@@ -87,7 +89,8 @@ def _ascend(
         (gradient,) = torch.autograd.grad(total, points, materialize_grads=True)
         return -total.item(), -gradient.numpy()[:, columns].ravel() * unit
 
-    bounds = [(0.0, 1 / length) for length in unit]
+    box = np.column_stack([candidates.low, candidates.high])[coordinates]
+    bounds = (np.tile(box, (len(starts), 1)) / unit[:, None]).tolist()
     with torch.enable_grad():
         found, _, _ = fmin_l_bfgs_b(
             loss, inputs[:, columns].ravel() / unit, bounds=bounds, maxfun=steps - 1, maxls=4

@@ -27,10 +27,13 @@ from gpytorch.kernels import (
     RQKernel,
     ScaleKernel,
 )
-from gpytorch.likelihoods import GaussianLikelihood
+from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihood
 from linear_operator import to_dense
 from linear_operator.utils.cholesky import psd_safe_cholesky
 from torch import Tensor
+
+from bolab.core.parameters import Array
+from bolab.searchers.gp.kernels import MainEffectsKernel, WithMainEffects
 
 
 def covariance(kernel: Kernel, a: Tensor, b: Tensor, diag: bool = False) -> Tensor:
@@ -42,11 +45,13 @@ def covariance(kernel: Kernel, a: Tensor, b: Tensor, diag: bool = False) -> Tens
 
 def _forward(kernel: Kernel, a: Tensor, b: Tensor, diag: bool) -> Tensor:
     """As in GPyTorch, the caller has picked the kernel's ``active_dims``."""
-    if type(kernel) in (AdditiveKernel, ProductKernel):
+    if type(kernel) in (AdditiveKernel, WithMainEffects, ProductKernel):
         first, *rest = (covariance(part, a, b, diag) for part in kernel.kernels)
-        return sum(rest, first) if type(kernel) is AdditiveKernel else math.prod(rest, start=first)
+        return math.prod(rest, start=first) if type(kernel) is ProductKernel else sum(rest, first)
     if type(kernel) is ScaleKernel:
         return _forward(kernel.base_kernel, a, b, diag) * kernel.outputscale  # type: ignore[no-any-return]
+    if type(kernel) is MainEffectsKernel:
+        return kernel.forward(a, b, diag)
     if diag and type(kernel) in (MaternKernel, RBFKernel, RQKernel):
         return a.new_ones(len(a))
     values: Tensor = to_dense(kernel.forward(a, b, diag=True) if diag else kernel.forward(a, b))
@@ -82,19 +87,26 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         self.mean_module.raw_constant.requires_grad_(False)
         self.eval()
         self._built = True
+        self.variances: Tensor | None = None
 
     def _apply(self, fn: Any) -> Self:
         # An analytic acquisition calls ``.to(X)`` on every evaluation, which walks every module.
         return self if hasattr(self, "_built") else super()._apply(fn)
 
-    def gram(self, inputs: Tensor) -> Tensor:
-        """K, differentiable in the hyperparameters."""
-        noise = torch.diag_embed(self.likelihood.noise.expand(len(inputs)))
-        return covariance(self.covar_module, inputs, inputs) + noise
+    def gram(self, inputs: Tensor, variances: Tensor | None = None) -> Tensor:
+        """K, differentiable in the hyperparameters. ``variances`` add to each row's noise."""
+        return (
+            covariance(self.covar_module, inputs, inputs) + self._noises(inputs, variances).diag()
+        )
 
-    def factorize(self, inputs: Tensor) -> Tensor:
+    def _noises(self, inputs: Tensor, variances: Tensor | None) -> Tensor:
+        noise: Tensor = self.likelihood.noise
+        return noise.expand(len(inputs)) if variances is None else noise + variances
+
+    def factorize(self, inputs: Tensor, variances: Tensor | None = None) -> Tensor:
         """Take these inputs under the present hyperparameters, and return L."""
-        self.train_inputs, self._factor = (inputs,), cholesky(self.gram(inputs))
+        self.train_inputs, self.variances = (inputs,), variances
+        self._factor = cholesky(self.gram(inputs, variances))
         return self._factor
 
     def condition(self, targets: Tensor, mean: float | None) -> None:
@@ -131,10 +143,13 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
 
     def stock(self) -> SingleTaskGP:
         """The same model as BoTorch builds it, for what needs a joint posterior or a copy."""
+        inputs, likelihood = self.train_inputs[0], self.likelihood
+        if self.variances is not None:
+            likelihood = FixedNoiseGaussianLikelihood(self._noises(inputs, self.variances).detach())
         return SingleTaskGP(
-            self.train_inputs[0],
+            inputs,
             self.train_targets[:, None],
-            likelihood=self.likelihood,
+            likelihood=likelihood,
             covar_module=self.covar_module,
             mean_module=self.mean_module,
             outcome_transform=None,
@@ -153,6 +168,44 @@ def _weights(factor: Tensor, targets: Tensor, mean: float | None) -> tuple[float
     if mean is None:
         mean = float(np.divide(*solved.sum(axis=0)))
     return mean, torch.from_numpy(solved[:, 0] - mean * solved[:, 1])
+
+
+def worst_outliers(gram: Tensor, targets: Tensor, deviations: float) -> list[int]:
+    """Of the worst quarter of the targets, those far below what the rest predict, one by one.
+
+    Left out, row i misses by αᵢ / √(K⁻¹)ᵢᵢ standard deviations (Rasmussen and Williams, 5.12).
+    """
+    factor = cholesky(gram)
+    precision, alpha = (
+        torch.cholesky_inverse(factor).numpy(),
+        _weights(factor, targets, None)[1].numpy(),
+    )
+    most, values = len(targets) // 4, targets.numpy()
+    suspects = np.flatnonzero(values <= np.partition(values, most)[most])
+    precision, alpha = precision[np.ix_(suspects, suspects)], alpha[suspects]
+    found: list[int] = []
+    while len(found) < most:
+        misses = alpha / np.sqrt(precision.diagonal().clip(1e-12))
+        misses[found] = 0
+        if not misses[row := int(misses.argmin())] < -deviations:
+            break
+        found.append(row)
+        weights = precision[row] / precision[row, row]
+        alpha, precision = (
+            alpha - weights * alpha[row],
+            precision - np.outer(weights, precision[row]),
+        )
+    return suspects[found].tolist()  # type: ignore[no-any-return]
+
+
+def log_likelihoods(grams: Tensor, targets: Tensor) -> Array:
+    """log p(y) under each of ``(k, n, n)`` matrices and its likeliest mean, up to a constant."""
+    factors, failed = torch.linalg.cholesky_ex(grams)
+    sides = torch.stack([targets, torch.ones_like(targets)], dim=1)
+    white, ones = torch.linalg.solve_triangular(factors, sides, upper=False).numpy().T
+    misfit = (white**2).sum(0) - (white * ones).sum(0) ** 2 / (ones**2).sum(0)
+    volume = np.log(factors.numpy().diagonal(axis1=1, axis2=2)).sum(1)
+    return np.where(failed.numpy(), -np.inf, -0.5 * misfit - volume)
 
 
 def log_likelihood(gram: Tensor, targets: Tensor, mean: float | None) -> tuple[float, Tensor]:

@@ -5,6 +5,7 @@ warped, standardised, and better when higher. Its state θ is a vector that, wit
 gives the same posterior in any process. That is what lets a run resume and be explained.
 """
 
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from torch import Tensor
@@ -12,12 +13,25 @@ from torch import Tensor
 from bolab.core.parameters import Array
 
 
+@dataclass(frozen=True)
+class Data:
+    inputs: Tensor
+    targets: Tensor
+    #: The ``(n,)`` squared standard errors that the results stated, if any did.
+    variances: Tensor | None = None
+    #: Whether the results are known to be noisy.
+    noisy: bool = False
+
+
 class Model(Protocol):
-    def fit(self, theta: Array | None, inputs: Tensor, targets: Tensor, thorough: bool) -> Array:
+    def fit(self, theta: Array | None, data: Data, thorough: bool) -> Array:
         """A better θ than the last fit's. ``thorough`` says that the data have grown much since."""
 
-    def condition(self, theta: Array, inputs: Tensor, targets: Tensor) -> None:
+    def condition(self, theta: Array, data: Data) -> None:
         """Take these data, as all that is known, under θ."""
+
+    def outliers(self, theta: Array | None, data: Data, deviations: float) -> list[int]:
+        """Rows that are so many standard ``deviations`` worse than the others lead it to expect."""
 
     def assume(self, inputs: Tensor, targets: Tensor) -> None:
         """Add made-up results for trials in flight, until the next ``condition``."""

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bolab.core.history import History
+from bolab.core.noise import shows_noise
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.records import Result, Trial
+from bolab.core.records import STANDARD_ERROR, Result, Trial
 
 Rows = NDArray[np.intp]
 
@@ -52,6 +53,12 @@ class Observations:
         self.units: Array = np.empty((0, problem.space.dim))
         #: Lower is better; NaN for a failed trial.
         self.losses: Array = np.empty(0)
+        #: The standard error that each result stated, or 0.
+        self.errors: Array = np.empty(0)
+        #: Whether each result may be the answer, or only informs the model.
+        self.eligible = np.empty(0, dtype=bool)
+        #: Whether the results are noisy; None without evidence either way.
+        self.noisy: bool | None = None
         #: How far below the full fidelity each result lies; see ``depth``.
         self.depths: Array = np.empty(0)
         #: The coordinates and depths of the trials in flight.
@@ -61,7 +68,10 @@ class Observations:
         in_flight = list(filter(self._counts, history.pending.values()))
         self.pending, self.pending_depths = self._locate(in_flight)
         new = [result for result in history.results[self._read :] if self._counts(result.trial)]
+        if self._read == len(history.results):
+            return
         self._read = len(history.results)
+        self.noisy = shows_noise(history, self._metric.read)
         if not self._metric.punishes:
             new = [result for result in new if not math.isnan(self._metric.read(result))]
         self.trials += [result.trial for result in new]
@@ -69,6 +79,10 @@ class Observations:
         units, depths = self._locate([result.trial for result in new])
         self.units, self.depths = np.vstack([self.units, units]), np.append(self.depths, depths)
         self.losses = np.append(self.losses, self._metric.sign * np.array(values))
+        self.eligible = np.append(self.eligible, [not r.trial.advisory for r in new]).astype(bool)
+        own = self._metric.name == self._problem.metric
+        errors = [abs(result.outcome.metrics.get(STANDARD_ERROR, 0.0)) * own for result in new]
+        self.errors = np.append(self.errors, errors)
 
     def typical(self, picks: int | None) -> Array:
         """The losses that set the scale: of the model's own picks, only the first and the extremes.

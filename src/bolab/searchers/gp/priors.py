@@ -9,6 +9,9 @@ from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.hyperparameters import LogNormal
 from bolab.searchers.gp.settings import ModelSettings
 
+#: The median and the log spread of the noise variance, by whether the results are known as noisy.
+NOISE = {False: (1e-4, 3.0), True: (0.1, 2.0)}
+
 
 def default_priors(
     problem: Problem, features: Features, settings: ModelSettings, joint: bool
@@ -24,8 +27,8 @@ def default_priors(
     lengths[choices] = 4 * settings.lengthscale * root
     priors: dict[str, LogNormal] = {
         "lengthscale": (lengths, np.where(choices, 0.25, 1.0), 5e-3, 1e3),
-        "outputscale": (4.0, 0.3, 1e-3, 1e4) if choices.any() else (1.0, 1.5, 1e-3, 1e4),
-        "noise": (0.05, 2.0, 1e-6, 10.0) if problem.noisy else (1e-5, 3.0, 1e-8, 10.0),
+        "outputscale": (4.0, 0.3, 1e-3, 1e4) if choices.any() else (2.0, 1.5, 1e-3, 1e4),
+        "noise": (*NOISE[False], 1e-8, 10.0),
     }
     if joint:
         terms = "covar_module.base_kernel.kernels"  # the two of ``across_fidelities``

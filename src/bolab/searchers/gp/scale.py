@@ -45,6 +45,11 @@ class Scale:
     def losses(self, targets: Array) -> Array:
         return self.warp.inverse(self.centre - self.spread * targets)
 
+    def variances(self, losses: Array, errors: Array) -> Array:
+        """Standard errors of the losses, as variances of the targets."""
+        slopes = (self.warp.forward(losses + errors) - self.warp.forward(losses)) / self.spread
+        return np.nan_to_num(slopes**2).clip(max=1e6)
+
     def log_slope(self, losses: Array) -> float:
         """The mean log Jacobian, which makes likelihoods under two scales comparable."""
         return float(np.nanmean(self.warp.log_slope(losses))) - math.log(self.spread)

@@ -9,6 +9,7 @@ import torch
 
 from bolab.core.errors import InputError, nearest, validated
 from bolab.core.history import History
+from bolab.core.noise import REPEATS, shows_noise
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build, is_recipe, takes
@@ -26,6 +27,15 @@ from bolab.searchers.gp.design import Design
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.gaussian_process import GaussianProcess
 from bolab.searchers.gp.isolation import isolated, model_step
+from bolab.searchers.gp.local import (
+    NOISE_CHECK,
+    QUADRATIC,
+    STEP,
+    TRUST_REGION,
+    local_turn,
+    noise_check,
+    quadratic_step,
+)
 from bolab.searchers.gp.maximize import maximize
 from bolab.searchers.gp.models import Model
 from bolab.searchers.gp.observations import Metric, depth
@@ -94,7 +104,13 @@ class GPSearcher:
         if self._further:
             require_improvement(acquisition)
             # Poor values of a goal may be the only feasible ones, or the far end of the front.
-            self._settings = self._settings.model_copy(update={"cap": None, "scale_rows": None})
+            whole = {"cap": None, "scale_rows": None, "outliers": None}
+            self._settings = self._settings.model_copy(update=whole)
+        self._steps_locally = (
+            is_analytic(acquisition)
+            and not (self._further or self._search.grid or problem.space.rows is not None)
+            and not self._features.coarse.all()
+        )
         #: The results that the model learns from. A scheduler may add some, from trials' reports.
         self.observe: Callable[[History], History] = lambda history: history
         self._surrogates: dict[tuple[str, bool], Surrogate] = {}
@@ -135,8 +151,13 @@ class GPSearcher:
             return self.design.propose(history, fidelity)
 
         def step(rng: np.random.Generator) -> Suggestion | None:
-            belief = self.believe(history, full_only=full_only)
-            batch = self._planned(history, fidelity) or self._batch(belief, history, fidelity, rng)
+            planned = self._planned(history, fidelity)
+            single = self._steps_locally and fidelity == self._problem.full_fidelity
+            local = single and bool(self._search.trust_region) and local_turn(history)
+            belief = self.believe(history, full_only=full_only, local=local)
+            if single and (near := self._near_the_best(belief, history, fidelity, local, rng)):
+                return near
+            batch = planned or self._batch(belief, history, fidelity, rng)
             if not batch:
                 return None
             first = belief.suggestion(batch[0], fidelity, "model")
@@ -144,6 +165,34 @@ class GPSearcher:
             return replace(first, state={**(first.state or {}), "batch": rest}) if rest else first
 
         return model_step(step, history, self._seed, fidelity)
+
+    def _near_the_best(
+        self,
+        belief: Belief,
+        history: History,
+        fidelity: float | None,
+        local: bool,
+        rng: np.random.Generator,
+    ) -> Suggestion | None:
+        """A check for noise if one is due, or else a ``local`` step."""
+        space, surrogate = self._problem.space, belief.surrogate
+
+        def marked(params: Params | None, mark: dict[str, Any]) -> Suggestion | None:
+            if not params or history.tried(space.key(params), fidelity) or space.broken(params):
+                return None
+            plain = belief.suggestion(params, fidelity, "model")
+            return replace(plain, state={**(plain.state or {}), **mark})
+
+        if surrogate.joint or not np.isfinite(surrogate.worth).any():
+            return None
+        if check := noise_check(surrogate, history):
+            return marked(self._setting(check[0]), {STEP: NOISE_CHECK, REPEATS: check[1]})
+        if not local:
+            return None
+        if self._search.quadratic and (units := quadratic_step(surrogate)) is not None:
+            return marked(self._setting(units), {STEP: QUADRATIC})
+        found = self.best_new(belief, history, fidelity, rng, region=self._search.trust_region)
+        return marked(found, {STEP: TRUST_REGION})
 
     def _planned(self, history: History, fidelity: float | None) -> list[Params]:
         """The rest of a batch that was chosen as a whole, unless anything has happened since."""
@@ -194,17 +243,25 @@ class GPSearcher:
         return surrogate, fit
 
     def _conditioned(
-        self, history: History, fit: Fit | None, full_only: bool, metric: Metric | None = None
+        self,
+        history: History,
+        fit: Fit | None,
+        full_only: bool,
+        metric: Metric | None = None,
+        local: bool = False,
     ) -> tuple[Surrogate, Fit]:
         observed = self.observe(history)
         (full := self._surrogate(self._goal, joint=False).observations).update(observed)
         partial = len(full.trials) + len(full.pending) < len(observed.trials)
         joint = fit.joint if fit else partial and not full_only
         surrogate = self._surrogate(metric or self._goal, joint)
-        return surrogate, surrogate.update(observed, fit or _last_fit(history, metric), fit is None)
+        start = fit or _last_fit(history, metric)
+        return surrogate, surrogate.update(observed, start, refit=fit is None, cautious=not local)
 
-    def believe(self, history: History, fit: Fit | None = None, full_only: bool = False) -> Belief:
-        surrogate, fit = self._conditioned(history, fit, full_only)
+    def believe(
+        self, history: History, fit: Fit | None = None, full_only: bool = False, local: bool = False
+    ) -> Belief:
+        surrogate, fit = self._conditioned(history, fit, full_only, local=local)
         if self._further:
             surrogate.assume_pending()
             tradeoff, fits = self._tradeoff(history, surrogate)
@@ -214,7 +271,7 @@ class GPSearcher:
         early = build_acquisition(self._acquisition, surrogate) if own else None
         surrogate.assume_pending()
         acquisition = early or build_acquisition(self._acquisition, surrogate)
-        leaders = surrogate.observations.units[surrogate.ranking[:2]]
+        leaders = surrogate.leaders[: 1 if local else 2]
         return Belief(surrogate, fit, acquisition(), leaders)
 
     def _tradeoff(self, history: History, first: Surrogate) -> tuple[Tradeoff, dict[str, Fit]]:
@@ -229,6 +286,7 @@ class GPSearcher:
         fidelity: float | None,
         rng: np.random.Generator,
         chosen: Sequence[Params] = (),
+        region: float | None = None,
     ) -> Params | None:
         """The setting to try at ``fidelity``. Only noise justifies a repeat.
 
@@ -236,7 +294,7 @@ class GPSearcher:
         """
         problem, seen = self._problem, belief.surrogate.observations
         done = seen.units[(seen.depths <= depth(problem, fidelity)) & (not problem.noisy)]
-        candidates = Candidates(belief.surrogate, np.vstack([done, seen.pending]), rng)
+        candidates = Candidates(belief.surrogate, np.vstack([done, seen.pending]), rng, region)
         pool = maximize(
             belief.acquisition, belief.surrogate, belief.leaders, candidates, self._search
         )
@@ -276,10 +334,11 @@ class GPSearcher:
             return surrogate.predict(np.array(self._problem.space.encode(params)), 0.0)
 
     def recommend(self, history: History, full_only: bool = False) -> Trial | None:
-        if not self.design.is_done(history) or not self._problem.space.dim:
+        """Where the results are noisy, the one that the model believes best."""
+        if not (self._problem.space.dim and self.design.is_done(history) and shows_noise(history)):
             return None
         with isolated(self._seed):
-            surrogate, _ = self.fitted(history, full_only=full_only)
+            surrogate, _ = self._conditioned(history, None, full_only)
             row = (
                 self._tradeoff(history, surrogate)[0].answer
                 if self._further

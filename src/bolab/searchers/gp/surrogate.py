@@ -1,7 +1,7 @@
 """One metric's model in the user's terms: scale the values, fit, and allow for pending trials."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +13,9 @@ from bolab.core.limits import GP_OBSERVATIONS, check_limit
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
+from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths
 from bolab.searchers.gp.features import Features
-from bolab.searchers.gp.models import Model
+from bolab.searchers.gp.models import Data, Model
 from bolab.searchers.gp.observations import Metric, Observations, Rows, representatives
 from bolab.searchers.gp.scale import Scale
 from bolab.searchers.gp.settings import ModelSettings
@@ -22,6 +23,8 @@ from bolab.searchers.gp.warps import Warp
 
 #: The fit runs again once the results have grown by this factor: at first at every step.
 _REFIT_GROWTH = 1.04
+#: From this noise variance on, a result is judged by the model and not by its own value.
+NOTABLE_NOISE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class Fit:
     #: How many results there were at the last fit.
     results: int
     joint: bool
+    #: The results that were left out, by their place among the observations.
+    outliers: Sequence[int] = ()
+    #: The factor on the posterior's standard deviation.
+    caution: float = 1.0
+    #: The factors on a band's lower and upper half, over that of the fitted model.
+    widths: Sequence[float] = (1.0, 1.0)
 
     @classmethod
     def read(cls, state: Mapping[str, Any]) -> Self:
@@ -75,42 +84,75 @@ class Surrogate:
         """``(m, width)`` features as inputs at the full fidelity."""
         return torch.nn.functional.pad(columns.double(), (0, int(self.joint)))
 
-    def update(self, history: History, fit: Fit | None, refit: bool = True) -> Fit:
-        """Condition on a history's results, starting from an earlier step's ``fit``."""
+    def update(
+        self, history: History, fit: Fit | None, refit: bool = True, cautious: bool = True
+    ) -> Fit:
+        """Condition on a history's results: fitted on from ``fit``, or else exactly as it says."""
         seen, settings = self.observations, self.settings
         advice = "use optimizer=random or sobol, or keep the best results only"
         check_limit(len(history.results), GP_OBSERVATIONS, "results for one GP", advice)
         seen.update(history)
-        count, typical = len(seen.losses), seen.typical(None if self.joint else settings.scale_rows)
-        maps = self._warp(typical)
-        scales = [Scale.of(typical, m, settings.cap, settings.standardize) for m in maps]
+        typical = seen.typical(None if self.joint else settings.scale_rows)
+        scales = [
+            Scale.of(typical, each, settings.cap, settings.standardize)
+            for each in self._warp(typical)
+        ]
         if fit is None or fit.joint != self.joint:
-            fit = Fit([], len(maps) // 2, 0, self.joint)
-        refit = refit and count >= fit.results * _REFIT_GROWTH
-        theta, choice = np.array(fit.theta), fit.warp
-        self.scale = scales[choice]
-        self.targets = self.scale.targets(seen.losses)
+            fit = Fit([], len(scales) // 2, 0, self.joint)
         if refit:
-            rows = representatives(self.targets, settings.fit_rows)
-            start, thorough = theta if fit.results else None, count >= 1.5 * fit.results
-            theta = self.model.fit(start, *self._data(rows), thorough)
-        # Chosen by the losses alone, so that the rows do not depend on the warp.
-        rows = representatives(-np.nan_to_num(seen.losses, nan=np.inf), settings.rows)
+            fit = self._refitted(fit, scales)
+            if settings.standardize and not settings.outputscale:  # else the user set the scale
+                widths = calibrated_widths(history) if self._predicts else FIRST_WIDTHS
+                fit = replace(fit, caution=settings.caution if cautious else 1.0, widths=widths)
+        # Smaller targets under the same hyperparameters are the same mean with a wider spread.
+        self._rescale(replace(scales[fit.warp], spread=scales[fit.warp].spread * fit.caution))
+        self._widths = np.array(fit.widths) / fit.caution
+        rows = self._rows(settings.rows, fit.outliers)
+        data = self._data(rows)
+        self.model.condition(np.array(fit.theta), data)
         #: The ``(n, d)`` inputs and ``(n,)`` targets that the model is conditioned on.
-        self.data = self._data(rows)
-        self.model.condition(theta, *self.data)
-        if refit and len(scales) > 1 and (choice := self._likeliest(scales, rows)) != fit.warp:
-            self.scale = scales[choice]
-            self.targets = self.scale.targets(seen.losses)
-            self.data = self._data(rows)
-            self.model.condition(theta, *self.data)
+        self.data = data.inputs, data.targets
         self._rank(rows)
-        return Fit(theta.tolist(), choice, count if refit else fit.results, self.joint)
+        return fit
 
-    def _data(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        seen = self.observations
+    @property
+    def _predicts(self) -> bool:
+        """Whether the predictions that trials carry are this surrogate's."""
+        return self.metric.name == self.problem.metric
+
+    def _refitted(self, fit: Fit, scales: list[Scale]) -> Fit:
+        settings, count = self.settings, len(self.observations.losses)
+        theta = np.array(fit.theta) if fit.results else None
+        self._rescale(scales[fit.warp])
+        if settings.outliers:  # judged by the last fit, which has not yet bent to the newest result
+            rows = self._rows(settings.fit_rows, [])
+            found = self.model.outliers(theta, self._data(rows), settings.outliers)
+            unchecked = set(fit.outliers).intersection(range(count)).difference(rows.tolist())
+            fit = replace(fit, outliers=sorted([*rows[found].tolist(), *unchecked]))
+        if count < fit.results * _REFIT_GROWTH:
+            return fit
+        rows = self._rows(settings.fit_rows, fit.outliers)
+        theta = self.model.fit(theta, data := self._data(rows), count >= 1.5 * fit.results)
+        if len(scales) > 1:
+            self.model.condition(theta, data)
+            fit = replace(fit, warp=self._likeliest(scales, rows))
+        return replace(fit, theta=theta.tolist(), results=count)
+
+    def _rescale(self, scale: Scale) -> None:
+        self.scale, self.targets = scale, scale.targets(self.observations.losses)
+
+    def _rows(self, count: int, outliers: Sequence[int]) -> Rows:
+        """Chosen by the losses alone, so that the rows do not depend on the warp."""
+        losses = self.observations.losses
+        rows = representatives(-np.nan_to_num(losses, nan=np.inf), count)
+        return np.setdiff1d(rows, outliers) if outliers else rows
+
+    def _data(self, rows: Rows) -> Data:
+        seen, variances = self.observations, None
+        if seen.errors.any():
+            variances = torch.from_numpy(self.scale.variances(seen.losses, seen.errors)[rows])
         inputs = self.inputs(seen.units[rows], seen.depths[rows])
-        return inputs, torch.from_numpy(self.targets[rows])
+        return Data(inputs, torch.from_numpy(self.targets[rows]), variances, bool(seen.noisy))
 
     def _likeliest(self, scales: list[Scale], rows: Rows) -> int:
         """The scale under which the results are likeliest, each at its best amplitude."""
@@ -123,16 +165,31 @@ class Surrogate:
     def _rank(self, rows: Rows) -> None:
         """Order the results by their worth at the full fidelity, and find the value to beat."""
         seen, worth = self.observations, self.targets[rows]
-        if self.problem.noisy or self.joint:
+        if seen.noisy or self.joint or self.model.noise > NOTABLE_NOISE:
             worth = self.model.marginals(self.inputs(seen.units[rows]))[0].numpy()
-        worth = np.where(np.isnan(seen.losses[rows]), -np.inf, worth)
-        #: Each result's target as the model judges it; −∞ if it failed or is not among the rows.
+        failed = np.isnan(seen.losses[rows])
+        lowest = float(worth.min())
+        worth = np.where(failed | ~seen.eligible[rows], -np.inf, worth)
+        #: Each result's target as the model judges it; −∞ for one that cannot be the answer.
         self.worth = np.full(len(seen.losses), -np.inf)
         self.worth[rows] = worth
-        #: Indices of results, the most promising first.
-        self.ranking = rows[np.argsort(-worth, kind="stable")]
+        #: Indices of results, the most promising first, and advisory ones last.
+        self.ranking = rows[np.lexsort([~seen.eligible[rows], -worth])]
         full = worth[seen.depths[rows] == 0]
-        self.best = float(full.max() if np.isfinite(full).any() else worth.max())
+        self.best = float(full.max() if np.isfinite(full).any() else worth.max(initial=lowest))
+        #: The variance of the next result around the function.
+        self.noise = self.model.noise
+        if (stated := seen.errors > 0).any():
+            self.noise += float(np.median(self.scale.variances(seen.losses, seen.errors)[stated]))
+        if self.noise > NOTABLE_NOISE and not self.joint:
+            # Without it, the search would pile trials on one place for gains that noise hides.
+            self.best += self.settings.margin * self.noise**0.5
+
+    @property
+    def leaders(self) -> Array:
+        """The coordinates of the two results most worth searching around."""
+        seen, rows = self.observations, self.ranking[:2]
+        return seen.units[rows[seen.eligible[rows]] if seen.eligible[rows[0]] else rows].clip(0, 1)
 
     def assume_pending(self) -> None:
         """Take the mean as each pending trial's result (Ginsbourger et al. 2010)."""
@@ -146,9 +203,10 @@ class Surrogate:
     def band(self, units: Array, depth: float = 0.0, noise: bool = False) -> Array:
         """The ``(3, m)`` median, low and high of a 95% band, in the user's units."""
         mean, variance = (t.numpy() for t in self.model.marginals(self.inputs(units, depth)))
-        reach = 1.96 * np.sqrt(variance.clip(0) + noise * self.model.noise)
-        sign = self.metric.sign
-        return sign * self.scale.losses(mean + np.outer([0, sign, -sign], reach))
+        reach = 1.96 * np.sqrt(variance.clip(0) + noise * self.noise)
+        sign, (below, above) = self.metric.sign, self._widths
+        sides = [0, sign * below, -sign * above]
+        return sign * self.scale.losses(mean + np.outer(sides, reach))
 
     def predict(self, units: Array, depth: float) -> Prediction:
         return Prediction(*self.band(units[None], depth, noise=True)[:, 0].tolist())

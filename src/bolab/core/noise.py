@@ -1,0 +1,44 @@
+"""Whether a run's results are noisy, by direct evidence alone.
+
+A model cannot tell noise from a rough landscape, but a setting that was run twice can.
+"""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from bolab.core.history import History
+from bolab.core.records import STANDARD_ERROR, Result
+
+#: The key of a trial's state that holds the id of the trial whose setting it all but repeats.
+REPEATS = "repeats"
+#: Two results differ if by more than this share of the median distance from the median result.
+_TOLERANCE = 1e-4
+
+
+def shows_noise(history: History, read: Callable[[Result], float] | None = None) -> bool | None:
+    """True if repeats differed or a result states its error, False if all repeats agreed.
+
+    Without either it is None, unless the problem is declared ``noisy``. ``read`` gives the number
+    in question, by default the value, or NaN where a result has none.
+    """
+    results, problem = history.results, history.problem
+    if any(result.outcome.metrics.get(STANDARD_ERROR) for result in results):
+        return True
+    if not any(r.trial.repeat or REPEATS in (r.trial.state or ()) for r in results):
+        return problem.noisy or None
+    first: dict[object, float] = {}
+    differences = []
+    for result in results:
+        trial, value = result.trial, read(result) if read else result.outcome.value
+        if value is None or math.isnan(value):
+            continue
+        setting = history.trials[(trial.state or {}).get(REPEATS, trial.id)].key, trial.fidelity
+        if setting in first:
+            differences.append(abs(value - first[setting]))
+        first.setdefault(setting, value)
+    if not differences:
+        return problem.noisy or None
+    values = np.array(list(first.values()))
+    return bool(max(differences) > _TOLERANCE * np.median(np.abs(values - np.median(values))))
