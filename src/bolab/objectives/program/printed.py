@@ -194,7 +194,7 @@ def _has_number(text: str) -> bool:
 def _name(phrase: str, assigned: bool) -> str:
     """The words that name a value, without those that only lead up to it."""
     *before, last = phrase.split()
-    if last.lower() in _FILLER - {"final"}:
+    if not assigned and last.lower() in _FILLER - {"final", "a"}:
         return ""
     # A name from the program's code, such as val_loss, is whole by itself.
     whole, words = assigned or bool(re.search(r"[_/@.]", last)), [last]
