@@ -292,3 +292,14 @@ sys.exit(os.environ["KEY"] if os.environ["BOLAB_TRIAL"] == "1" else 0)
     assert not [
         p for p in Path("results").rglob("*") if p.is_file() and b"hunter2" in p.read_bytes()
     ]
+
+
+def test_a_score_may_be_named_later_if_the_logs_agree():
+    script = "import sys\nprint('acc=0.9 loss=' + sys.argv[1])\nprint(sys.argv[1])"
+    write(script)
+    search("budget=1")
+    write(script, "metric: acc\n")
+    with pytest.raises(InputError, match="metric was"):
+        search("budget=2")
+    write(script, "metric: loss\n")
+    assert len(search("budget=2").results) == 2

@@ -22,6 +22,7 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import build
 from bolab.core.records import Incumbent, Trial
 from bolab.objectives.manual import BY_HAND, ManualObjective
+from bolab.objectives.program.common import Program
 from bolab.runtime.session import Session
 from bolab.store import ownership
 from bolab.store.journal import Journal
@@ -168,7 +169,10 @@ class Search:
         if folder and self._unsaved:
             # Another process may have begun a different search here in the meantime.
             refuse_changes(
-                folder, session.run, session.header, _score_is_open(request, session.run)
+                folder,
+                session.run,
+                session.header,
+                _score_is_open(request, session.run, self.objective),
             )
             if (problem := self.problem.to_dict()) != session.run.header.problem.to_dict():
                 session.record(Redefined(problem))
@@ -236,7 +240,7 @@ def open_search(request: Request) -> Search:
     code = objective_digest(recipe, problem) if recipe and request.purpose == "run" else None
     same_code = _has_same_code(folder, stored, header, code) if folder and stored and code else None
     if folder and stored:
-        _refuse_another_search(request, folder, stored, header, entry, bool(same_code))
+        _refuse_another_search(request, folder, stored, header, entry, bool(same_code), objective)
     if folder and request.purpose != "tell":
         inputs = [*problem.sources, *filter(None, [request.history])]
         ownership.check(folder, _outputs(request, stored), inputs)
@@ -296,19 +300,28 @@ def _refuse_another_search(
     wanted: Header,
     entry: Entry,
     same_code: bool,
+    objective: Any,
 ) -> None:
-    score_is_open = _score_is_open(request, stored.run)
+    score_is_open = _score_is_open(request, stored.run, objective)
     if request.objective and (own := stored.objective):
         problems = (stored.entry.objective, own), (entry.objective, request.objective)
         refuse_another_problem(folder, *problems, same_code, score_is_open)
     refuse_changes(folder, stored.run, wanted, score_is_open)
 
 
-def _score_is_open(request: Request, run: Run) -> bool:
-    """No trial has given a value yet, as when the first one printed no plain score."""
-    valued = [result.trial for result in run.history.results if result.outcome.value is not None]
-    unnamed = run.header.problem.metric == "value"
-    return request.purpose == "run" and all(trial.imported and unnamed for trial in valued)
+def _score_is_open(request: Request, run: Run, objective: Any) -> bool:
+    """No trial has given a value yet, or a program's ``metric`` names the values that it gave."""
+    valued = [result for result in run.history.results if result.outcome.value is not None]
+    own, before = [result for result in valued if not result.trial.imported], run.header.problem
+    if request.purpose != "run" or (valued and before.metric != "value"):
+        return False
+    if not (own and request.folder and isinstance(objective, Program) and objective.metric):
+        return not own
+    same_aim = (objective.problem.direction, objective.problem.limits) == (
+        before.direction,
+        before.limits,
+    )
+    return same_aim and all(objective.confirms(result, request.folder) for result in own)
 
 
 def _entry(request: Request, stored: StoredSearch | None) -> Entry:
