@@ -6,11 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from bolab.config.sources import file_digest, map_names, map_paths, own_files
+from bolab.config.sources import map_names, map_paths, own_files
 from bolab.config.yaml_files import dump_yaml, read_yaml
 from bolab.core.errors import InputError
 from bolab.core.names import with_paths
 from bolab.core.recipe import Recipe
+from bolab.objectives.program.imports import file_digest
 from bolab.store.migrations import Contents, forward_config
 from bolab.store.sharing import is_reference, storable
 

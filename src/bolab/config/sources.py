@@ -8,15 +8,14 @@ import sys
 import sysconfig
 import uuid
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build, locate, targets
-from bolab.objectives.program.common import Program
-from bolab.objectives.program.imports import with_local_imports
+from bolab.objectives.program.base import Program
+from bolab.objectives.program.imports import file_digest, with_local_imports
 from bolab.store.sharing import private_digest, storable
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -119,21 +118,6 @@ def import_roots(files: Collection[Path]) -> list[Path]:
 
 def digest(*parts: Any) -> str:
     return hashlib.blake2s(json.dumps(parts, default=repr).encode(), digest_size=8).hexdigest()
-
-
-def file_digest(path: Path) -> str:
-    try:
-        status = path.stat()
-        return _contents(path, status.st_size, status.st_ctime_ns)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-
-
-@lru_cache(maxsize=1024)
-def _contents(path: Path, size: int, changed: int) -> str:
-    """The tasks of a suite share their files, which may be large."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def own_files(files: Iterable[Path]) -> dict[Path, None]:

@@ -15,7 +15,7 @@ from typing import Any
 
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.recipe import build
-from bolab.objectives.program.common import Host, Program
+from bolab.objectives.program.base import Host, Program
 from bolab.objectives.program.logs import ScoreFolder, Secrets
 from bolab.runtime.evaluation import evaluate, seed_global_generators
 from bolab.runtime.system import process_tree

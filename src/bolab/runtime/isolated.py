@@ -20,8 +20,8 @@ from bolab.core.problem import Problem
 from bolab.core.protocols import execution
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Progress, Trial
+from bolab.objectives.program.base import slot_environment
 from bolab.objectives.program.command import CommandObjective
-from bolab.objectives.program.common import slot_environment
 from bolab.objectives.program.imports import file_versions, import_failure
 from bolab.objectives.program.logs import SCORES, Log, Secrets, describe_exit, tail
 from bolab.runtime import system

@@ -14,7 +14,7 @@ from bolab.config.yaml_files import dump_yaml
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.records import Incumbent
-from bolab.objectives.program.common import arguments
+from bolab.objectives.program.base import arguments
 from bolab.runtime.session import Session
 from bolab.store.atomic import replace_file
 from bolab.store.journal import Journal

@@ -22,7 +22,7 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import build
 from bolab.core.records import Incumbent, Trial
 from bolab.objectives.manual import BY_HAND, ManualObjective
-from bolab.objectives.program.common import Program
+from bolab.objectives.program.base import Program
 from bolab.runtime.session import Session
 from bolab.store import ownership
 from bolab.store.journal import Journal

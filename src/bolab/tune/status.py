@@ -14,7 +14,7 @@ from bolab.core.parameters import Range
 from bolab.core.problem import Problem
 from bolab.core.records import FALLBACK, Incumbent, Outcome, Result, Trial
 from bolab.core.space import Space
-from bolab.objectives.program.common import arguments
+from bolab.objectives.program.base import arguments
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.template import spell
 from bolab.runtime.session import Session

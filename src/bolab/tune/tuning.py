@@ -11,8 +11,8 @@ from bolab.core.errors import notify
 from bolab.core.protocols import Scorer, execution
 from bolab.core.recipe import build
 from bolab.core.records import Outcome, Progress, Result, Trial
+from bolab.objectives.program.base import Program, slot_environment
 from bolab.objectives.program.checkpoints import prune
-from bolab.objectives.program.common import Program, slot_environment
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import SCORES, ScoreFolder
 from bolab.runtime import loop

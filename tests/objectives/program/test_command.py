@@ -9,8 +9,8 @@ from bolab.config.sources import objective_digest
 from bolab.core.errors import InputError
 from bolab.core.recipe import build
 from bolab.core.records import Trial
+from bolab.objectives.program.base import slot_environment
 from bolab.objectives.program.command import CommandObjective
-from bolab.objectives.program.common import slot_environment
 
 SPACE = {"x": {"type": "categorical", "choices": ["a b; c", "d"]}}
 TRIAL = Trial(4, {"x": "a b; c"}, None, ("'a b; c'",), "random")

@@ -15,8 +15,8 @@ from typing import Any
 
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.records import Outcome, Result, Trial
+from bolab.objectives.program.base import Program, Reports, arguments
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, working_folder
-from bolab.objectives.program.common import Program, Reports, arguments
 from bolab.objectives.program.imports import file_versions, module_files, parse_script
 from bolab.objectives.program.logs import Log, describe_exit, readable
 from bolab.objectives.program.printed import Reading, fold
@@ -27,7 +27,7 @@ _SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".js", ".rb", ".pl", ".lua", ".m
 #: In an option or a file's name, these mark what the command writes, which is no edit of it.
 _WRITTEN = re.compile(
     r"(?<![a-z])(o|out(put)?s?|logs?|save|results?|metrics|scores?|dest|report|write|dump|export"
-    r"|cache|db)(file|path)?(?![a-z])",
+    r"|cache|db|preds?|predictions?|plots?|summary|trace|tmp|lock)(file|path)?(?![a-z])",
     re.IGNORECASE,
 )
 #: Seconds between looks at the output of a command that reports.

@@ -15,8 +15,8 @@ from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.recipe import locate
 from bolab.core.records import Outcome, Trial, as_number
+from bolab.objectives.program.base import Host, Program, Reports, arguments
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable
-from bolab.objectives.program.common import Host, Program, Reports, arguments
 from bolab.objectives.program.imports import module_files
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.scores import NoScoreError

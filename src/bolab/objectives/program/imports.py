@@ -1,4 +1,4 @@
-"""The local files that a script imports, found by reading it and never by running it."""
+"""A program's files: those that it imports, found without running it, and their versions."""
 
 import ast
 import hashlib
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bolab.core.errors import InputError
 
-#: A larger file's version is its size and its date, since reading it would take too long.
+#: A larger file's version is its date, since reading it would take too long.
 _HASHED_BYTES = 100_000_000
 _TRACEBACK = re.compile(
     r'File "(?P<file>[^"\n]+\.py)", line (?P<line>\d+), in <module>\n(?: .*\n)*'
@@ -62,23 +62,29 @@ def _imported(path: Path, roots: list[Path]) -> Iterator[Path]:
                 yield from module_files(name, place)
 
 
-def file_versions(files: Iterable[Path]) -> list[str | None]:
-    """For each file, a text that changes with its contents; None if it cannot be read."""
-    versions: list[str | None] = []
-    for path in files:
-        try:
-            status = path.stat()
-            versions.append(_version(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-        except OSError:
-            versions.append(None)
-    return versions
+def file_digest(path: Path) -> str:
+    try:
+        status = path.stat()
+        return _contents(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 @lru_cache(maxsize=4096)
-def _version(path: Path, size: int, modified: int, changed: int) -> str:
-    if size > _HASHED_BYTES:
-        return f"{size} {modified}"
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _contents(path: Path, *size_and_dates: int) -> str:
+    """Files may be large, and are looked at before every trial."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_versions(files: Iterable[Path]) -> list[str | None]:
+    """For each file, a text that changes with its contents; None if it is gone."""
+
+    def version(path: Path) -> str:
+        status = path.stat()
+        return file_digest(path) if status.st_size <= _HASHED_BYTES else str(status.st_mtime_ns)
+
+    return [version(path) if path.is_file() else None for path in files]
 
 
 def import_failure(output: str, sources: Iterable[Path], base: Path) -> str | None:
