@@ -4,7 +4,7 @@ from random import Random
 import pytest
 
 from bolab.core.errors import InputError
-from bolab.core.records import Outcome
+from bolab.core.records import Outcome, Trial
 
 
 def bowl(p):
@@ -73,7 +73,7 @@ def test_earlier_full_results_replace_the_design(search_with):
     trials = search_with(
         "gp_halving", 4, function=honest, fidelity=(1, 9), earlier=earlier
     ).trials()
-    assert {trial.origin for trial in trials} == {"model", "promoted"}
+    assert trials[0].origin == "model" and "initial" not in {trial.origin for trial in trials}
 
 
 @pytest.mark.parametrize("workers", [1, 4])
@@ -92,3 +92,64 @@ def test_a_vast_range_of_fidelities_is_refused_by_what_would_start_at_its_foot(s
         with pytest.raises(InputError, match="limit of 10,000; raise low"):
             search_with(name, 5, fidelity=(1, 10**9)).run()
     assert len(search_with("gp_halving", 3, fidelity=(1, 10**9)).trials()) < 27
+
+
+REPORTS = (1, 27, False, True)
+
+
+def test_with_reports_it_stops_most_trials_and_trains_few_epochs_twice(search_with):
+    history = search_with("gp_halving", 8, function=honest, fidelity=REPORTS).run().history
+    assert {event.fidelity for event in history.events if isinstance(event, Trial)} == {27}
+    ends = [(result.outcome.status, result.trial.fidelity) for result in history.results]
+    assert set(ends) <= {("stopped", 3), ("stopped", 9), ("ok", 27)}
+    furthest = {result.trial.key: result.trial.cost for result in history.results}
+    assert len(furthest) > 1.5 * 8 and history.spent - sum(furthest.values()) < 1
+    assert history.best.fidelity == 27 and bowl(history.best.params) < 1e-3
+
+
+def test_the_model_learns_from_every_rung_of_a_curve(search_with):
+    session = search_with("gp_halving", 3, function=honest, fidelity=REPORTS).run()
+    history = session.history
+    expected = {
+        (result.trial.key, rung, honest(result.trial.params, rung))
+        for result in history.results
+        for rung in (3, 9, 27)
+        if rung <= result.trial.fidelity
+    }
+    seen = session.optimizer.searcher.observe(history).results
+    assert sorted((r.trial.key, r.trial.fidelity, r.outcome.value) for r in seen) == sorted(
+        expected
+    )
+
+
+@pytest.mark.parametrize(("budget", "workers"), [(1, 1), (1.5, 1), (3, 16)])
+def test_with_reports_a_small_budget_reaches_the_full_fidelity(budget, workers, search_with):
+    search = search_with("gp_halving", budget, function=honest, fidelity=REPORTS, workers=workers)
+    history = search.run().history
+    assert history.best.fidelity == 27 and budget - 1 < history.spent <= budget + 1e-9
+
+
+def test_it_resumes_between_any_reports_of_runs_that_may_diverge(search_with):
+    def fragile(p, epochs):
+        return math.nan if p["x"] > 0.6 and epochs > 30 * p["y"] - 8 else honest(p, epochs)
+
+    search = search_with("gp_halving", 6, function=fragile, fidelity=REPORTS, workers=3)
+    search.assert_resumes([30, 61, 95])
+
+
+@pytest.mark.parametrize("fidelity", [(1, 27), REPORTS])
+def test_a_rough_low_fidelity_finds_the_region_and_is_then_dropped(fidelity, search_with):
+    def rough(p, epochs):
+        return bowl(p) + (epochs < 27) * Random(repr(p)).gauss(0, 0.02)
+
+    history = search_with("gp_halving", 16, function=rough, fidelity=fidelity).run().history
+    assert [result.trial.fidelity for result in history.results[-8:]] == [27] * 8
+    assert history.best.value < 1e-4
+
+
+def test_a_small_space_is_taken_to_the_top_setting_by_setting(search_with):
+    rows = [{"x": x / 4, "y": 0.5} for x in range(5)]
+    for fidelity in ((1, 27), REPORTS):
+        history = search_with("gp_halving", 20, None, honest, fidelity, rows=rows).run().history
+        full = [r.trial.params for r in history.results if r.trial.fidelity == 27]
+        assert sorted(full, key=str) == sorted(rows, key=str)

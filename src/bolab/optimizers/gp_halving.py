@@ -1,42 +1,40 @@
 """Bayesian optimisation with early stopping.
 
-One GP spans settings and fidelities. Each step either starts a new setting at the lowest rung or
-takes a paused one further, whichever has more Expected Improvement at the full fidelity. Where
-the lowest rung proves useless, its results are dropped and the search goes on as plain GP-EI.
+One GP spans settings and fidelities. Each step starts a new setting or takes a paused one further,
+whichever promises the most improvement at the full fidelity for its cost. A trial that reports is
+such a paused setting at each rung, and is stopped there unless it is the one to take further.
+Where the lowest rung proves useless or too rough, the search goes on as plain GP-EI.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from bolab.core.clock import Clock
-from bolab.core.errors import whole_setting
+from bolab.core.errors import InputError, whole_setting
 from bolab.core.history import History
-from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.records import Suggestion, Trial
+from bolab.core.records import Report, Suggestion, Trial
 from bolab.core.space import Params
+from bolab.optimizers.curves import UNTIL, RungResults
 from bolab.optimizers.rungs import PROMOTED, rungs
+from bolab.optimizers.screening import Forecast
 from bolab.optimizers.trust import Trust, weigh
-from bolab.searchers.gp.acquisitions import build_acquisition
 from bolab.searchers.gp.isolation import model_step
 from bolab.searchers.gp.searcher import Belief, GPSearcher
+from bolab.searchers.gp.surrogate import Fit
+from bolab.store.run import COST_TOLERANCE
 
-#: Evidence above this trusts the lowest rung, and below its negative drops it.
-_DECISIVE = 1.5
-#: The cost that goes to screening before any promotion is due.
-_HEAD_START = 2.0
-#: The least share of the later cost that goes to promotions, when trusting and when in doubt.
-_QUOTA, _QUOTA_IN_DOUBT = 0.3, 0.7
-#: A new setting must promise this many times the EI of the best paused one.
-_PREMIUM = 2.0
-#: The full results that plain GP-EI starts from.
+#: The key of ``Trial.state`` that marks a new setting for which the lowest rung was too rough.
+_ROUGH = "rough"
+#: The full results that plain GP-EI starts from, as many as its own design has.
 _RESTART = 5
-#: The schedule compares scores by their ratio, whatever acquisition the searcher has.
-_LOG_EI = {"_target_": "botorch.acquisition.LogExpectedImprovement"}
 
 
 class GPHalving:
+    """``conf/optimizer/gp_halving.yaml`` explains each setting."""
+
     def __init__(
         self,
         problem: Problem,
@@ -46,114 +44,220 @@ class GPHalving:
         max_time: float | None = None,
         eta: int = 3,
         levels: int = 3,
+        full_every: int | None = 3,
+        odds: float | None = 4.5,
+        rough: int | None = 2,
     ) -> None:
         self._rungs = rungs(problem, eta, whole_setting("levels", levels, 2))
         self._problem, self._seed, self.searcher = problem, seed, searcher
-        self._budget = budget if budget and budget >= 1 else math.inf
-        self._max_time = max_time
+        self._budget, self._max_time = budget if budget and budget >= 1 else math.inf, max_time
         self._low, self._full = self._rungs[0], self._rungs[-1]
+        self._full_every = _optional("full_every", full_every)
+        self._rough = _optional("rough", rough)
+        if odds is not None and not (isinstance(odds, int | float) and odds >= 1):
+            raise InputError(f"optimizer.odds: expected a number from 1, or null, got {odds!r}")
+        self._odds = odds
+        self._curves: RungResults | None = None
+        if problem.fidelity and problem.fidelity.reports:
+            searcher.observe = self._curves = RungResults(problem, self._rungs)
+        #: A step's fit and new setting. After a trial is stopped, the next step needs the same.
+        self._last: tuple[object, Fit, Params | None] | None = None
 
     def suggest(self, history: History) -> Suggestion | None:
+        choice = self._choose(history)
+        if choice and self._curves:
+            state = {**(choice.state or {}), UNTIL: choice.fidelity}
+            choice = replace(choice, fidelity=self._full, state=state)
+        return choice
+
+    def should_stop(self, history: History, report: Report) -> bool:
+        trial, curves = history.trials[report.trial], self._curves
+        if not (curves and curves.add(history, report)):
+            return False
+        if report.step < (trial.state or {}).get(UNTIL, self._full):
+            return False
+        curves.deciding = trial.id
+        try:
+            choice = self._choose(history, report)
+        finally:
+            curves.deciding = None
+        return choice is not None and self._problem.space.key(choice.params) != trial.key
+
+    def recommend(self, history: History) -> Trial | None:
+        return self.searcher.recommend(history, self._gave_up(history, self._trust(history)))
+
+    def _choose(self, history: History, report: Report | None = None) -> Suggestion | None:
+        """What a free worker should do, or that of the trial which makes ``report``."""
         if self._low == self._full or not self._problem.space.dim:
             return self.searcher.propose(history, self._full)
-        paused, closing = self._paused(history), self._too_late(history, self._low)
+        design, trust = self.searcher.design, self._trust(history)
+        paused, left = self._paused(history), self._left(history, report)
+        if report and (left < 1 or self._gave_up(history, trust)):
+            return None  # nothing else could reach the full fidelity, or its curve says nothing
+        closing = left < 1 + self._problem.share(self._low)
         if closing and not paused and history.pending:
             return None
-        if not self.searcher.design.is_done(history):
-            if not closing and (first := self.searcher.design.propose(history, self._low)):
+        if not design.is_done(history):
+            if not closing and (first := design.propose(history, self._low)):
                 return first
             if paused:
                 return Suggestion(paused[0].params, self._full, PROMOTED)
-            return self.searcher.design.propose(history, self._full)
-        trust = weigh(history, self._low)
-        if check := self._check(history, trust):
+            return design.propose(history, self._full)
+        if check := self._check(history, paused, trust):
             return Suggestion(check.params, self._full, PROMOTED)
-        if _misleads(trust):
-            return self.searcher.propose(history, self._full, full_only=True)
+        if self._gave_up(history, trust):
+            if choice := self.searcher.propose(history, self._full, full_only=True):
+                return choice
+            closing = True  # the space has no new setting, so the paused ones are all that is left
 
         def step(rng: np.random.Generator) -> Suggestion | None:
-            return self._step(history, paused, trust.evidence < _DECISIVE, closing, rng)
+            due = bool(paused) and (closing or self._full_is_due(history, report))
+            belief, new = self._believe(history, None if due else rng)
+            choice = self._best(history, belief, paused, new, report, due or closing)
+            if choice and left < 1 + self._problem.share(choice.fidelity):
+                return belief.suggestion(choice.params, self._full, choice.origin)
+            return choice
 
         return model_step(step, history, self._seed, self._full)
 
+    def _believe(
+        self, history: History, rng: np.random.Generator | None
+    ) -> tuple[Belief, Params | None]:
+        """The model and, given ``rng``, its best new setting."""
+        seen = self.searcher.observe(history)
+        moment = len(seen.results), history.next_id, list(seen.pending), rng is None
+        if self._last and self._last[0] == moment:
+            return self.searcher.believe(history, self._last[1]), self._last[2]
+        belief = self.searcher.believe(history)
+        new = None if rng is None else self.searcher.best_new(belief, history, self._low, rng)
+        self._last = moment, belief.fit, new
+        return belief, new
+
+    def _best(
+        self,
+        history: History,
+        belief: Belief,
+        paused: list[Trial],
+        new: Params | None,
+        report: Report | None,
+        in_full: bool,
+    ) -> Suggestion | None:
+        """The setting and the rung with the most Expected Improvement for their expected cost."""
+        problem, share = self._problem, self._problem.share
+        settings = [trial.params for trial in paused] + ([new] if new else [])
+        if not settings:
+            return None
+        forecast = Forecast.of(belief.surrogate, settings, self._rungs[:-1], always=bool(new))
+        trials = [paused[row] if row < len(paused) else None for row in forecast.rows]
+        reached = np.array([share(trial.fidelity) if trial else 0.0 for trial in trials])
+        kept = np.array([self._kept(history, trial, report) for trial in trials])
+        shares = np.array([share(rung) for rung in self._rungs[:-1]])
+        goes_on = self._curves or (problem.fidelity and problem.fidelity.resumable)
+        ahead = shares > reached[:, None]
+        look = np.where(ahead & (not in_full), shares - kept[:, None], np.inf)
+        worth = np.column_stack(
+            [
+                forecast.worth(look, 1 - shares if goes_on else np.ones_like(shares)),
+                forecast.improvement / (1 - kept),
+            ]
+        )
+        best, level = divmod(int(worth.argmax()), len(self._rungs))
+        if goes_on and not in_full:  # a rung on the way costs nothing extra
+            level = int((~ahead[best]).sum())
+        params = settings[forecast.rows[best]]
+        if trials[best]:
+            return self._suggestion(belief, params, self._rungs[level], PROMOTED)
+        again = history.tried(problem.space.key(params), self._low)  # noise called for it
+        choice = self._suggestion(belief, params, self._rungs[-1 if again else level], "model")
+        if forecast.is_rough(best, shares[0]) if goes_on else level == len(shares):
+            return replace(choice, state={**(choice.state or {}), _ROUGH: True})
+        return choice
+
+    def _suggestion(self, belief: Belief, params: Params, rung: float, origin: str) -> Suggestion:
+        """A trial that reports is asked for in full, so its prediction is for that."""
+        predicted = belief.suggestion(params, self._full if self._curves else rung, origin)
+        return replace(predicted, fidelity=rung)
+
+    def _kept(self, history: History, trial: Trial | None, report: Report | None) -> float:
+        """The share of a full evaluation that a setting need not be trained again."""
+        if trial and report and trial.key == history.trials[report.trial].key:
+            return self._problem.share(report.step)
+        return 1 - history.cost(trial.key, self._full) if trial else 0.0
+
     def _paused(self, history: History) -> list[Trial]:
         """The furthest trial of each setting that can go on, the best loss first."""
+        seen = self.searcher.observe(history)
+        running = {trial.key for trial in seen.pending.values()}
         losses = {
             result.trial.id: self._problem.sign * result.outcome.value
-            for result in history.results
+            for result in seen.results
             if result.outcome.value is not None
-            and (rung := self._next_rung(result.trial))
-            and not history.tried(result.trial.key, rung)
+            and not (result.trial.advisory or result.trial.key in running)
+            and (rung := next((r for r in self._rungs if r > (result.trial.fidelity or 0)), None))
+            and not seen.tried(result.trial.key, rung)
         }
-        return [history.trials[trial] for trial in sorted(losses, key=losses.__getitem__)]
+        return [seen.trials[trial] for trial in sorted(losses, key=losses.__getitem__)]
 
-    def _next_rung(self, trial: Trial) -> float | None:
-        return next((rung for rung in self._rungs if rung > (trial.fidelity or math.inf)), None)
+    def _at_full(self, history: History) -> int:
+        """How many trials have reached the full fidelity here, or are sure to."""
+        trials = self.searcher.observe(history).trials.values()
+        return sum(t.fidelity == self._full and t.cost > 0 for t in trials)
 
-    def _check(self, history: History, trust: Trust) -> Trial | None:
-        """A setting of the design to run in full, while the evidence is against the lowest rung.
+    def _full_is_due(self, history: History, report: Report | None) -> bool:
+        """Only full results can show the model that it is wrong about the low ones."""
+        return self._spent(history, report) >= self._full_every * (self._at_full(history) + 1)
 
-        Not chosen for its low result, it tests that rung best, and plain GP-EI would run it too.
+    def _trust(self, history: History) -> Trust:
+        return weigh(self.searcher.observe(history), self._low) if self._odds else Trust(0.0, 0)
+
+    def _misleads(self, trust: Trust) -> bool:
+        return trust.pairs >= 2 and trust.evidence < -math.log(self._odds or 1)
+
+    def _gave_up(self, history: History, trust: Trust) -> bool:
+        """Whether the low results are dropped. A model of the full ones alone needs two."""
+        if self._misleads(trust):
+            return True
+        rough = sum(_ROUGH in (trial.state or {}) for trial in history.trials.values())
+        full = (r for r in history.results if r.trial.fidelity == self._full)
+        return rough >= self._rough and sum(r.outcome.value is not None for r in full) >= 2
+
+    def _check(self, history: History, paused: list[Trial], trust: Trust) -> Trial | None:
+        """A design point to run in full, while the evidence is against the lowest rung.
+
+        Design points were not selected on their low-fidelity score, so they give an unbiased test
+        of that rung. Plain GP-EI would have run them too.
         """
         if trust.evidence >= 0 or not trust.pairs:
             return None
         design = [t for t in history.trials.values() if t.origin == "initial"]
-        at_full = sum(trial.fidelity == self._full for trial in history.trials.values())
-        wanted = design if _misleads(trust) and at_full < _RESTART else design[:1]
-        open_ = (t for t in wanted if t.id not in history.pending and not history.tried(t.key))
-        return next(open_, None)
+        restarts = self._misleads(trust) and self._at_full(history) < _RESTART
+        waiting = {trial.key for trial in paused}
+        return next((t for t in (design if restarts else design[:1]) if t.key in waiting), None)
 
-    def _step(
-        self,
-        history: History,
-        paused: list[Trial],
-        in_doubt: bool,
-        closing: bool,
-        rng: np.random.Generator,
-    ) -> Suggestion | None:
-        belief = self.searcher.believe(history)
-        promoted = sum(t.cost for t in history.trials.values() if t.fidelity != self._low)
-        quota = _QUOTA_IN_DOUBT if in_doubt else _QUOTA
-        due = closing or promoted < quota * (history.spent - _HEAD_START)
-        new = None if due and paused else self.searcher.best_new(belief, history, self._low, rng)
-        if paused:
-            scores = _log_ei(belief, [trial.params for trial in paused] + ([new] if new else []))
-            best = int(scores[: len(paused)].argmax())
-            if not new or scores[-1] - scores[best] <= math.log(_PREMIUM):
-                rung = self._next_rung(paused[best])
-                if due or in_doubt or self._too_late(history, rung):
-                    rung = self._full
-                return belief.suggestion(paused[best].params, rung, PROMOTED)
-        if not new:
-            return None
-        again = history.tried(self._problem.space.key(new), self._low)  # noise called for it
-        return belief.suggestion(new, self._full if closing or again else self._low, "model")
+    def _spent(self, history: History, report: Report | None) -> float:
+        """The cost so far, with each trial that reports charged to where it may next be stopped."""
+        if not self._curves:
+            return history.spent
+        unsure = 0.0
+        for trial in history.pending.values():
+            deciding = report and report.trial == trial.id
+            sure = report.step if report and deciding else self._curves.next_stop(trial)
+            unsure += self._problem.share(trial.fidelity) - self._problem.share(sure)
+        return history.spent - unsure
 
-    def _too_late(self, history: History, rung: float | None) -> bool:
-        """Whether a trial at ``rung`` would leave too little to take any setting to the top."""
-        needed = self._problem.share(rung) + 1
-        return needed > min(self._budget - history.spent, self._time_left(history)) + 1e-9
-
-    def _time_left(self, history: History) -> float:
-        """In full evaluations, at the pace of the trials so far."""
+    def _left(self, history: History, report: Report | None) -> float:
+        """The full evaluations that the budget pays for, and the time at the pace so far."""
+        left = self._budget - self._spent(history, report) + COST_TOLERANCE
         own = [result for result in history.results if not result.trial.imported]
         seconds = sum(result.outcome.seconds or 0.0 for result in own)
         if self._max_time is None or not seconds:
-            return math.inf
+            return left
         clock = Clock()
         clock.replay(history.events)
-        return (self._max_time - clock.now) * sum(result.trial.cost for result in own) / seconds
-
-    def recommend(self, history: History) -> Trial | None:
-        return self.searcher.recommend(history, _misleads(weigh(history, self._low)))
-
-
-def _misleads(trust: Trust) -> bool:
-    return trust.pairs >= 2 and trust.evidence < -_DECISIVE
+        pace = seconds / sum(result.trial.cost for result in own)
+        running = self._problem.share(report.step) if report else 0.0
+        return min(left, (self._max_time - clock.now) / pace - running)
 
 
-def _log_ei(belief: Belief, settings: list[Params]) -> Array:
-    surrogate = belief.surrogate
-    space = surrogate.problem.space
-    units = np.array([space.encode(params) for params in settings])
-    return build_acquisition(_LOG_EI, surrogate)().score(surrogate.inputs(units)).numpy()
+def _optional(name: str, value: int | None) -> float:
+    return math.inf if value is None else whole_setting(name, value, 1)
