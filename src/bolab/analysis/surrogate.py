@@ -31,7 +31,7 @@ MATTERS, LITTLE = "matters", "little effect"
 #: A 95% band that holds less than this, beyond what chance explains, is confidently wrong.
 _POOR_COVERAGE = 0.8
 #: The trials that are fitted: the fewest, and the most for one search and for a study's objective.
-_FEWEST, _MOST, _MOST_IN_A_STUDY = 5, 300, 100
+_FEWEST, _MOST, _MOST_IN_A_STUDY = 5, 300, 80
 #: By how much the log likelihood must fall, for the trials to rule a model out.
 _EVIDENCE = 2.5
 #: The rate of an exponential prior on each inverse length scale, which favours few parameters.

@@ -2,19 +2,24 @@
 
 import io
 import math
+import string
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import matplotlib.style
 import numpy as np
 import pandas as pd
+from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontEntry, fontManager
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -37,7 +42,9 @@ _KNOWN = (
 _DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (5, 1.5, 1, 1.5, 1, 1.5)))
 _MARKERS = "os^DvPX"
 
+_SMALL_FONT = "bolab sans"
 _SETTINGS = {
+    "font.family": [_SMALL_FONT, "DejaVu Sans"],
     "font.size": 9,
     "text.parse_math": False,  # a $ in a user's name is a dollar
     "axes.spines.top": False,
@@ -79,9 +86,30 @@ def looks(optimizers: Iterable[str]) -> dict[str, Look]:
     return {n: Look(*(cycle[places[n] % len(cycle)] for cycle in cycles)) for n in names}
 
 
+@cache
+def _small_font() -> "TemporaryDirectory[str]":
+    """Register DejaVu Sans's commonest letters as a font, which lasts as long as its folder.
+
+    Each PDF cuts its own letters out of a font. From the whole of DejaVu Sans, that takes longer
+    than all the drawing.
+    """
+    folder = TemporaryDirectory(ignore_cleanup_errors=True)
+    source = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
+    options = subset.Options(legacy_kern=True, notdef_outline=True, glyph_names=True)
+    options.drop_tables += ["GPOS", "GSUB", "GDEF", "MATH", "FFTM"]
+    subsetter, path = subset.Subsetter(options), str(Path(folder.name, "small.ttf"))
+    subsetter.populate(text=string.printable + "µ−…")
+    with subset.load_font(source, options) as font:
+        subsetter.subset(font)
+        font.save(path)
+    fontManager.ttflist.append(FontEntry(fname=path, name=_SMALL_FONT, size="scalable"))
+    return folder
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     """Draw and save inside this. It leaves the user's own matplotlib settings alone."""
+    _small_font()
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
