@@ -3,6 +3,7 @@ _target_: bolab.objectives.distorted.Distorted
 benchmark: bolab.objectives.suites.laboratory.TaskSet
 task: patch32_GRU128_bs128
 data_dir: ${oc.env:BOLAB_DATA,null}
+fidelity: {reports: true, resumable: true}
 mislead: 0
 optimism: 0
 noise: 0

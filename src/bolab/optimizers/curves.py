@@ -31,7 +31,7 @@ class RungResults:
         rungs = self._catch_up(history)
         for trial in history.pending.values():
             if trial.id != self.deciding:
-                ahead = replace(trial, id=-1 - trial.id, fidelity=self.next_stop(trial))
+                ahead = replace(trial, fidelity=self.next_stop(trial))
                 rungs.trials[ahead.id] = rungs.pending[ahead.id] = ahead
         return rungs
 
@@ -66,14 +66,18 @@ class RungResults:
         below = self._rungs[: bisect_right(self._rungs, step, hi=len(self._rungs) - 1)]
         if not below or below[-1] <= self._passed.get((trial.key, trial.repeat), 0):
             return False
-        self._result(replace(trial, fidelity=below[-1]), outcome)
+        # Its prediction was for the full fidelity.
+        part = replace(trial, id=self._spare_id(), fidelity=below[-1], prediction=None)
+        self._result(part, outcome)
         return True
 
     def _result(self, trial: Trial, outcome: Outcome) -> None:
         passed = self._passed.get((trial.key, trial.repeat), 0)
         self._passed[trial.key, trial.repeat] = max(passed, trial.fidelity or 0)
-        trial = replace(
-            trial, id=self._history.next_id, origin=PROMOTED if passed else trial.origin
-        )
+        trial = replace(trial, origin=PROMOTED) if passed else trial
         self._history.add(trial)
         self._history.add(Result(trial, outcome))
+
+    def _spare_id(self) -> int:
+        """One that no real trial has."""
+        return -1 - len(self._history.trials)

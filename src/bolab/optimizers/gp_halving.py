@@ -84,7 +84,10 @@ class GPHalving:
         return choice is not None and self._problem.space.key(choice.params) != trial.key
 
     def recommend(self, history: History) -> Trial | None:
-        return self.searcher.recommend(history, self._gave_up(history, self._trust(history)))
+        """A trial at the highest fidelity, whichever of its setting's results the model chose."""
+        pick = self.searcher.recommend(history, self._gave_up(history, self._trust(history)))
+        entry = pick and history.leaderboard.entry(pick.key)
+        return history.trials[entry.trial] if entry else None
 
     def _choose(self, history: History, report: Report | None = None) -> Suggestion | None:
         """What a free worker should do, or that of the trial which makes ``report``."""
