@@ -73,9 +73,9 @@ def main(argv: list[str]) -> int:
         folder = Path(folders[0]).expanduser()
     destination = output or folder
     subject = find(folder, wanted, trusted or not folders)
+    parameters = sliced(subject.run.header.problem.space, names.split(",") if names else [])
     claim(destination, WALKTHROUGH)
     mend_best(folder)
-    parameters = sliced(subject.run.header.problem.space, names.split(",") if names else [])
 
     from bolab.report.walkthrough.output import PAGE, write
     from bolab.report.wording import counted
