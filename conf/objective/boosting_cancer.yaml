@@ -10,4 +10,4 @@ space:
   subsample: {type: float, low: 0.1, high: 1}
   max_features: {type: float, low: 0.03, high: 1, log: true}
   ccp_alpha: {type: float, low: 1.0e-6, high: 0.1, log: true}
-fidelity: {name: n_estimators, low: 1, high: 27, resumable: true}
+fidelity: {name: n_estimators, low: 3, high: 27, resumable: true}

@@ -28,7 +28,7 @@ from bolab.store.run import Header, read_run
 Totals = tuple[float, float, float]
 
 #: Seconds of processor time after which a run stops, wherever it has got to.
-_MOST_SECONDS = 5.0
+_MOST_SECONDS = 3.0
 #: A live evaluation that takes longer than this on average is not cheap.
 _CHEAP_SECONDS = 0.25
 
