@@ -202,6 +202,7 @@ class Run:
         if len(kept) < len(trials):
             # With several workers, a trial within the budget may end after one beyond it began.
             self._rebuild(event for event in self.history.log if _trial_id(event) in kept)
+            self.history.next_id = max(kept, default=-1) + 1
             self.ending = None if self.history.pending else Ending("budget", budget)
 
     def catch_up(self, journal: Journal, records: Iterable[Record]) -> None:

@@ -123,10 +123,12 @@ def _quality_axis(panel: Axes, cohort: Cohort, ys: Array, finals: Mapping[str, A
     """Where poor first trials would squash the ends together, stretch it near the best value."""
     losses, ends = cohort.sign * ys, np.concatenate(list(finals.values()))
     near = np.median(drawable(ends)) - losses.min()
-    if cohort.has_optimum or spans_decades(ys) or not 0 < 10 * near < np.ptp(losses):
+    if cohort.has_optimum or not 0 < 10 * near < np.ptp(losses):
         scale(panel, "y", ys)
     else:
-        gap_axis(panel, cohort.sign, losses.min() - near, losses.min(), losses.max())
+        # A first trial that diverged may leave the panel, so that it does not flatten the rest.
+        worst = max(float(np.quantile(losses, 0.85)), losses.min() + 10 * near)
+        gap_axis(panel, cohort.sign, losses.min() - near, losses.min(), worst)
 
 
 def on_users_axes(
