@@ -81,7 +81,9 @@ def test_only_model_parts_are_allowed(target):
 
 
 def test_every_built_in_part_is_allowed_and_has_a_public_name():
-    groups = [f"optimizer/{group}" for group in ("kernel", "acquisition", "warp", "model")]
+    groups = [
+        f"optimizer/{group}" for group in ("kernel", "acquisition", "warp", "model", "design")
+    ]
     picks = [f"{group}={name}" for group in groups for name in options((BUILT_IN,), group)]
     recipes = [optimizer_recipe("gp_ei", [pick]) for pick in picks]
     recipes += [optimizer_recipe(name) for name in ("gp_halving", "hyperband", "optuna_tpe")]

@@ -9,6 +9,7 @@ from typing import Any
 _MODULES = {
     "engines.dask": "DaskEngine",
     "engines.local": "LocalEngine",
+    "objectives.awkward": "Awkward",
     "objectives.distorted": "Distorted",
     "objectives.estimator": "EstimatorObjective",
     "objectives.manual": "ManualObjective",

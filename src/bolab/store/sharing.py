@@ -68,7 +68,8 @@ def _digest_key() -> bytes:
 _OWN = {
     "optimizer": ("bolab.optimizers.", "bolab.searchers."),
     "objective": tuple(
-        f"bolab.objectives.{module}" for module in ("distorted", "synthetic", "table", "suites.")
+        f"bolab.objectives.{module}"
+        for module in ("awkward", "distorted", "synthetic", "table", "suites.")
     ),
 }
 #: Of each model library, the kinds of class that a stored recipe may name.
@@ -83,6 +84,7 @@ _KINDS = {
         *("models.model.Model", "sampling.MCSampler", "models.transforms.input.InputTransform"),
         "models.transforms.outcome.OutcomeTransform",
     ),
+    "scipy": ("stats.qmc.QMCEngine",),
     "optuna": ("samplers.BaseSampler", "pruners.BasePruner"),
 }
 
