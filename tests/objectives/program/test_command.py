@@ -168,6 +168,7 @@ def test_what_counts_as_an_edit(tmp_path, monkeypatch):
         "space": SPACE,
         "base": str(tmp_path),
     }
+    assert {p.name for p in build(recipe).problem.sources} == {"train.py", "net.yaml", "model.py"}
     versions = [objective_digest(recipe, build(recipe).problem)]
     for name in ("out.txt", "unrelated.py", "lib/model.py", "net.yaml", "rows.csv", "DATA", "MODE"):
         if "." in name:

@@ -24,6 +24,7 @@ from bolab.objectives.program.scores import Curve, NoScoreError, Output, compile
 from bolab.objectives.program.template import Conventions, Template
 
 _SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".js", ".rb", ".pl", ".lua", ".m"}
+_CONFIGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin"}
 #: In an option or a file's name, these mark what the command writes, which is no edit of it.
 _WRITTEN = re.compile(
     r"(?<![a-z])(o|out(put)?s?|logs?|save|results?|metrics|scores?|dest|report|write|dump|export"
@@ -103,21 +104,24 @@ class CommandObjective(Program):
                 yield path.resolve()
             elif position == 0 and path.suffix == ".py" and "python" in Path(before).name:
                 raise InputError(f"command: {path}: no such file")
+        yield from (path for path in self._inputs() if path.suffix.lower() in _SCRIPTS | _CONFIGS)
 
     def _variable_names(self) -> set[str]:
         return super()._variable_names() | self._template.variables
 
     def named_files(self) -> list[str | None]:
-        found: dict[Path, None] = {}
-        words = self._prepared({}, self._variables)[0]
+        return file_versions(path for path in self._inputs() if path not in self.problem.sources)
+
+    def _inputs(self) -> list[Path]:
+        """The files that the command names, but for those that it seems to write."""
+        words, found = self._prepared({}, self._variables)[0], []
         inner = " ".join(words).split()  # as in sh -c "python train.py"
         for before, word in (*pairwise(words), *pairwise(inner)):
             option, _, name = word.rpartition("=")
             option, path = option or (before if before.startswith("-") else ""), self._base / name
-            is_input = os.path.isfile(path) and not _WRITTEN.search(f"{option} {path.name}")  # noqa: PTH113
-            if is_input and path.resolve() not in self.problem.sources:
-                found[path] = None
-        return file_versions(found)
+            if os.path.isfile(path) and not _WRITTEN.search(f"{option} {path.name}"):  # noqa: PTH113
+                found.append(path.resolve())
+        return list(dict.fromkeys(found))
 
     def confirms(self, result: Result, folder: Path) -> bool:
         try:

@@ -29,7 +29,7 @@ _SECRET_LENGTH = 8
 
 def readable(output: bytes) -> str:
     """Output as text, without the codes that colour a terminal or move its cursor."""
-    return _ESCAPE.sub("", output.decode(errors="replace"))
+    return _ESCAPE.sub("", output.decode("utf-8-sig", errors="replace"))
 
 
 def tail(path: Path) -> str:

@@ -17,7 +17,7 @@ _VALUE = re.compile(
     rf"""["'*]{{0,2}}(?:\[(?={NUMERAL}\]))?[$€£]?(?:(?P<numeral>{NUMERAL})|{_MISSING})"""
 )
 #: After a numeral, these make it part of something else: 45/50, 0:12, 1m30s, 1.2k, 3 x 10^-4.
-_GOES_ON = re.compile(r"[/:^-]\d|[^\W\d]+\d|[kKMGB]\b| ?[x×*·] ?10|[eE][-+]?(?!\w)")
+_GOES_ON = re.compile(r"[/:^-]\d|\ufffd\d{3}|[^\W\d]+\d|[kKMGB]\b| ?[x×*·] ?10|[eE][-+]?(?!\w)")
 _SPACED_GROUP = re.compile(r" \d{3}(?![\d/%])")
 #: How NumPy, PyTorch, JAX and TensorFlow print one number.
 _WRAPPED = re.compile(
