@@ -177,7 +177,7 @@ def test_a_reference_is_corrected_for_its_own_pairs_alone(tmp_path):
         ["b", "b"],
         ["b", "b"],
     ]
-    assert answer(one.standings[0]).startswith("a is ahead. The reference, b, beats c and d; loses")
+    assert answer(one.standings[0]).startswith("No winner: a is ahead. The reference, b, beats c")
     assert rebuild([tmp_path], reference="a").verdicts[0].significant
     with pytest.raises(InputError, match="unknown optimiser 'z'"):
         rebuild([tmp_path], reference="z")

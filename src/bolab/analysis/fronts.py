@@ -22,6 +22,10 @@ HYPERVOLUME = "hypervolume"
 _MARGIN = 0.1
 
 
+def _is_dominated(point: Array, others: Array) -> bool:
+    return bool(((others <= point).all(axis=1) & (others < point).any(axis=1)).any())
+
+
 def _fronts(trials: pd.DataFrame, trace: Trace, problem: Problem) -> Iterator[dict[int, Array]]:
     """After each result, the losses of each setting on the front, by its last row of ``trials``.
 
@@ -40,10 +44,11 @@ def _fronts(trials: pd.DataFrame, trace: Trace, problem: Problem) -> Iterator[di
             moved = latest.pop(setting, None) is not None
             if feasible := not np.isnan(losses[row]).any():
                 latest[setting] = row
-            rivals = list(latest.values()) if moved else [*front, row] if feasible else list(front)
-            kept = [rivals[index] for index in undominated(losses[rivals])]
-            if kept != list(front):
-                front = {index: losses[index] for index in kept}
+            if moved or (feasible and not _is_dominated(losses[row], losses[list(front)])):
+                rivals = list(latest.values()) if moved else [*front, row]
+                front = {
+                    rivals[place]: losses[rivals[place]] for place in undominated(losses[rivals])
+                }
         yield front
 
 
@@ -104,8 +109,10 @@ def front(trials: pd.DataFrame, counts: dict[Trace, int]) -> pd.DataFrame:
     if not rows:
         return trials.loc[[], [*RUN, "trial"]].reset_index(drop=True)
     named = [
-        name for kind in (GOAL, PARAM, METRIC) for name in trials if str(name).startswith(kind)
+        str(name) for kind in (GOAL, PARAM, METRIC) for name in trials if str(name).startswith(kind)
     ]
     chosen = trials.iloc[rows][[*RUN, "setting", *named]].rename(columns={"setting": "trial"})
     repeated = [METRIC + str(n).removeprefix(GOAL) for n in named if str(n).startswith(GOAL)]
-    return chosen.drop(columns=repeated, errors="ignore").reset_index(drop=True)
+    # In a study, the columns of objectives with one goal would all be blank.
+    blank = [name for name in named if not name.startswith(PARAM) and chosen[name].isna().all()]
+    return chosen.drop(columns=repeated + blank, errors="ignore").reset_index(drop=True)

@@ -32,6 +32,8 @@ MATTERS, LITTLE = "matters", "little effect"
 _POOR_COVERAGE = 0.8
 #: The trials that are fitted: the fewest, and the most for one search and for a study's objective.
 _FEWEST, _MOST, _MOST_IN_A_STUDY = 5, 300, 80
+#: Past this many parameters, so few trials could not single any out.
+_MOST_PARAMETERS = 50
 #: By how much the log likelihood must fall, for the trials to rule a model out.
 _EVIDENCE = 2.5
 #: The rate of an exponential prior on each inverse length scale, which favours few parameters.
@@ -147,7 +149,7 @@ class ResponseSurface:
         rows = own_rows(trials)
         rows = rows.sample(most, random_state=0) if len(rows) > most else rows
         enough = len(rows) >= _FEWEST and rows["value"].clip(-1e150, 1e150).nunique() > 1
-        return cls(problem, rows) if enough and problem.space.dim else None
+        return cls(problem, rows) if enough and 0 < problem.space.dim <= _MOST_PARAMETERS else None
 
     def _distances(self, x: Array) -> Array:
         """The ``(inputs, m, n)`` squared distances from ``m`` points to the trials."""
