@@ -196,8 +196,10 @@ class ResponseSurface:
         """Whether the trials fit much worse with this weight, however the rest adapts to it."""
         logs = self._fit.copy()
         logs[place] = log_weight
-        if self._misfit(logs)[0] - self._cost < evidence:
+        if (loss := self._misfit(logs)[0] - self._cost) < evidence:
             return False
+        if log_weight > self._fit[place] and loss > 5 * evidence:
+            return True  # no other parameter can undo variation that is not in the trials
         # From a fresh start too: the best fit without a parameter may lie far from that with it.
         fresh = np.append(np.zeros(len(logs) - 1), -1.0)
         costs = (self._optimum(start, {place: log_weight})[0] for start in (logs, fresh))

@@ -60,7 +60,8 @@ def headline(finding: Finding, standing: Standing) -> str:
             "cannot be told from": finding.undecided,
         }
         told = "; ".join(f"{verb} {listed(names)}" for verb, names in outcomes.items() if names)
-        return f"No winner: {lead}. The reference, {finding.subject}, {told}.{_doubt(finding, standing)}"
+        doubt = _doubt(finding, standing)
+        return f"No winner: {lead}. The reference, {finding.subject}, {told}.{doubt}"
     if finding.leader:
         beaten = f" and beats {listed(finding.beaten)}" if finding.beaten else ""
         lead += f"{beaten}, but its lead over {listed(finding.undecided)} is not certain"
