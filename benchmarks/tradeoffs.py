@@ -54,7 +54,7 @@ def gap(best: float, typical: float, losses: np.ndarray) -> float:
 
 def problem_of(space: Space, goals: list[Goal], limits: list[Limit]) -> Problem:
     first, *rest = goals
-    keys = {"other_goals": tuple(rest), "limits": tuple(limits), "live": False}
+    keys = {"other_goals": tuple(rest), "limits": tuple(limits)}
     return Problem(space, first.direction, metric=first.metric, **keys)
 
 
