@@ -72,7 +72,7 @@ def test_hypervolume_improvement_is_botorchs(count):
     goals = dict([*TWO.items(), ("wave", "minimize"), ("slope", "maximize")][:count])
     score, tradeoff, parts, stock, points = believed(goals=goals)
     reference = torch.from_numpy(tradeoff.reference)
-    seen = torch.from_numpy(np.column_stack([part.worth for part in parts]))
+    seen = torch.from_numpy(np.column_stack([part.targets for part in parts]))
     cells = FastNondominatedPartitioning(reference, seen)
     theirs = ExpectedHypervolumeImprovement(stock, reference.tolist(), cells)(points[:, None])
     user_units = math.prod(part.scale.spread for part in parts)
@@ -90,7 +90,7 @@ def test_improvement_under_limits_is_botorchs():
     def targets(index, *values):
         return sorted(parts[index].scale.targets(parts[index].metric.sign * np.array(values)))
 
-    best = points.new_tensor(parts[0].worth[feasible].max())
+    best = points.new_tensor(parts[0].targets[feasible].max())
     bounds = {1: targets(1, 0.2, 1.3), 2: (*targets(2, -0.9), None)}
     theirs = LogConstrainedExpectedImprovement(stock, best, 0, bounds)(points[:, None])
     assert_same(score(points), theirs, points)

@@ -132,7 +132,9 @@ class GPSearcher:
     def _surrogate(self, metric: Metric, joint: bool) -> Surrogate:
         if (metric.name, joint) not in self._surrogates:
             problem, features, settings = self._problem, self._features, self._settings
-            warp = warp_for(metric, build(self._warp)) if self._further else build(self._warp)
+            warp = (
+                warp_for(problem, metric, build(self._warp)) if self._further else build(self._warp)
+            )
             with isolated(self._seed):
                 model: Model = (
                     BoTorchModel(self._model, self._kernel, features, joint, self._seed)
@@ -256,7 +258,9 @@ class GPSearcher:
         joint = fit.joint if fit else partial and not full_only
         surrogate = self._surrogate(metric or self._goal, joint)
         start = fit or _last_fit(history, metric)
-        return surrogate, surrogate.update(observed, start, refit=fit is None, cautious=not local)
+        return surrogate, surrogate.update(
+            observed, start, refit=fit is None, cautious=not (local or self._further)
+        )
 
     def believe(
         self, history: History, fit: Fit | None = None, full_only: bool = False, local: bool = False

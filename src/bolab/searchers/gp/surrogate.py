@@ -23,6 +23,8 @@ from bolab.searchers.gp.warps import Warp
 
 #: The fit runs again once the results have grown by this factor: at first at every step.
 _REFIT_GROWTH = 1.04
+#: The same where several metrics are modelled, whose fits would be most of a step's cost.
+_REFIT_GROWTH_OF_SEVERAL = 1.2
 #: From this noise variance on, a result is judged by the model and not by its own value.
 NOTABLE_NOISE = 1e-3
 
@@ -129,7 +131,8 @@ class Surrogate:
             found = self.model.outliers(theta, self._data(rows), settings.outliers)
             unchecked = set(fit.outliers).intersection(range(count)).difference(rows.tolist())
             fit = replace(fit, outliers=sorted([*rows[found].tolist(), *unchecked]))
-        if count < fit.results * _REFIT_GROWTH:
+        growth = _REFIT_GROWTH if len(self.problem.metrics) == 1 else _REFIT_GROWTH_OF_SEVERAL
+        if count < fit.results * growth:
             return fit
         rows = self._rows(settings.fit_rows, fit.outliers)
         theta = self.model.fit(theta, data := self._data(rows), count >= 1.5 * fit.results)

@@ -26,12 +26,12 @@ from bolab.searchers.gp.botorch_model import MarginalModel
 from bolab.searchers.gp.hypervolume import ExpectedHypervolume
 from bolab.searchers.gp.observations import Metric
 from bolab.searchers.gp.surrogate import Surrogate
-from bolab.searchers.gp.warps import Identity, Map, Warp, typical_gap
+from bolab.searchers.gp.warps import Identity, LogGap, Map, Warp, typical_gap
 
 #: Starts the name of a limited metric's surrogate, since a goal's metric may be limited too.
 LIMITED = "limit on "
-#: How far the reference point lies past the front, in the front's own extents.
-_MARGIN = 0.5
+#: How far the reference point lies past the front, in the front's own extents, on every other step.
+_NEAR, _FAR = 0.1, 2.0
 
 
 def require_improvement(acquisition: Recipe) -> None:
@@ -67,7 +67,7 @@ class _Asinh:
         return -np.log(np.hypot(losses - self.centre, self.width))
 
 
-def warp_for(metric: Metric, chosen: Warp) -> Warp:
+def warp_for(problem: Problem, metric: Metric, chosen: Warp) -> Warp:
     """A warp for a metric that matters over all of its range, not only near its best value.
 
     It offers more maps than the ``chosen`` one, unless that is none at all. A limited metric gets
@@ -78,11 +78,14 @@ def warp_for(metric: Metric, chosen: Warp) -> Warp:
         low, high, gap = float(losses.min()), float(losses.max()), typical_gap(losses)
         # The plain logarithm, under which sizes and times are often sums.
         log = _Asinh(0.0, min(abs(low), abs(high)) / 2 if low * high > 0 else gap)
-        from_worst = _Asinh(high + gap / 2, gap / 2)
-        if not metric.name.startswith(LIMITED):
-            return [log, *chosen(losses), Identity(), from_worst]
-        from_best = _Asinh(low - gap / 2, gap / 2)
-        return [log, from_best, Identity(), from_worst, _Asinh(float(np.median(losses)), gap)]
+        from_best, from_worst = _Asinh(low - gap / 2, gap / 2), _Asinh(high + gap / 2, gap / 2)
+        if metric.name.startswith(LIMITED):
+            middle = float(np.median(losses))
+            both_tails = _Asinh(middle, typical_gap(np.append(np.abs(losses - middle), 0.0)))
+            return [log, from_best, Identity(), from_worst, both_tails]
+        # The gap to the best value resolves one end of a front, at the cost of the rest.
+        own = [] if problem.other_goals and isinstance(chosen, LogGap) else chosen(losses)
+        return [log, *own, Identity(), from_worst]
 
     return chosen if isinstance(chosen, Identity) else maps
 
@@ -97,7 +100,7 @@ class Tradeoff:
         # NumPy's floats, since BoTorch would round Python's to float32.
         self._bounds = np.reshape([_bounds(surrogate) for surrogate in self._limited], (-1, 2))
         #: ``(n, metrics)`` targets of the results, and then those believed of the pending trials.
-        values = np.column_stack([surrogate.worth for surrogate in surrogates])
+        values = np.column_stack([_judged(surrogate) for surrogate in surrogates])
         full = seen.depths == 0
         if len(seen.pending):
             pending = first.inputs(seen.pending, seen.pending_depths)
@@ -119,6 +122,8 @@ class Tradeoff:
         """The front or, with one goal, the feasible results that are best or nearest to it."""
         if len(self._front) > 1 and len(self._goals) > 1:
             return np.asarray(self._units[self._front[torch.randperm(len(self._front)).numpy()]])
+        if not len(self._units):  # every result is advisory
+            return self._first.leaders
         return np.asarray(self._units[np.lexsort([-self._values[:, 0], self._excess])[:2]])
 
     @property
@@ -141,6 +146,7 @@ class Tradeoff:
             model = MarginalModel([surrogate.model for surrogate in self._limited])
             chance = LogProbabilityOfFeasibility(model, dict(enumerate(bounds)))
             terms.append(lambda points: chance(points[:, None]))
+        terms = terms or [build_acquisition(LOG_EI, self._first)().score]
         return Acquisition(lambda points: torch.stack([term(points) for term in terms]).sum(0))
 
     def _log_gain(self, volume: ExpectedHypervolume, points: Tensor) -> Tensor:
@@ -149,14 +155,27 @@ class Tradeoff:
 
     @property
     def reference(self) -> Array:
-        """Somewhat past the front's worst value of each goal, so that its ends can grow."""
-        point = []
+        """Past the front's worst value of each goal.
+
+        A near point fills the front in, and a far one extends its ends. Nobody has said which
+        matters more, so they take turns.
+        """
+        seen, point = self._first.observations, []
+        near = (len(seen.trials) + len(seen.pending)) % 2
         for goal, values in zip(self._goals, self._values.T, strict=True):
             losses = goal.scale.losses(values)
             best, worst = losses[self._front].min(), losses[self._front].max()
-            loss = max(worst + _MARGIN * max(worst - best, typical_gap(losses)), losses.max())
+            extent = max(worst - best, typical_gap(losses))
+            loss = worst + _NEAR * extent if near else max(worst + _FAR * extent, losses.max())
             point.append(goal.scale.targets(np.array([loss]))[0])
         return np.array(point)
+
+
+def _judged(surrogate: Surrogate) -> Array:
+    """A result counts as it was measured, unless a repeat or a standard error has shown noise."""
+    if surrogate.observations.noisy or surrogate.joint:
+        return surrogate.worth
+    return np.where(np.isfinite(surrogate.worth), surrogate.targets, -np.inf)
 
 
 def _gains(surrogate: Surrogate, targets: Array) -> Array:
