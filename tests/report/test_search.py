@@ -10,8 +10,8 @@ from bolab.cli.main import main
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Result, Trial
 from bolab.core.space import Space
-from bolab.report.output import write
-from bolab.report.results import load
+from bolab.report.output import publish, write
+from bolab.report.results import load, rebuild
 from bolab.report.search import Search
 from bolab.store.run import Ending
 from tests.analysis.scripted import LINE, Script, write_study
@@ -128,3 +128,12 @@ def test_the_answer_is_the_recommendation_and_never_an_advisory_row(tmp_path):
     assert "recommends trial 2" in " ".join(found.answer())
     assert [row["trial"] for row in found.best_trials()] == ["1", "2", "3"]
     assert results.runs["failures"].item() == 0
+
+
+def test_choices_that_json_changes_are_reported_from_tables_too(tmp_path):
+    space = Space({"weights": {"type": "categorical", "choices": [{0: 1, 1: 5}, (1, 2), None]}})
+    search(tmp_path / "a", lambda params, _: float(params["weights"] != {0: 1, 1: 5}), 12, 0, space)
+    publish(load(tmp_path / "a"), tmp_path / "tables")
+    found = Search.of(rebuild([tmp_path / "tables"]))
+    assert yaml.safe_load(found.as_yaml()) == {"weights": {0: 1, 1: 5}}
+    assert found.surface.effects[0].verdict == "matters"

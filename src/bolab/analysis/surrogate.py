@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, optimize, stats
 
-from bolab.analysis.columns import PAIR, PARAM, schema, table
+from bolab.analysis.columns import PAIR, PARAM, schema, spell, table
 from bolab.analysis.ranking import CANNOT_TELL, Standing
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
@@ -64,6 +64,9 @@ def settings(problem: Problem, trials: pd.DataFrame) -> list[Params]:
         params: Params = {}
         for name, value in zip(space.parameters, row, strict=True):
             if space.is_active(name, params):
+                if isinstance(value, list | dict):  # a stored table has lost tuples and keys' types
+                    choices = space.parameters[name].values()
+                    value = next((c for c in choices if spell(c) == spell(value)), value)
                 params[name] = value
         found.append(params)
     return found

@@ -1,6 +1,5 @@
 """What the report of a single search says, up to the deadline if there is one."""
 
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -94,8 +93,7 @@ class Search:
         )
 
     def as_yaml(self) -> str:
-        data = json.loads(json.dumps(self.setting))
-        return yaml.safe_dump(data, sort_keys=False, allow_unicode=True).rstrip()
+        return yaml.safe_dump(self.setting, sort_keys=False, allow_unicode=True).rstrip()
 
     def describe(self, params: Params, exact: bool = False) -> str:
         return ", ".join(f"{n}={spell(v) if exact else shown(v)}" for n, v in params.items())
