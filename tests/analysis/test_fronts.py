@@ -103,6 +103,7 @@ def test_results_from_elsewhere_join_by_cost_and_claim_no_clock(tmp_path, capsys
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("objective,optimizer,seed,value\n", "no rows"),
         ("objective,optimizer,value\nf,new,1\n", "no column seed"),
         ("objective,optimizer,seed,value\ng,new,0,1\n", "no objective 'g'"),
         ("objective,optimizer,seed,value\nf,new,0.5,1\n", "row 2, column seed"),

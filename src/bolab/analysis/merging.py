@@ -84,6 +84,8 @@ def read_external(path: Path, study: Records) -> Records:
             "objective, optimizer, seed and value, with a row for each trial in the order tried"
         )
     rows = _external_rows(sheet, {key: str(name) for key, name in names.items()})
+    if rows.empty:
+        raise InputError(f"{path} has no rows below its header")
     known = {c.objective: c for c in cohorts(traces(study)) if c.problem}
     spellings = {fold(name): name for name in known} | {name: name for name in known}
     for name in rows["objective"].unique():
