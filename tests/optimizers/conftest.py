@@ -4,6 +4,7 @@ import pytest
 
 from bolab.config.compose import optimizer_recipe
 from bolab.core.problem import Problem, parse_fidelity
+from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Trial
 from bolab.core.space import Space
 from bolab.runtime.loop import search
@@ -35,6 +36,8 @@ class Search:
     seed: int = 0
     overrides: tuple = ()
     max_time: float | None = None
+
+    execution = SIMULATED
 
     def __post_init__(self):
         fidelity = self.fidelity

@@ -266,7 +266,7 @@ def warm_up(header: Header, budget: float | None, max_time: float | None = None)
 
     Peers do not say which suggestions are their model's; a dozen passes their initial designs.
     """
-    if (key := repr(header.optimizer)) in _warm:
+    if (key := repr((header.optimizer, header.problem.metrics[1:]))) in _warm:
         return
     _warm.add(key)
     session, modelled = Session(header, budget, max_time=max_time), 0
