@@ -75,7 +75,7 @@ def test_hypervolume_improvement_is_botorchs(count):
     seen = torch.from_numpy(np.column_stack([part.targets for part in parts]))
     cells = FastNondominatedPartitioning(reference, seen)
     theirs = ExpectedHypervolumeImprovement(stock, reference.tolist(), cells)(points[:, None])
-    user_units = math.prod(part.scale.spread for part in parts)
+    user_units = math.prod(part.scale.spread / np.ptp(part.observations.losses) for part in parts)
     assert theirs.max() > 0.01
     assert_same(score(points).exp(), user_units * theirs, points)
 
@@ -127,6 +127,16 @@ def test_it_spreads_along_the_front_and_away_from_failures(in_flight):
     losses = [[entry.metrics["near"], -entry.metrics["far"]] for entry in tuner.front]
     assert moocore.hypervolume(losses, ref=[1, 1]) > 0.93 * 5 / 6
     assert (tuner.trials.status[12:] == "failed").sum() <= 4
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_goals_units_do_not_matter(unit):
+    def picks(factor):
+        tuner = bolab.Tuner(SQUARE, goals=TWO)
+        trials = run(tuner, 7, lambda p: {k: factor * v for k, v in metrics(p).items()}).trials
+        return list(trials.param_x)
+
+    assert picks(unit) == pytest.approx(picks(1), abs=1e-3)
 
 
 @pytest.mark.parametrize(

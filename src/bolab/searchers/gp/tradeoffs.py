@@ -77,7 +77,7 @@ def warp_for(problem: Problem, metric: Metric, chosen: Warp) -> Warp:
     def maps(losses: Array) -> Sequence[Map]:
         low, high, gap = float(losses.min()), float(losses.max()), typical_gap(losses)
         # The plain logarithm, under which sizes and times are often sums.
-        log = _Asinh(0.0, min(abs(low), abs(high)) / 2 if low * high > 0 else gap)
+        log = _Asinh(0.0, min(abs(low), abs(high)) / 2 if low > 0 or high < 0 else gap)
         from_best, from_worst = _Asinh(low - gap / 2, gap / 2), _Asinh(high + gap / 2, gap / 2)
         if metric.name.startswith(LIMITED):
             middle = float(np.median(losses))
@@ -179,7 +179,9 @@ def _judged(surrogate: Surrogate) -> Array:
 
 
 def _gains(surrogate: Surrogate, targets: Array) -> Array:
-    return -surrogate.scale.losses(targets)
+    """In ranges of the results, since a product of the user's own units might overflow."""
+    losses = surrogate.observations.losses
+    return -surrogate.scale.losses(targets) / (float(np.nanmax(losses) - np.nanmin(losses)) or 1.0)
 
 
 def _bounds(surrogate: Surrogate) -> tuple[float, float]:
