@@ -282,7 +282,7 @@ def parameter_axis(panel: Axes, parameter: Parameter) -> None:
 def mark_moment(panel: Axes, x: float, label: str) -> None:
     panel.axvline(x, color="#444444", linewidth=0.8)
     place = panel.get_xaxis_transform()
-    panel.text(x, 0.98, label, rotation=90, ha="right", va="top", size=8, transform=place)
+    panel.text(x, 0.03, label, rotation=90, ha="right", va="bottom", size=8, transform=place)
 
 
 def say_empty(panel: Axes, message: str = "no result yet") -> None:

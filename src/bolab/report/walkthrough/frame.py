@@ -106,7 +106,8 @@ class Frame:
                 canvas.parameter_axis(lower, parameter)
             chosen = canvas.shorten(f"{name} = {shown(round_.trial.params[name])}", 36)
             upper.set(ylim=upper_range)
-            lower.set(ylim=lower_range, xlabel=f"chosen: {chosen}", ylabel=f"EI{units}")
+            lower.set(ylim=panels.improvement_range([piece], window) if window else lower_range)
+            lower.set(xlabel=f"chosen: {chosen}", ylabel=f"EI{units}")
             panels.belief(upper, piece, reasons.to_beat, value, canvas.is_discrete(parameter))
             panels.improvement(lower, piece, canvas.is_discrete(parameter))
 

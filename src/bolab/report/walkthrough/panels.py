@@ -99,8 +99,15 @@ def zoom(piece: Slice, panel: Axes) -> tuple[float, float] | None:
     return first, last
 
 
-def improvement_range(slices: list[Slice]) -> tuple[float, float]:
-    terms = [(s.improvement.exploit, s.improvement.explore, s.improvement.ei) for s in slices]
+def improvement_range(
+    slices: list[Slice], window: tuple[float, float] = (-np.inf, np.inf)
+) -> tuple[float, float]:
+    terms = [
+        np.array([s.improvement.exploit, s.improvement.explore, s.improvement.ei])[
+            :, (window[0] <= s.x) & (s.x <= window[1])
+        ]
+        for s in slices
+    ]
     values = np.concatenate([np.ravel(three) for three in terms])
     return _padded(min(values.min(), 0.0), values.max())
 
