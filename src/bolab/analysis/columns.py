@@ -108,7 +108,7 @@ RUNS = schema("""
 """)
 SOURCES = schema("""
     objective:str optimizer:str seed:int64 journal:str machine:str
-    objective_recipe:str optimizer_recipe:str problem:str run_on:str
+    objective_recipe:str optimizer_recipe:str problem:str run_on:str max_time
 """)
 
 

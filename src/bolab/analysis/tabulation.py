@@ -158,6 +158,7 @@ def _source(entry: Entry, run: Run | None) -> dict[str, Any]:
         ),
         "problem": json.dumps(header.problem.to_dict(), ensure_ascii=False),
         "run_on": entry.run_on and entry.run_on.model_dump_json(),
+        "max_time": entry.max_time,
     }
 
 

@@ -46,6 +46,7 @@ class Trace:
     stored_problem: Any
     #: As JSON, how a baseline went on past its budget.
     run_on: Any = None
+    max_time: Any = None
 
     @cached_property
     def longer(self) -> "Trace":
@@ -141,7 +142,9 @@ class Trace:
         losses = self.losses[[0, *(self._changes + 1)]]
         if eval_times is None:
             end = np.array([self.end("wall_seconds")])
-            horizon = end + math.inf if self.is_final else end
+            # A run may end short of its ``max_time``, where no further trial could end within it.
+            until = self.max_time if self.run.stop_reason == "max_time" else None
+            horizon = end + math.inf if self.is_final else np.fmax(end, until or 0.0)
             return Priced(self.along("wall_seconds")[None, self._changes], losses, end, horizon)
         if len(self.losses) == 1:
             never = np.full(len(eval_times), np.inf)
@@ -199,7 +202,7 @@ def traces(records: Records) -> Iterator[Trace]:
     columns = {name: records.trials[name].to_numpy() for name in _COLUMNS}
     lengths = records.trials.groupby(RUN, sort=False).size().to_dict()
     runs, start = records.runs.reindex(columns=list(RUNS)).itertuples(index=False), 0
-    stored = (records.sources.get(name, repeat(None)) for name in ("problem", "run_on"))
+    stored = (records.sources.get(name, repeat(None)) for name in ("problem", "run_on", "max_time"))
     for run, *texts in zip(runs, *stored, strict=False):
         rows = slice(start, start + lengths.get((run.objective, run.optimizer, run.seed), 0))
         yield Trace(run, {name: values[rows] for name, values in columns.items()}, rows, *texts)
@@ -218,7 +221,7 @@ def reprice(records: Records, eval_time: float) -> Records:
     priced = (records.trials["cost"] * eval_time).where(~np.isnan(wall))
     trials = records.trials.assign(eval_seconds=priced, wall_seconds=wall)
     changed = {name: [total[name] for total in totals] for name in ("eval_seconds", "wall_seconds")}
-    sources = records.sources
+    sources = records.sources.assign(max_time=math.nan)
     if "run_on" in sources:
         on = sources["run_on"].map(lambda text: _repriced(text, eval_time), na_action="ignore")
         sources = sources.assign(run_on=on.astype("str"))

@@ -91,6 +91,7 @@ def make_plan(settings: Settings) -> Plan:
                 columns | arm_columns | ({"budget": spec.budget} if "budget" in arm_columns else {})
             )
             entry: dict[str, Any] = {"objective": name, "optimizer": arm_name, "settings": swept}
+            entry["max_time"] = spec.max_time
             code = _run_digest(code, spec)
             for seed in seeds:
                 rows = _rows(earlier, Header(problem, {}, seed, objective.resolved), plan)
@@ -172,6 +173,7 @@ def _spec(
 def _run_digest(optimizer: str, spec: RunSpec) -> str:
     # With several workers, the last trials of a run depend on where it is to stop.
     plans_ahead = takes(spec.optimizer, "budget") or spec.workers > 1
+    plans_ahead |= bool(spec.max_time) and takes(spec.optimizer, "deadline")
     design = [spec.shared_design] if spec.shared_design else []
     rounds = ["rounds"] if spec.batch > 1 else []
     return digest(

@@ -1,8 +1,8 @@
 """The seams. A class that fits one is named by ``_target_`` in a YAML file.
 
 Its constructor is handed whichever of these it names: ``problem``, ``seed``, ``budget``,
-``max_time`` and ``workers`` for an optimiser or a searcher; ``seed`` and ``folder`` for an
-objective.
+``max_time``, ``deadline`` and ``workers`` for an optimiser or a searcher; ``seed`` and ``folder``
+for an objective.
 """
 
 from collections.abc import Generator, Mapping

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bolab.core.clock import Clock
+from bolab.core.deadline import Deadline
 from bolab.core.errors import InputError, whole_setting
 from bolab.core.history import History
 from bolab.core.problem import Problem
@@ -164,6 +164,9 @@ class GPHalving:
                 forecast.improvement / (1 - kept),
             ]
         )
+        if costs := belief.costs:
+            chance, price = costs.terms(belief.inputs([settings[row] for row in forecast.rows]))
+            worth = np.log(worth + 1e-300) + (chance - costs.power * price).numpy()[:, None]
         best, level = divmod(int(worth.argmax()), len(self._rungs))
         if goes_on and not in_full:  # a rung on the way costs nothing extra
             level = int((~ahead[best]).sum())
@@ -251,15 +254,16 @@ class GPHalving:
     def _left(self, history: History, report: Report | None) -> float:
         """The full evaluations that the budget pays for, and the time at the pace so far."""
         left = self._budget - self._spent(history, report) + COST_TOLERANCE
-        own = [result for result in history.results if not result.trial.imported]
-        seconds = sum(result.outcome.seconds or 0.0 for result in own)
-        if self._max_time is None or not seconds:
+        if self._max_time is None:
             return left
-        clock = Clock()
-        clock.replay(history.events)
+        own = [result for result in history.results if not result.trial.imported]
+        # Measured times serve only where none is declared: without a pace it could not close.
+        deadline = Deadline(self._max_time, repeatable=any(r.outcome.declared for r in own))
+        if not (seconds := sum(deadline.seconds(result) or 0.0 for result in own)):
+            return left
         pace = seconds / sum(result.trial.cost for result in own)
         running = self._problem.share(report.step) if report else 0.0
-        return min(left, (self._max_time - clock.now) / pace - running)
+        return min(left, deadline.left(history) / pace - running)
 
 
 def _optional(name: str, value: int | None) -> float:

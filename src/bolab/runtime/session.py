@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any, Literal
 
+from bolab.core.deadline import Deadline, OutOfTime
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
 from bolab.core.noise import shows_noise
@@ -46,7 +47,7 @@ from bolab.store.run import (
 
 
 def build_optimizer(
-    header: Header, budget: float | None, max_time: float | None = None
+    header: Header, budget: float | None, max_time: float | None = None, repeatable: bool = True
 ) -> Optimizer:
     optimizer: Optimizer = build(
         header.optimizer,
@@ -55,6 +56,7 @@ def build_optimizer(
         budget=budget,
         max_time=max_time,
         workers=header.workers,
+        deadline=Deadline(max_time, budget, header.workers, repeatable),
     )
     return optimizer
 
@@ -70,9 +72,11 @@ class Session:
         code: str | None = None,
         name: str | None = None,
         max_time: float | None = None,
+        repeatable: bool = True,
     ) -> None:
         self.header, self.budget, self.journal, self.code = header, budget, journal, code
-        self.max_time = max_time
+        #: A ``repeatable`` run, as in a study, lets no measured time steer the GP.
+        self.max_time, self._repeatable = max_time, repeatable
         #: No trial starts once the best value is this good, or after so much cost without a gain.
         self.stop_at: float | None = None
         self.patience: float | None = None
@@ -81,8 +85,8 @@ class Session:
         #: What notices call the optimiser. A study's runs have none: its summary speaks for them.
         self.name = name
         self.run = Run(header, History(header.problem))
-        #: Whether the last ``ask`` gave nothing because of the budget.
-        self.out_of_budget = False
+        #: Whether the last ``ask`` gave nothing because of the budget, or of the deadline.
+        self.out_of_budget = self._out_of_time = False
         self._loaded = False
         self._built: tuple[History, Optimizer] | None = None
         self._overhead = 0.0
@@ -105,7 +109,9 @@ class Session:
             if self.check_optimizer:
                 self.check_optimizer()
             with self._seeded(0):
-                optimizer = build_optimizer(self.header, self.budget, self.max_time)
+                optimizer = build_optimizer(
+                    self.header, self.budget, self.max_time, self._repeatable
+                )
             if isinstance(optimizer, Restorable):
                 optimizer.restore(self.history)
             self._built = self.history, optimizer
@@ -177,7 +183,10 @@ class Session:
         optimizer = self.optimizer
         with self._seeded(self.history.next_id + 1):
             began = time.perf_counter()
-            suggestion = optimizer.suggest(self.history)
+            try:
+                suggestion, self._out_of_time = optimizer.suggest(self.history), False
+            except OutOfTime:
+                suggestion, self._out_of_time = None, True
             self._overhead += time.perf_counter() - began
         if suggestion and space.defaults and not self.history.spent:
             return self._with_defaults(suggestion)
@@ -215,6 +224,7 @@ class Session:
 
     def end(self, in_time: bool, recommended: Trial | None) -> Ending:
         """Record why no trial is left to run."""
+        in_time = in_time and not self._out_of_time
         ending = Ending(
             self.stop_rule()
             or ("max_time" if not in_time else "budget" if self.out_of_budget else "exhausted"),

@@ -35,6 +35,7 @@ class Entry(BaseModel):
     optimizer: str
     seed: int
     budget: float | None
+    max_time: float | None = None
     #: Swept settings, each a column of the tables.
     settings: dict[str, Any] = {}
     #: What ended the run, if it failed.

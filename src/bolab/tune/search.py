@@ -245,7 +245,9 @@ def open_search(request: Request) -> Search:
         inputs = [*problem.sources, *filter(None, [request.history])]
         ownership.check(folder, _outputs(request, stored), inputs)
     journal = Journal(folder / JOURNAL) if folder else None
-    session = Session(header, entry.budget, journal, code, entry.optimizer, request.max_time)
+    session = Session(
+        header, entry.budget, journal, code, entry.optimizer, request.max_time, repeatable=False
+    )
     session.stop_at, session.patience = request.stop_at, request.patience
     if folder and stored and not (trusted or _names_optimizer(request)):
         advice = "name the optimiser again, as when the search began, or give bolab ask --trust"

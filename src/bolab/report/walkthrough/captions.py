@@ -6,6 +6,7 @@ from bolab.core.problem import Problem
 from bolab.report.walkthrough.improvement import Improvement
 from bolab.report.walkthrough.replay import Reasons, Round, Subject
 from bolab.report.wording import counted, digits_to_part, listed, number, share, shown
+from bolab.searchers.gp.cost import LOG_SECONDS
 
 
 def setting(round_: Round, problem: Problem) -> str:
@@ -84,6 +85,8 @@ def warnings(subject: Subject, rounds: Sequence[Round], pointwise: bool) -> Iter
             f"This run chose by {acquisition['_target_'].rpartition('.')[2]}, which {curve}. "
             "EI is shown for comparison, and did not choose."
         )
+    if any(LOG_SECONDS in (round_.trial.state or {}).get("others", ()) for round_ in rounds):
+        yield "This run also weighed how long each setting takes, which the pictures do not show."
     if changed := [str(count) for count, found in reasons.items() if not found.faithful]:
         yield (
             f"In round {listed(changed)}, the rebuilt model does not predict what the journal "

@@ -1,18 +1,21 @@
 """BoTorch acquisitions from recipes, each as a function from candidate inputs to scores."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
 from botorch.acquisition import (
     AnalyticAcquisitionFunction,
+    LogExpectedImprovement,
     MCAcquisitionFunction,
     OneShotAcquisitionFunction,
     qKnowledgeGradient,
 )
+from botorch.acquisition.logei import LogImprovementMCAcquisitionFunction
 from botorch.generation.sampling import SamplingStrategy
+from botorch.models.deterministic import GenericDeterministicModel
 from botorch.optim import optimize_acqf
 from botorch.utils.transforms import is_ensemble
 from torch import Tensor
@@ -30,11 +33,14 @@ _BATCH_ELEMENTS = 20_000_000
 #: The settings that stand for the whole space, and the posterior draws whose optima are offered.
 _SETTINGS, _OPTIMA = 512, 12
 
+#: From ``(m, d)`` inputs to an ``(m,)`` number for each.
+Scores = Callable[[Tensor], Tensor]
+
 
 @dataclass(frozen=True)
 class Acquisition:
-    #: ``(m, d)`` inputs to ``(m,)`` scores; higher is better.
-    score: Callable[[Tensor], Tensor]
+    #: Higher is better.
+    score: Scores
     #: False where the scores of one call cannot be compared with those of another.
     pointwise: bool = True
     #: The inputs that it found best by itself, if it searches by itself.
@@ -43,10 +49,23 @@ class Acquisition:
     #: to the acquisition of the last.
     beside: Callable[[Tensor], "Acquisition"] | None = None
 
+    def adjusted(self, change: Callable[[Scores], Scores]) -> "Acquisition":
+        """With ``change`` applied to its scores, also beside the rest of a batch."""
+        plain = self.beside
+        beside = (lambda others: plain(others).adjusted(change)) if plain else None
+        return replace(self, score=change(self.score), beside=beside)
+
 
 def is_analytic(recipe: Recipe) -> bool:
     target = locate(recipe["_target_"])
     return isinstance(target, type) and issubclass(target, AnalyticAcquisitionFunction)
+
+
+def is_log_gain(recipe: Recipe) -> bool:
+    """Whether it is the logarithm of an expected gain, which can be weighed against seconds."""
+    kinds = LogExpectedImprovement, LogImprovementMCAcquisitionFunction
+    target = locate(recipe["_target_"])
+    return isinstance(target, type) and issubclass(target, kinds)
 
 
 def construct(
@@ -56,10 +75,12 @@ def construct(
     best: float,
     pending: Tensor,
     sample: Callable[[int], Tensor],
+    seconds: Scores | None = None,
 ) -> Any:
     """Hand a constructor what it names of all that BoTorch's own acquisitions need.
 
     ``inputs`` are those of the results, and ``sample`` gives those of so many random settings.
+    Without ``seconds``, the cost model says that every setting takes one.
     """
     offered = {
         "model": model,
@@ -74,10 +95,20 @@ def construct(
             offered[name] = sample(count)
     if takes(recipe, "optimal_inputs") or takes(recipe, "optimal_outputs"):
         offered |= _optima(model, inputs, sample(_SETTINGS))
+    if takes(recipe, "cost_model"):
+        offered["cost_model"] = _cost_model(
+            seconds or (lambda points: points.new_ones(len(points)))
+        )
     function = build(recipe, **offered)
     if isinstance(function, MCAcquisitionFunction) and function.X_pending is None and len(pending):
         function.set_X_pending(pending)
     return function
+
+
+def _cost_model(seconds: Scores) -> GenericDeterministicModel:
+    return GenericDeterministicModel(
+        lambda points: seconds(points.flatten(end_dim=-2)).view(*points.shape[:-1], 1)
+    )
 
 
 def random_units(space: Space, count: int) -> Array:
@@ -94,7 +125,9 @@ def _optima(model: Any, inputs: Tensor, settings: Tensor) -> dict[str, Tensor]:
     return {"optimal_inputs": points[where], "optimal_outputs": highest[..., None]}
 
 
-def build_acquisition(recipe: Recipe, surrogate: Surrogate) -> Callable[[], Acquisition]:
+def build_acquisition(
+    recipe: Recipe, surrogate: Surrogate, seconds: Scores | None = None
+) -> Callable[[], Acquisition]:
     """Construct a recipe on the surrogate as it stands; the costly part is left to the call."""
     space, seen, inputs = surrogate.problem.space, surrogate.observations, surrogate.data[0]
 
@@ -109,7 +142,7 @@ def build_acquisition(recipe: Recipe, surrogate: Surrogate) -> Callable[[], Acqu
     pending = (
         surrogate.inputs(seen.pending, seen.pending_depths) if len(seen.pending) else inputs[:0]
     )
-    function = construct(recipe, model, inputs, surrogate.best, pending, sample)
+    function = construct(recipe, model, inputs, surrogate.best, pending, sample, seconds)
 
     def draw(points: Tensor) -> Tensor:
         return _closeness(points, function(points, num_samples=1))

@@ -3,6 +3,8 @@
 import warnings
 
 import numpy as np
+import torch
+from scipy.spatial.distance import cdist
 
 from bolab.core.errors import InputError, whole_setting
 from bolab.core.history import History
@@ -10,8 +12,13 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Suggestion
+from bolab.searchers.gp.cost import CostModel
+from bolab.searchers.gp.isolation import isolated
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import SobolSearcher, evenly_at, untried_at
+
+#: Before a deadline: the points that are weighed, and the power of the time against the distance.
+_CANDIDATES, _HASTE = 32, 3.0
 
 
 class Uniform:
@@ -34,6 +41,8 @@ class Design:
 
     ``points`` names a QMC engine to use in place of Sobol's. Its points are then taken as they
     are, unless ``centre``, ``spread`` or ``cover`` is given.
+
+    Before a deadline, ``costs`` moves the ranges of bolab's own points to where trials are quick.
     """
 
     def __init__(
@@ -45,6 +54,7 @@ class Design:
         spread: float | None = None,
         cover: int | None = None,
         points: Recipe | None = None,
+        costs: CostModel | None = None,
     ) -> None:
         centre = not points if centre is None else centre
         spread = (1.0 if points else 0.6) if spread is None else spread
@@ -54,6 +64,7 @@ class Design:
         if not (isinstance(spread, int | float) and 0 < spread <= 1):
             raise InputError(f"optimizer.spread: expected a number in (0, 1], got {spread!r}")
         self._seed, self._centre, self._spread = seed, centre, spread
+        self._costs = None if points else costs
         self._sobol = SobolSearcher(problem, seed)
         kinds = list(problem.space.free.values())
         self._ranged = np.array([p.type != "categorical" for p in kinds])
@@ -77,6 +88,8 @@ class Design:
         for axis, count in self._turns.items():
             order = np.random.default_rng([self._seed, axis, index // count]).permutation(count)
             point[axis] = (order[index % count] + 0.5) / count
+        if self._costs and not first and index < self._size and self._ranged.any():
+            point = self._quick(self._costs, history, point, fidelity)
         if first and space.defaults:
             defaults = np.array(space.encode(space.defaults))
             point = np.where(np.isnan(defaults), point, defaults)
@@ -86,6 +99,23 @@ class Design:
             params = None if history.tried(space.key(exact), fidelity) else exact
         params = params or draw_untried(history, fidelity, step_generator(history, self._seed))
         return None if params is None else Suggestion(params, fidelity, "initial")
+
+    def _quick(
+        self, model: CostModel, history: History, point: Array, fidelity: float | None
+    ) -> Array:
+        """Of a few points with the same choices, one far from all trials for its time."""
+        space, rng = history.problem.space, step_generator(history, self._seed)
+        with isolated(self._seed):
+            if not ((costs := model.believe(history)) and costs.surrogate):
+                return point
+            drawn = 0.5 + (rng.random((_CANDIDATES, space.dim)) - 0.5) * self._spread
+            points = np.where(self._ranged, drawn, point)
+            inputs = model.features(space.snap(points))
+            share = history.problem.share(fidelity)
+            chance, price = costs.terms(torch.from_numpy(inputs), share)
+        tried = np.array([space.encode(trial.params) for trial in history.trials.values()])
+        gaps = cdist(inputs, model.features(tried)).min(axis=1) + 1e-9
+        return np.asarray(points[(np.log(gaps) + (chance - _HASTE * price).numpy()).argmax()])
 
 
 def _on_a_plateau(history: History) -> bool:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 
+from bolab.core.deadline import Deadline, OutOfTime
 from bolab.core.errors import InputError, nearest, validated
 from bolab.core.history import History
 from bolab.core.noise import REPEATS, shows_noise
@@ -20,9 +22,11 @@ from bolab.searchers.gp.acquisitions import (
     best_untried,
     build_acquisition,
     is_analytic,
+    is_log_gain,
 )
 from bolab.searchers.gp.botorch_model import BoTorchModel
 from bolab.searchers.gp.candidates import Candidates
+from bolab.searchers.gp.cost import LOG_SECONDS, CostModel, Costs
 from bolab.searchers.gp.design import Design
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.gaussian_process import GaussianProcess
@@ -64,6 +68,8 @@ class Belief:
     leaders: Array
     #: The fits of the step's further metrics, by name. They are journalled beside ``fit``.
     others: Mapping[str, Fit] = field(default_factory=dict)
+    #: What settings take, where time counts. The acquisition allows for it already.
+    costs: Costs | None = None
 
     def suggestion(self, params: Params, fidelity: float | None, origin: str) -> Suggestion:
         problem = self.surrogate.problem
@@ -72,6 +78,15 @@ class Belief:
         others = {name: vars(fit) for name, fit in self.others.items()}
         state = vars(self.fit) | ({"others": others} if others else {})
         return Suggestion(params, fidelity, origin, state, prediction)
+
+    def inputs(self, settings: Sequence[Params]) -> torch.Tensor:
+        encode = self.surrogate.problem.space.encode
+        return self.surrogate.inputs(np.array([*map(encode, settings)]))
+
+    def is_hopeless(self, params: Params, fidelity: float | None) -> bool:
+        """Whether a trial cannot end before the deadline."""
+        share = self.surrogate.problem.share(fidelity)
+        return bool(self.costs and self.costs.is_hopeless(self.inputs([params]), share))
 
 
 class GPSearcher:
@@ -89,17 +104,19 @@ class GPSearcher:
         cover: int | None = None,
         model: Mapping[str, Any] | None = None,
         search: Mapping[str, Any] | None = None,
+        deadline: Deadline | None = None,
     ) -> None:
         parts = {"kernel": kernel, "acquisition": acquisition, "warp": warp, "design": design}
         for name, recipe in parts.items():
             if recipe is not None and not is_recipe(recipe):
                 raise InputError(f"optimizer.{name}: choose one with optimizer/{name}={recipe}")
-        self.design = Design(problem, seed, initial, centre, spread, cover, design)
+        self._features, self._goal = Features(problem.space), Metric.first_goal(problem)
+        self._costs = CostModel(problem, self._features, deadline or Deadline())
+        self.design = Design(problem, seed, initial, centre, spread, cover, design, self._costs)
         self._problem, self._seed = problem, seed
         self._kernel, self._acquisition, self._warp = kernel, acquisition, warp
         self._model, self._settings = _model_and_settings(model or {})
         self._search = validated(SearchSettings, search or {}, "optimizer.search")
-        self._features, self._goal = Features(problem.space), Metric.first_goal(problem)
         self._further = further_metrics(problem)
         if self._further:
             require_improvement(acquisition)
@@ -162,6 +179,8 @@ class GPSearcher:
             batch = planned or self._batch(belief, history, fidelity, rng)
             if not batch:
                 return None
+            if belief.is_hopeless(batch[0], fidelity):
+                raise OutOfTime
             first = belief.suggestion(batch[0], fidelity, "model")
             rest = [np.nan_to_num(self._problem.space.encode(p)).tolist() for p in batch[1:]]
             return replace(first, state={**(first.state or {}), "batch": rest}) if rest else first
@@ -181,6 +200,8 @@ class GPSearcher:
 
         def marked(params: Params | None, mark: dict[str, Any]) -> Suggestion | None:
             if not params or history.tried(space.key(params), fidelity) or space.broken(params):
+                return None
+            if belief.costs and belief.costs.is_late(belief.inputs([params])):
                 return None
             plain = belief.suggestion(params, fidelity, "model")
             return replace(plain, state={**(plain.state or {}), **mark})
@@ -216,17 +237,14 @@ class GPSearcher:
         if not (first and beside and count > 1):
             return batch
 
-        def inputs(settings: Sequence[Params]) -> torch.Tensor:
-            return belief.surrogate.inputs(np.array([*map(self._problem.space.encode, settings)]))
-
         for _ in range(2 * count - 1):
             rivals = [batch.pop(0)] if len(batch) == count else []
-            acquisition = beside(inputs(batch))
+            acquisition = beside(belief.inputs(batch))
             among = replace(belief, acquisition=acquisition)
             found = self.best_new(among, history, fidelity, rng, batch)
             rivals += [found] if found and found not in batch else []
             if rivals:
-                batch.append(rivals[int(acquisition.score(inputs(rivals)).argmax())])
+                batch.append(rivals[int(acquisition.score(belief.inputs(rivals)).argmax())])
         return batch
 
     def fitted(
@@ -257,7 +275,7 @@ class GPSearcher:
         partial = len(full.trials) + len(full.pending) < len(observed.trials)
         joint = fit.joint if fit else partial and not full_only
         surrogate = self._surrogate(metric or self._goal, joint)
-        start = fit or _last_fit(history, metric)
+        start = fit or Fit.last(history, metric.name if metric else None)
         return surrogate, surrogate.update(
             observed, start, refit=fit is None, cautious=not (local or self._further)
         )
@@ -266,17 +284,30 @@ class GPSearcher:
         self, history: History, fit: Fit | None = None, full_only: bool = False, local: bool = False
     ) -> Belief:
         surrogate, fit = self._conditioned(history, fit, full_only, local=local)
+        reads_costs = takes(self._acquisition, "cost_model")
+        costs = self._costs.believe(history, wanted=reads_costs)
         if self._further:
             surrogate.assume_pending()
             tradeoff, fits = self._tradeoff(history, surrogate)
-            return Belief(surrogate, fit, tradeoff.acquisition(), tradeoff.leaders, fits)
+            acquisition, leaders = tradeoff.acquisition(), tradeoff.leaders
+        else:
+            acquisition, fits = self._own_acquisition(surrogate, costs), {}
+            leaders = surrogate.leaders[: 1 if local else 2]
+        if costs:
+            divides = bool(self._further) or (is_log_gain(self._acquisition) and not reads_costs)
+            acquisition = acquisition.adjusted(costs.weighted if divides else costs.punctual)
+            fits |= {LOG_SECONDS: costs.fit} if costs.fit else {}
+        return Belief(surrogate, fit, acquisition, leaders, fits, costs)
+
+    def _own_acquisition(self, surrogate: Surrogate, costs: Costs | None) -> Acquisition:
+        make = partial(
+            build_acquisition, self._acquisition, surrogate, costs.seconds if costs else None
+        )
         # One that weighs pending trials itself gets a model of the real results alone.
         own = takes(self._acquisition, "X_pending") and not is_analytic(self._acquisition)
-        early = build_acquisition(self._acquisition, surrogate) if own else None
+        early = make() if own else None
         surrogate.assume_pending()
-        acquisition = early or build_acquisition(self._acquisition, surrogate)
-        leaders = surrogate.leaders[: 1 if local else 2]
-        return Belief(surrogate, fit, acquisition(), leaders)
+        return (early or make())()
 
     def _tradeoff(self, history: History, first: Surrogate) -> tuple[Tradeoff, dict[str, Fit]]:
         found = {m.name: self.fitted(history, None, not first.joint, m) for m in self._further}
@@ -332,7 +363,7 @@ class GPSearcher:
             or not self._features.width
         ):
             raise InputError("predict: a model needs two results and a parameter that varies")
-        last, metric = _last_fit(history, None), None if name == self._goal.name else metrics[name]
+        last, metric = Fit.last(history), None if name == self._goal.name else metrics[name]
         with isolated(self._seed):
             surrogate, _ = self._conditioned(history, None, bool(last and not last.joint), metric)
             return surrogate.predict(np.array(self._problem.space.encode(params)), 0.0)
@@ -363,10 +394,3 @@ def _model_and_settings(given: Mapping[str, Any]) -> tuple[Recipe | None, ModelS
     ours = [key for key in given if key in ModelSettings.model_fields and not takes(given, key)]
     settings = validated(ModelSettings, {key: given[key] for key in ours}, "optimizer.model")
     return {key: value for key, value in given.items() if key not in ours}, settings
-
-
-def _last_fit(history: History, metric: Metric | None) -> Fit | None:
-    states = (trial.state or {} for trial in reversed(history.trials.values()))
-    if metric:
-        states = (state.get("others", {}).get(metric.name, {}) for state in states)
-    return next((Fit.read(state) for state in states if "theta" in state), None)

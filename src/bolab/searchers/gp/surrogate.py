@@ -53,6 +53,14 @@ class Fit:
             **{field.name: state[field.name] for field in fields(cls) if field.name in state}
         )
 
+    @classmethod
+    def last(cls, history: History, metric: str | None = None) -> Self | None:
+        """The latest that a trial holds, of the first goal or of a further ``metric``."""
+        states = (trial.state or {} for trial in reversed(history.trials.values()))
+        if metric:
+            states = (state.get("others", {}).get(metric, {}) for state in states)
+        return next((cls.read(state) for state in states if "theta" in state), None)
+
 
 class Surrogate:
     """A ``joint`` model spans fidelities: its last input is the depth below the full one.
