@@ -6,6 +6,7 @@ Needs the optuna and suites extras. Times drift between machines, so read the ra
 """
 
 import argparse
+import itertools
 import resource
 import time
 from collections.abc import Callable
@@ -73,7 +74,14 @@ def make_objective(args: list[str], seed: int) -> Any:
     return build(single(args)["objective"], seed=seed)
 
 
-def drive(name: str, objective: Any, seed: int, trials: int, added: int = 0) -> tuple[float, float]:
+def drive(
+    name: str,
+    objective: Any,
+    seed: int,
+    trials: int,
+    added: int = 0,
+    clock: Callable[[], float] = time.perf_counter,
+) -> tuple[float, float]:
     """Seconds a suggestion, with ``add``, ``ask`` and ``tell`` on the clock; and the regret."""
     problem, space = objective.problem, objective.problem.space
     earlier = map(space.decode, np.random.default_rng(seed).random((added, space.dim)))
@@ -83,17 +91,17 @@ def drive(name: str, objective: Any, seed: int, trials: int, added: int = 0) -> 
         tuner = DirectOptuna(problem, seed)
     else:
         tuner = bolab.Tuner(space.to_dict(), problem.direction, seed, optimizer=name)
-    regrets, began = [], time.perf_counter()
+    regrets, began = [], clock()
     for params, value in rows:
         tuner.add(params, value)
     for _ in range(trials):
         trial = tuner.ask()
-        began -= time.perf_counter()
+        began -= clock()
         value = objective.score(trial.params).quality
         regrets.append(problem.regret(value))
-        began += time.perf_counter()
+        began += clock()
         tuner.tell(trial, value)
-    return (time.perf_counter() - began) / trials, min(regrets)
+    return (clock() - began) / trials, min(regrets)
 
 
 def warm_up(names: list[str]) -> None:
@@ -134,6 +142,22 @@ def runs(seeds: int, scale: float) -> None:
         )
     ratios = np.exp(np.log(np.array(table) / np.array(table)[:, :1]).mean(axis=0))
     print(f"{'times gp_ei':18}" + "".join(f"{t:>11.2f} / {r:<8.3g}" for t, r in ratios))
+
+
+def dimensions(seeds: int, scale: float) -> None:
+    """In CPU time, with the two taking turns, so that the ratio holds on a busy machine."""
+    warm_up(["gp_ei", DIRECT])
+    print("50-trial runs on Levy: ms a suggestion for gp_ei and Optuna's GP, and their ratio")
+    for dim in (2, 5, 9, 10, 20, 50):
+        spent = {"gp_ei": 0.0, DIRECT: 0.0}
+        for seed, name in itertools.product(range(seeds), spent):
+            objective = make_objective(["objective=levy", f"objective.dim={dim}"], seed)
+            seconds, _ = drive(
+                name, objective, seed, max(int(50 * scale), 12), 0, time.process_time
+            )
+            spent[name] += 1e3 * seconds / seeds
+        ours, theirs = spent.values()
+        print(f"{dim:>3}-D{ours:>9.1f}{theirs:>9.1f}{theirs / ours:>9.1f}", flush=True)
 
 
 def added(seeds: int, scale: float) -> None:
@@ -179,7 +203,7 @@ def simulation(seeds: int, scale: float) -> None:
 
 # ``large`` is first, because a process's peak memory never falls.
 SECTIONS: dict[str, Callable[[int, float], None]] = {
-    section.__name__: section for section in (large, runs, added, framework, simulation)
+    section.__name__: section for section in (large, runs, dimensions, added, framework, simulation)
 }
 
 

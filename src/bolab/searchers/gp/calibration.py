@@ -5,17 +5,27 @@ known, so its own 95% band is too narrow there. Each half of the band therefore 
 result that fell outside it, and narrows a little after any other (Gibbs and Candès 2021).
 """
 
+import math
+
 from bolab.core.history import History
 
-FIRST_WIDTHS = (1.5, 1.5)
+#: The factors on the better and the worse half of a band, before any prediction was tested.
+FIRST_WIDTHS = (1.3, 1.5)
+#: A miss multiplies a factor by about this. It holds steady at this share of misses on its side.
+_GROWTH, _MISSES = 1.8, 0.03
+_NARROWEST, _WIDEST = 0.5, 30.0
 
 
 def calibrated_widths(history: History) -> tuple[float, float]:
-    """The factors on the lower and the upper half of a band."""
-    below, above = FIRST_WIDTHS
+    """The factors on the better and the worse half of a band of the first goal."""
+    better, worse = FIRST_WIDTHS
     for result in history.results:
         expected, value = result.trial.prediction, result.outcome.value
         if expected and value is not None:
-            below *= 1.5 ** ((value < expected.low) - 0.025)
-            above *= 1.5 ** ((value > expected.high) - 0.025)
-    return min(max(below, 0.5), 20), min(max(above, 0.5), 20)
+            misses = (value < expected.low, value > expected.high)[:: history.problem.sign]
+            better, worse = _adapted(better, misses[0]), _adapted(worse, misses[1])
+    return better, worse
+
+
+def _adapted(width: float, missed: bool) -> float:
+    return min(max(width * math.pow(_GROWTH, missed - _MISSES), _NARROWEST), _WIDEST)

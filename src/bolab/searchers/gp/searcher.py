@@ -208,8 +208,11 @@ class GPSearcher:
 
         if surrogate.joint or not np.isfinite(surrogate.worth).any():
             return None
-        if check := noise_check(surrogate, history):
-            return marked(self._setting(check[0]), {STEP: NOISE_CHECK, REPEATS: check[1]})
+        check = noise_check(surrogate, history)
+        if check and (
+            twin := marked(self._setting(check[0]), {STEP: NOISE_CHECK, REPEATS: check[1]})
+        ):
+            return twin
         if not local:
             return None
         if self._search.quadratic and (units := quadratic_step(surrogate)) is not None:

@@ -43,7 +43,7 @@ class Fit:
     outliers: Sequence[int] = ()
     #: The factor on the posterior's standard deviation.
     caution: float = 1.0
-    #: The factors on a band's lower and upper half, over that of the fitted model.
+    #: The factors on a band's better and worse half, over that of the fitted model.
     widths: Sequence[float] = (1.0, 1.0)
 
     @classmethod
@@ -116,7 +116,7 @@ class Surrogate:
                 fit = replace(fit, caution=settings.caution if cautious else 1.0, widths=widths)
         # Smaller targets under the same hyperparameters are the same mean with a wider spread.
         self._rescale(replace(scales[fit.warp], spread=scales[fit.warp].spread * fit.caution))
-        self._widths = np.array(fit.widths) / fit.caution
+        self._fit = fit
         rows = self._rows(settings.rows, fit.outliers)
         data = self._data(rows)
         self.model.condition(np.array(fit.theta), data)
@@ -214,10 +214,14 @@ class Surrogate:
     def band(self, units: Array, depth: float = 0.0, noise: bool = False) -> Array:
         """The ``(3, m)`` median, low and high of a 95% band, in the user's units."""
         mean, variance = (t.numpy() for t in self.model.marginals(self.inputs(units, depth)))
-        reach = 1.96 * np.sqrt(variance.clip(0) + noise * self.noise)
-        sign, (below, above) = self.metric.sign, self._widths
-        sides = [0, sign * below, -sign * above]
-        return sign * self.scale.losses(mean + np.outer(sides, reach))
+        reach = 1.96 * np.sqrt(variance.clip(0) + noise * self.noise) / self._fit.caution
+        better, worse = self._fit.widths
+        median, least, most, own = self.scale.losses(
+            mean + np.outer([0, better, -worse, -1], reach)
+        )
+        # The warp makes that side grow exponentially, so widening stops at the worst result seen.
+        most = np.minimum(most, np.maximum(own, np.nanmax(self.observations.losses)))
+        return np.array([median, least, most] if self.metric.sign > 0 else [-median, -most, -least])
 
     def predict(self, units: Array, depth: float) -> Prediction:
         return Prediction(*self.band(units[None], depth, noise=True)[:, 0].tolist())
