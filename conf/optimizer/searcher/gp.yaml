@@ -21,8 +21,8 @@ optimizer:
   search:
     uniform: 128  # candidates over the whole space
     local: 256  # candidates near the best results
-    rounds: 3  # rounds of smaller mutations of the best candidates
+    rounds: 3  # rounds of smaller mutations of the best candidates; at most 2 up to four parameters
     trust_region: 0.3  # local steps stay within this many lengthscales of the best; null for none
     quadratic: true  # where all parameters are continuous, a local step goes by a fitted quadratic
-    gradient_steps: null  # L-BFGS-B evaluations after them; null for 8 from ten floats on, else 0
+    gradient_steps: null  # steps along the gradient after them; null for 3 in their place from 15 floats on
     grid: null  # instead of all that, this many evenly spaced candidates along each parameter

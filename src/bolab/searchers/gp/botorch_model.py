@@ -121,6 +121,9 @@ class BoTorchModel:
         means, variances = zip(*parts, strict=True)
         return torch.cat(means), torch.cat(variances)
 
+    def smoothed(self) -> Tensor:
+        return self.marginals(self._data.inputs)[0]
+
     def covariance(self, points: Tensor) -> Tensor:
         """From draws, which every posterior gives."""
         with self._seeded():

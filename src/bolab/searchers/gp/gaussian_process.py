@@ -1,5 +1,6 @@
 """bolab's own model: a dense ``SingleTaskGP`` whose fit goes on from the last step's."""
 
+import numpy as np
 import torch
 from botorch.models import SingleTaskGP
 from gpytorch.kernels import ScaleKernel
@@ -53,6 +54,7 @@ class GaussianProcess:
             fix(self.dense.covar_module, "outputscale", settings.outputscale)
         priors = default_priors(problem, features, settings, joint)
         self._hyperparameters = Hyperparameters(self.dense, priors)
+        self._last_gram: tuple[list[bytes], Tensor] | None = None
 
     def fit(self, theta: Array | None, data: Data, thorough: bool) -> Array:
         hyperparameters, settings = self._hyperparameters, self._settings
@@ -60,21 +62,27 @@ class GaussianProcess:
         hyperparameters.expect_noise(*NOISE[data.noisy and data.variances is None])
         start = hyperparameters.start if theta is None else theta
         if settings.fit_steps and len(data.inputs) >= FEW:
-            start = hyperparameters.likeliest_noise(start, data)
+            start = hyperparameters.likeliest_noise(start, self._gram(start, data), data.targets)
         steps = settings.fit_steps * (4 if thorough else 1)
         return hyperparameters.fit(start, data, steps, settings.mean)
 
     def condition(self, theta: Array, data: Data) -> None:
-        self._hyperparameters.set(theta)
-        self._factor = self.dense.factorize(data.inputs, data.variances)
+        self._factor = self.dense.factorize(data.inputs, data.variances, self._gram(theta, data))
         self.dense.condition(data.targets, self._settings.mean)
 
     def outliers(self, theta: Array | None, data: Data, deviations: float) -> list[int]:
         if theta is None or len(data.inputs) < FEW or self._settings.outputscale:
             return []
+        return worst_outliers(self._gram(theta, data), data.targets, deviations)
+
+    def _gram(self, theta: Array, data: Data) -> Tensor:
+        """Set θ, and give K. One step asks for the same matrix up to three times."""
         self._hyperparameters.set(theta)
-        gram = self.dense.gram(data.inputs, data.variances).detach()
-        return worst_outliers(gram, data.targets, deviations)
+        parts = theta, data.inputs, data.variances
+        key = [np.asarray(part).tobytes() for part in parts if part is not None]
+        if self._last_gram is None or self._last_gram[0] != key:
+            self._last_gram = key, self.dense.gram(data.inputs, data.variances).detach()
+        return self._last_gram[1]
 
     def assume(self, inputs: Tensor, targets: Tensor) -> None:
         """With a ``margin``, as if exact: a noisy result would leave its place as promising."""
@@ -88,6 +96,9 @@ class GaussianProcess:
 
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         return self.dense.marginals(points)
+
+    def smoothed(self) -> Tensor:
+        return self.dense.smoothed()
 
     def covariance(self, points: Tensor) -> Tensor:
         return self.dense.joint_covariance(points)

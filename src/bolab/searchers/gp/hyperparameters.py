@@ -81,20 +81,19 @@ class Hyperparameters:
         if self._noise is not None:
             self.start[self._noise], self._precision[self._noise] = math.log(median), spread**-2
 
-    def likeliest_noise(self, theta: Array, data: Data) -> Array:
-        """``theta`` with the most probable of a few levels of noise.
+    def likeliest_noise(self, theta: Array, gram: Tensor, targets: Tensor) -> Array:
+        """``theta``, whose K is ``gram``, with the most probable of a few levels of noise.
 
         The likelihood is flat where the noise is small, so gradients alone never lead out of there.
         """
         if (index := self._noise) is None:
             return theta
-        self.set(theta)
         levels = np.append(theta[index], _NOISES)
-        changes = np.multiply.outer(np.exp(levels) - np.exp(theta[index]), np.eye(len(data.inputs)))
-        grams = self._model.gram(data.inputs, data.variances).detach() + torch.from_numpy(changes)
+        changes = np.multiply.outer(np.exp(levels) - np.exp(theta[index]), np.eye(len(gram)))
+        grams = gram + torch.from_numpy(changes)
         pulls = 0.5 * self._precision[index] * (levels - self.start[index]) ** 2
         theta = theta.copy()
-        theta[index] = levels[np.argmax(log_likelihoods(grams, data.targets) - pulls)]
+        theta[index] = levels[np.argmax(log_likelihoods(grams, targets) - pulls)]
         return theta
 
     def loss(self, theta: Array, data: Data, mean: float | None) -> tuple[float, Array]:

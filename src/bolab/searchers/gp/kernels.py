@@ -68,12 +68,16 @@ class MainEffectsKernel(Kernel):  # type: ignore[misc]
         self._frequencies = torch.from_numpy(waves[0])
         self._phases = torch.from_numpy(np.tile([0, -np.pi / 2], 3))
         self._amplitudes = torch.from_numpy(np.sqrt(variance * waves[1]))
+        #: The last second argument, which is mostly the results' inputs, and its waves.
+        self._known = torch.empty(0), torch.empty(0)
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
         if diag and x1 is x2:
             return x1.new_full(x1.shape[:-1], self._variance * x1.shape[-1])
-        first = self.waves(x1)
-        second = first if x1 is x2 else self.waves(x2)
+        second = self._known[1] if x2 is self._known[0] else self.waves(x2)
+        if not x2.requires_grad:
+            self._known = x2, second
+        first = second if x1 is x2 else self.waves(x1)
         return (first * second).sum(-1) if diag else first @ second.mT
 
     def waves(self, inputs: Tensor) -> Tensor:

@@ -2,12 +2,11 @@
 
 A pool of candidates, spread over the space and around the best results, is refined by rounds of
 smaller mutations of its leaders. That works alike for every kind of parameter. In many dimensions
-mutations seldom improve, so L-BFGS-B then follows the gradient.
+mutations seldom improve, so steps along the gradient take their place.
 """
 
 import numpy as np
 import torch
-from scipy.optimize import fmin_l_bfgs_b
 
 from bolab.core.parameters import Array
 from bolab.searchers.gp.acquisitions import Acquisition
@@ -16,10 +15,12 @@ from bolab.searchers.gp.settings import SearchSettings
 from bolab.searchers.gp.surrogate import Surrogate
 
 #: From this many continuous parameters on, gradients pay for their cost.
-_MANY = 10
-_GRADIENT_STEPS = 8
-#: The largest first mutation, in lengthscales. Each round halves it.
-_RADIUS = 0.6
+_MANY = 15
+_GRADIENT_STEPS = 3
+#: The lengths that are tried along a gradient, in lengthscales.
+_LENGTHS = np.append(0, np.geomspace(0.004, 2, 10))
+#: The largest first mutation, in lengthscales, and how many times smaller the last round's is.
+_RADIUS, _SHRINK = 0.6, 8
 _MUTATIONS = 128
 
 
@@ -57,11 +58,15 @@ def maximize(
             first.append(space.snap(features.inverse(acquisition.optimum.numpy())))
         consider(np.vstack(first))
         if acquisition.pointwise and len(pool):
-            for turn in range(settings.rounds):
-                consider(candidates.near(pool[:4], _MUTATIONS, _RADIUS / 2 ** (turn + 1)))
             steps = settings.gradient_steps
             if steps is None:
                 steps = _GRADIENT_STEPS if np.sum(~features.coarse) >= _MANY else 0
+            rounds = min(settings.rounds, max(space.dim - 2, 2))
+            if steps and settings.gradient_steps is None:  # mutations are left the coarse ones
+                rounds = min(rounds, int(features.coarse.any()))
+            for turn in range(rounds):
+                radius = _RADIUS / _SHRINK ** ((turn + 1) / rounds)
+                consider(candidates.near(pool[:4], _MUTATIONS, radius))
             if steps and not features.coarse.all():
                 consider(space.snap(_ascend(acquisition, surrogate, pool[:2], candidates, steps)))
     return pool
@@ -74,27 +79,25 @@ def _ascend(
     candidates: Candidates,
     steps: int,
 ) -> Array:
-    """Move the fine coordinates of all ``starts`` together, in units of the lengthscales."""
+    """Steepest ascent in the fine coordinates. One call tries all the lengths of a step."""
     columns = np.flatnonzero(~surrogate.features.coarse)
     coordinates = surrogate.features.ordered[columns]
-    inputs = surrogate.inputs(starts).numpy()
-    unit = np.tile(0.1 * candidates.reach[coordinates], len(starts))
-
-    def loss(scaled: Array) -> tuple[float, Array]:
-        inputs[:, columns] = (scaled * unit).reshape(len(starts), -1)
-        points = torch.from_numpy(inputs).requires_grad_()
-        total = acquisition.score(points).sum()
-        if not total.requires_grad:
-            return -total.item(), np.zeros_like(scaled)
-        (gradient,) = torch.autograd.grad(total, points, materialize_grads=True)
-        return -total.item(), -gradient.numpy()[:, columns].ravel() * unit
-
-    box = np.column_stack([candidates.low, candidates.high])[coordinates]
-    bounds = (np.tile(box, (len(starts), 1)) / unit[:, None]).tolist()
-    with torch.enable_grad():
-        found, _, _ = fmin_l_bfgs_b(
-            loss, inputs[:, columns].ravel() / unit, bounds=bounds, maxfun=steps - 1, maxls=4
-        )
-    moved = np.nan_to_num(starts, nan=0.5)
-    moved[:, coordinates] = np.nan_to_num(found * unit).reshape(len(starts), -1).clip(0, 1)
+    reach, low, high = (v[coordinates] for v in (candidates.reach, candidates.low, candidates.high))
+    lines, each = surrogate.inputs(starts).numpy()[:, None], np.arange(len(starts))
+    for _ in range(steps):
+        points = torch.from_numpy(lines).requires_grad_()
+        with torch.enable_grad():
+            scores = acquisition.score(points.flatten(0, 1))
+            if not scores.requires_grad:
+                return starts
+            (slopes,) = torch.autograd.grad(scores.sum(), points, materialize_grads=True)
+        best = scores.detach().nan_to_num(-torch.inf).view(len(starts), -1).argmax(1).numpy()
+        origins = lines[each, best]
+        here, uphill = origins[:, columns], np.nan_to_num(slopes.numpy()[each, best][:, columns])
+        uphill *= reach * np.where(uphill > 0, here < high, here > low)
+        uphill *= reach / np.linalg.norm(uphill, axis=1, keepdims=True).clip(1e-300)
+        lines = np.repeat(origins[:, None], len(_LENGTHS), axis=1)
+        lines[..., columns] = (here[:, None] + _LENGTHS[:, None] * uphill[:, None]).clip(low, high)
+    moved = np.repeat(np.nan_to_num(starts, nan=0.5), len(_LENGTHS), axis=0)
+    moved[:, coordinates] = lines[..., columns].reshape(len(moved), -1)
     return moved

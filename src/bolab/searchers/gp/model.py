@@ -103,10 +103,12 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         noise: Tensor = self.likelihood.noise
         return noise.expand(len(inputs)) if variances is None else noise + variances
 
-    def factorize(self, inputs: Tensor, variances: Tensor | None = None) -> Tensor:
-        """Take these inputs under the present hyperparameters, and return L."""
+    def factorize(
+        self, inputs: Tensor, variances: Tensor | None = None, gram: Tensor | None = None
+    ) -> Tensor:
+        """Take these inputs under the present hyperparameters, and return L. K may be given."""
         self.train_inputs, self.variances = (inputs,), variances
-        self._factor = cholesky(self.gram(inputs, variances))
+        self._factor = cholesky(self.gram(inputs, variances) if gram is None else gram)
         return self._factor
 
     def condition(self, targets: Tensor, mean: float | None) -> None:
@@ -125,6 +127,11 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         half = torch.linalg.solve_triangular(self._factor, cross.T, upper=False)
         prior = covariance(self.covar_module, points, points, diag=True)
         return cross @ self._alpha + self._mean, prior - half.square().sum(0)
+
+    def smoothed(self) -> Tensor:
+        """μ(X) = y − σ²α."""
+        inputs, targets = self.data
+        return targets - self._noises(inputs, self.variances) * self._alpha
 
     def joint_covariance(self, points: Tensor) -> Tensor:
         cross = covariance(self.covar_module, points, self.train_inputs[0])

@@ -39,6 +39,9 @@ class Model(Protocol):
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The ``(m,)`` mean and variance of the noiseless function at ``(m, d)`` points."""
 
+    def smoothed(self) -> Tensor:
+        """The ``(n,)`` mean at the inputs of the results."""
+
     def covariance(self, points: Tensor) -> Tensor:
         """The ``(m, m)`` covariance of the noiseless function at a few points."""
 

@@ -22,7 +22,7 @@ from bolab.searchers.gp.settings import ModelSettings
 from bolab.searchers.gp.warps import Warp
 
 #: The fit runs again once the results have grown by this factor: at first at every step.
-_REFIT_GROWTH = 1.04
+_REFIT_GROWTH = 1.09
 #: The same where several metrics are modelled, whose fits would be most of a step's cost.
 _REFIT_GROWTH_OF_SEVERAL = 1.2
 #: From this noise variance on, a result is judged by the model and not by its own value.
@@ -176,8 +176,10 @@ class Surrogate:
     def _rank(self, rows: Rows) -> None:
         """Order the results by their worth at the full fidelity, and find the value to beat."""
         seen, worth = self.observations, self.targets[rows]
-        if seen.noisy or self.joint or self.model.noise > NOTABLE_NOISE:
+        if self.joint:
             worth = self.model.marginals(self.inputs(seen.units[rows]))[0].numpy()
+        elif seen.noisy or self.model.noise > NOTABLE_NOISE:
+            worth = self.model.smoothed().numpy()
         failed = np.isnan(seen.losses[rows])
         lowest = float(worth.min())
         worth = np.where(failed | ~seen.eligible[rows], -np.inf, worth)
