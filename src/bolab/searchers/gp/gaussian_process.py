@@ -45,7 +45,9 @@ class GaussianProcess:
         if joint:
             covariance = across_fidelities(self._kernel, self._width)
         elif settings.main_effects and problem.space.dim > 1 and not settings.outputscale:
-            main_effects = MainEffectsKernel(settings.main_effects / problem.space.dim)
+            # Choices have no order, so their own effects are most of what carries over.
+            share = settings.main_effects * (4 if len(features.unordered) else 1)
+            main_effects = MainEffectsKernel(share / problem.space.dim)
             covariance = WithMainEffects(self._kernel, main_effects)
         self.dense = DenseGP(ScaleKernel(covariance), self._width + joint)
         if settings.noise:

@@ -24,7 +24,7 @@ def default_priors(
     # A choice is seen a few times at most. Fitted freely, its length and the amplitude would
     # write it off after one poor result.
     choices = np.arange(features.width) >= len(features.ordered)
-    lengths[choices] = 4 * settings.lengthscale * root
+    lengths[choices] = 2.5 * settings.lengthscale * root
     priors: dict[str, LogNormal] = {
         "lengthscale": (lengths, np.where(choices, 0.25, 1.0), 5e-3, 1e3),
         "outputscale": (4.0, 0.3, 1e-3, 1e4) if choices.any() else (2.0, 1.5, 1e-3, 1e4),
