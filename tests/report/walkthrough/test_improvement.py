@@ -44,4 +44,6 @@ def test_only_a_narrow_peak_is_enlarged(width, zoomed):
 
 @pytest.mark.parametrize(("mean", "word"), [(2, "exploiting"), (-2, "exploring")])
 def test_the_reason_follows_the_larger_term(mean, word):
-    assert word in why(SimpleNamespace(improvement=Improvement.of([mean], [1], 0.0)))
+    found = Improvement.of([mean], [1], 0.0)
+    assert word in why(found, None) and "EI did not" not in why(found, {})
+    assert "EI did not" in why(found, {"step": "quadratic"})

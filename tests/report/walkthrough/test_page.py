@@ -83,7 +83,8 @@ def test_a_frame_shows_the_band_and_ei(folder):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
-    "values", [[7] * 5, [1e9 + 2, 1e9, 1e9 + 1, 1e10, 1e9], [1e300, 1, 2, -1e300, 3]]
+    "values",
+    [[7, 7 + 1e-9, 7 + 2e-9, 7, 7], [1e9 + 2, 1e9, 1e9 + 1, 1e10, 1e9], [1e300, 1, 2, -1e300, 3]],
 )
 def test_flat_and_extreme_values_are_drawn(tmp_path, values):
     told = iter(values)

@@ -1,12 +1,14 @@
 """What a walkthrough says in words."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from bolab.core.problem import Problem
 from bolab.report.walkthrough.improvement import Improvement
-from bolab.report.walkthrough.replay import Reasons, Round, Subject
+from bolab.report.walkthrough.replay import Round, Subject
 from bolab.report.wording import counted, digits_to_part, listed, number, share, shown
 from bolab.searchers.gp.cost import LOG_SECONDS
+from bolab.searchers.gp.local import NOISE_CHECK, QUADRATIC, TRUST_REGION
 
 
 def setting(round_: Round, problem: Problem) -> str:
@@ -28,9 +30,16 @@ def result(round_: Round, problem: Problem) -> str:
     return f"It scored {number(value, digits)}; the value to beat was {to_beat}."
 
 
-def why(reasons: Reasons) -> str:
-    """What the model saw in the chosen point."""
-    found = reasons.improvement
+#: The steps that do not go to the highest peak of EI.
+_LOCAL_STEPS = {
+    TRUST_REGION: "This was a local step, which looked only near the best setting. ",
+    QUADRATIC: "A quadratic fitted near the best setting chose it, and EI did not. ",
+    NOISE_CHECK: "It nearly repeats the best setting, to test for noise; EI did not choose it. ",
+}
+
+
+def why(found: Improvement, state: Mapping[str, Any] | None) -> str:
+    """How the point was chosen, and what the model saw in it. ``state`` is its trial's."""
     exploit, explore = found.exploit[0], found.explore[0]
     chance = f"It gave the point a chance of {share(found.chance[0])} to improve."
     if exploit > explore:
@@ -41,7 +50,7 @@ def why(reasons: Reasons) -> str:
         reason = "expected about the best value so far here, so that any luck would be a gain"
     else:
         reason = "expected a worse value here but was unsure of it, so it was exploring"
-    return f"The model {reason}. {chance}"
+    return f"{_LOCAL_STEPS.get((state or {}).get('step', ''), '')}The model {reason}. {chance}"
 
 
 def arithmetic(found: Improvement) -> dict[str, str]:
