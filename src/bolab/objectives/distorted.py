@@ -1,12 +1,15 @@
 """Noise, misleading low fidelities and a declared time, around any cheap objective."""
 
 import inspect
+import json
 import math
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from random import Random
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat
 
 from bolab.core.clock import parse_duration
@@ -14,7 +17,7 @@ from bolab.core.errors import InputError, validated
 from bolab.core.problem import Problem, parse_fidelity
 from bolab.core.protocols import execution
 from bolab.core.recipe import build, locate
-from bolab.core.records import Outcome, Score, Trial
+from bolab.core.records import SCORING, Outcome, Score, Trial
 from bolab.core.space import Params
 
 
@@ -22,6 +25,20 @@ class _Amounts(BaseModel):
     noise: FiniteFloat = Field(ge=0)
     mislead: FiniteFloat = Field(ge=0, le=1)
     optimism: FiniteFloat
+
+
+@cache
+def _mean_seconds(recipe: str) -> float:
+    """The mean declared time of a full evaluation, over a fixed random sample of settings."""
+    benchmark = build(json.loads(recipe), seed=0)
+    space, full = benchmark.problem.space, benchmark.problem.full_fidelity
+    rng = np.random.default_rng(0)
+    settings = space.rows or [space.decode(units) for units in space.sample(1000, rng)]
+    trials = (Trial(0, params, full, space.key(params), SCORING) for params in settings)
+    outcomes = (benchmark.problem.outcome(benchmark.evaluate(trial)) for trial in trials)
+    if not any(seconds := [outcome.seconds or 0.0 for outcome in outcomes if outcome.declared]):
+        raise InputError("objective.mean_time: this objective records no times; use eval_time")
+    return float(np.mean(seconds))
 
 
 class Distorted:
@@ -41,6 +58,7 @@ class Distorted:
         mislead: float = 0.0,
         optimism: float = 0.0,
         eval_time: str | float | None = None,
+        mean_time: str | float | None = None,
         fidelity: dict[str, Any] | None = None,
         **settings: Any,
     ) -> None:
@@ -49,7 +67,13 @@ class Distorted:
         self._seconds = (
             None if eval_time is None else parse_duration(eval_time, "objective.eval_time")
         )
-        self._inner = build({"_target_": benchmark, **settings}, seed=seed)
+        recipe = {"_target_": benchmark, **settings}
+        self._inner, self._pace = build(recipe, seed=seed), 1.0
+        if mean_time is not None:
+            if eval_time is not None:
+                raise InputError("objective.mean_time: give either this or eval_time")
+            wanted = parse_duration(mean_time, "objective.mean_time")
+            self._pace = wanted / _mean_seconds(json.dumps(recipe))
         self.execution = execution(self._inner)
         self.notes: list[str] = getattr(self._inner, "notes", [])
         problem: Problem = self._inner.problem
@@ -94,8 +118,8 @@ class Distorted:
             seconds = seen.seconds
         if self._seconds is not None:
             seconds = self._seconds * trial.cost
-        elif seconds is not None and self._added:
-            seconds *= trial.cost
+        elif seconds is not None:
+            seconds *= self._pace * (trial.cost if self._added else 1.0)
         value = seen.value
         if value is not None:
             value -= self.problem.sign * amounts.optimism * depth

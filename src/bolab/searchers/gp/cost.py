@@ -34,7 +34,7 @@ LOG_SECONDS = "log seconds"
 #: Times are mostly products of a few factors, so their logarithm is nearly linear. Long
 #: lengthscales and a large amplitude carry a trend on to the edges, where the slowest settings are.
 _SETTINGS = ModelSettings(
-    cap=None, lengthscale=2.0, outputscale=30.0, scale_rows=None, fit_steps=3, fit_rows=64, rows=200
+    cap=None, lengthscale=1.5, outputscale=15.0, scale_rows=None, fit_steps=3, fit_rows=64, rows=200
 )
 _KERNEL = {"_target_": "gpytorch.kernels.MaternKernel", "nu": 2.5}
 #: The fit runs again once the timed results have grown by this factor.
@@ -45,8 +45,10 @@ _SHORTEST = 1e-6
 _FIRST_POWER, _LAST_POWER = 1.3, 0.7
 #: No trial counts as quicker than this share of ``max_time``, or free ones would crowd out all.
 _LEAST_SHARE = 0.002
-#: A setting with less log chance than this to end in time is late, and comes after all others.
-_LATE = math.log(0.25)
+#: Log chances to end in time. Below the first a setting is late, and comes after all others.
+_LATE, _SAFE = math.log(0.25), math.log(0.8)
+#: Steep enough to outweigh any score, yet it still leads a search toward quicker settings.
+_BARRIER = 1e4
 #: From so many timed results on, the search ends where every setting is late.
 _TRUSTED = 5
 
@@ -89,7 +91,7 @@ class Costs:
         mean, spread = self._moments(inputs)
         slack = math.log(max(self.left - self.overhead, _SHORTEST) / share) + 1e-4 - mean
         chance = torch.nn.functional.logsigmoid(1.7 * slack / spread)
-        chance = chance + 1e4 * (chance - _LATE).clamp(max=0)
+        chance = chance + _BARRIER * (chance - _LATE).clamp(max=0)
         return chance, (mean.exp() + self.overhead).clamp_min(self.least).log()
 
     def weighted(self, score: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
@@ -102,10 +104,10 @@ class Costs:
         return for_its_time if self.surrogate else score
 
     def punctual(self, score: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
-        """For any other scores: they stay as they are, but for the settings that are late."""
+        """For any other scores, which cannot be weighed against a risk: only a small one is run."""
 
         def if_in_time(inputs: Tensor) -> Tensor:
-            return score(inputs) + (self.terms(inputs)[0] - _LATE).clamp(max=0)
+            return score(inputs) + _BARRIER * (self.terms(inputs)[0] - _SAFE).clamp(max=0)
 
         return if_in_time if self.surrogate and self.left < math.inf else score
 
