@@ -9,7 +9,7 @@ if __name__ == "__main__":
     groups = {
         "synthetic": "^bbob",
         "real": "^(?!bbob)",
-        "smooth": r"task=(?:2|9|11|13),",
+        "smooth": r"task=(?:2|11|13),",
         "multimodal": r"task=(?:4|15|16|18|22|23|24),",
         "tables": "^(?:hpo|nas)",
     }

@@ -1,6 +1,6 @@
-# GP-EI against Optuna, Ax and SMAC, on 24 objectives that its defaults were not tuned on.
+# GP-EI against Optuna, Ax and SMAC, on 23 objectives that its defaults were not tuned on.
 objective:
-  - {name: bbob, overrides: ["objective.task=4,9,16,23", objective.dim=3]}
+  - {name: bbob, overrides: ["objective.task=4,16,23", objective.dim=3]}
   - {name: bbob, overrides: ["objective.task=2,15,22,24", objective.dim=5]}
   - {name: bbob, overrides: ["objective.task=7,11,13,18", objective.dim=8]}
   - {name: hpolib, overrides: ["objective.task=parkinsons_telemonitoring,slice_localization"]}

@@ -17,17 +17,23 @@ REPEATS = "repeats"
 _TOLERANCE = 1e-4
 
 
+def may_be_lucky(history: History) -> bool:
+    """Whether noise may flatter the incumbent. Until there is evidence, ``noisy`` is believed."""
+    evidence = shows_noise(history)
+    return history.problem.noisy if evidence is None else evidence
+
+
 def shows_noise(history: History, read: Callable[[Result], float] | None = None) -> bool | None:
     """True if repeats differed or a result states its error, False if all repeats agreed.
 
-    Without either it is None, unless the problem is declared ``noisy``. ``read`` gives the number
-    in question, by default the value, or NaN where a result has none.
+    Without either it is None. ``read`` gives the number in question, by default the value, or NaN
+    where a result has none.
     """
-    results, problem = history.results, history.problem
+    results = history.results
     if any(result.outcome.metrics.get(STANDARD_ERROR) for result in results):
         return True
     if not any(r.trial.repeat or REPEATS in (r.trial.state or ()) for r in results):
-        return problem.noisy or None
+        return None
     first: dict[object, float] = {}
     differences = []
     for result in results:
@@ -39,6 +45,6 @@ def shows_noise(history: History, read: Callable[[Result], float] | None = None)
             differences.append(abs(value - first[setting]))
         first.setdefault(setting, value)
     if not differences:
-        return problem.noisy or None
+        return None
     values = np.array(list(first.values()))
     return bool(max(differences) > _TOLERANCE * np.median(np.abs(values - np.median(values))))

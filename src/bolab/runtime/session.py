@@ -13,7 +13,7 @@ from typing import Any, Literal
 from bolab.core.deadline import Deadline, OutOfTime
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
-from bolab.core.noise import shows_noise
+from bolab.core.noise import may_be_lucky
 from bolab.core.protocols import Optimizer, Predictor, Recommender, Restorable, Stopper
 from bolab.core.recipe import build, targets
 from bolab.core.records import (
@@ -405,7 +405,7 @@ class Session:
         history, best = self.history, self.history.best
         if best is None:
             return None
-        if shows_noise(history) and isinstance(self.optimizer, Recommender):
+        if may_be_lucky(history) and isinstance(self.optimizer, Recommender):
             pick = self.optimizer.recommend(history)
             entry = pick and history.leaderboard.entry(pick.key)
             if pick and entry and not pick.advisory and history.problem.is_feasible(entry):

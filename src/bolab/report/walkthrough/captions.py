@@ -3,12 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from bolab.core.noise import may_be_lucky
 from bolab.core.problem import Problem
 from bolab.report.walkthrough.improvement import Improvement
 from bolab.report.walkthrough.replay import Round, Subject
 from bolab.report.wording import counted, digits_to_part, listed, number, share, shown
 from bolab.searchers.gp.cost import LOG_SECONDS
-from bolab.searchers.gp.local import NOISE_CHECK, QUADRATIC, TRUST_REGION
+from bolab.searchers.gp.local import NOISE_CHECK, QUADRATIC, STEP, TRUST_REGION
+
+_LOCAL_STEPS = {
+    TRUST_REGION: "This was a local step, which looked only near the best result.",
+    QUADRATIC: "A quadratic around the best result chose this point, and not EI.",
+    NOISE_CHECK: "This all but repeats the best setting, to see whether the results are noisy.",
+}
 
 
 def setting(round_: Round, problem: Problem) -> str:
@@ -76,6 +83,11 @@ def remarks(round_: Round) -> Iterator[str]:
     if round_.reasons and round_.reasons.left_out:
         dropped = counted(round_.reasons.left_out, "result")
         yield f"The lower fidelities proved of no use, so this model leaves out their {dropped}."
+    state = round_.trial.state or {}
+    if STEP in state:
+        yield _LOCAL_STEPS[state[STEP]]
+    if outliers := len(state.get("outliers", ())):
+        yield f"The model left out {counted(outliers, 'result')} that the others contradict."
     if round_.trial.origin == "promoted":
         yield "This setting had run before, and went on to a higher fidelity."
     if round_.outcome and round_.outcome.error:
@@ -126,5 +138,8 @@ def notes(subject: Subject, rounds: Sequence[Round]) -> Iterator[str]:
             "The curves are for the full fidelity, and results from a lower one are pale. A "
             "setting that goes on to a higher fidelity need not be at the peak of EI."
         )
-    if problem.noisy:
-        yield "Values are noisy, so the incumbent is the model's best mean at a tried setting."
+    if may_be_lucky(subject.run.history):
+        yield (
+            "Values are noisy, so the value to beat is the model's best mean at a tried setting, "
+            "and any margin for the noise."
+        )

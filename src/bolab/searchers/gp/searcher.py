@@ -11,7 +11,7 @@ import torch
 from bolab.core.deadline import Deadline, OutOfTime
 from bolab.core.errors import InputError, nearest, validated
 from bolab.core.history import History
-from bolab.core.noise import REPEATS, shows_noise
+from bolab.core.noise import REPEATS, may_be_lucky
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build, is_recipe, takes
@@ -373,7 +373,7 @@ class GPSearcher:
 
     def recommend(self, history: History, full_only: bool = False) -> Trial | None:
         """Where the results are noisy, the one that the model believes best."""
-        if not (self._problem.space.dim and self.design.is_done(history) and shows_noise(history)):
+        if not (self._problem.space.dim and self.design.is_done(history) and may_be_lucky(history)):
             return None
         with isolated(self._seed):
             surrogate, _ = self._conditioned(history, None, full_only)
