@@ -85,6 +85,19 @@ def test_another_measurement_is_never_taken_for_a_parameter(table, other):
         table("\n".join([f"a,b,{other},y", *rows]), target="y")
 
 
+def test_a_result_that_repeats_with_its_setting_is_no_parameter(table):
+    rows = [f"{a},{b},{a * 7.1 + b * b},{a - b}" for a in range(4) for b in range(5)]
+    with pytest.raises(InputError, match="does not say"):
+        table("\n".join(["a,b,purity,y", *rows, *rows]), target="y")
+
+
+def test_a_sparse_design_and_a_grid_of_ranks_need_no_space(table):
+    rows = [f"{n % 3},{n * 7 % 4},{n // 3},{'abc'[n // 2 % 3]},{n}" for n in range(12)]
+    assert table("\n".join(["a,b,c,d,y", *rows])).problem.space.names == tuple("abcd")
+    rows = [f"{a},{b},{a - b}" for a in range(2) for b in range(3)]
+    assert table("\n".join(["a,rank,y", *rows])).problem.space.names == ("a", "rank")
+
+
 def test_columns_of_free_numbers_do_not_say_what_they_are(table):
     rows = [f"{n * 7 % 20 / 20},{n * 3 % 20 / 9},{n}" for n in range(20)]
     with pytest.raises(InputError, match=r'`space: \[x, "T \(K\)"\]`'):

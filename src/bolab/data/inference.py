@@ -65,25 +65,28 @@ def parameter_columns(sheet: Sheet, taken: Collection[str], bounded: Collection[
         if rest and _distinct(cells[rest]) == _distinct(cells[unbounded]):
             unbounded = rest
     for columns in (left, unbounded):
-        if (
-            columns
-            and not any(sounds_measured(sheet, c) for c in columns)
-            and _were_set(cells[columns])
-        ):
+        if columns and _were_set(cells[columns], any(sounds_measured(sheet, c) for c in columns)):
             return columns
     raise InputError(_ask_for_space(sheet, left, unbounded))
 
 
-def _were_set(cells: pd.DataFrame) -> bool:
+def _were_set(cells: pd.DataFrame, named_as_results: bool) -> bool:
     """Whether the rows show that all these columns were chosen, and none was measured."""
-    settings = _distinct(cells)
-    # A measurement would differ between the repeats of a setting.
-    if cells.shape[1] == 1 or (2 * settings <= len(cells) and settings > _LEVELS):
+    levels = {column: n for column, n in cells.nunique().items() if n > 1}
+    settings, grid = _distinct(cells), math.prod(levels.values())
+    if named_as_results:  # only a whole grid shows that a duration or a rank was chosen
+        return len(levels) > 1 and grid == settings
+    if len(levels) <= 1:
         return True
-    # In a grid each factor varies while the others stand still, as a measurement cannot.
-    dense = math.prod(cells.nunique().tolist()) <= 4 * settings
-    varied = [column for column in cells.columns if cells[column].nunique() > 1]
-    return dense and all(_distinct(cells.drop(columns=column)) < settings for column in varied)
+    # A measurement follows from the rest of its row, but a factor varies while the others stay.
+    following = [c for c in levels if _distinct(cells.drop(columns=c)) == settings]
+    if not following and grid <= 4 * settings:
+        return True
+    if any(grid // levels[column] < 2 * settings for column in following if len(levels) > 2):
+        return False  # the others make a grid without it
+    # A measurement would differ between the repeats of a setting, and seldom give a value twice.
+    repeated = 2 * settings <= len(cells) and settings > _LEVELS
+    return repeated or max(levels.values()) <= min(_LEVELS, settings / 2)
 
 
 def _ask_for_space(sheet: Sheet, columns: list[str], unbounded: list[str]) -> str:
