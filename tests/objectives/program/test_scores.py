@@ -44,6 +44,8 @@ def score(text, metric=None, pattern=None, stderr=""):
         ("1.25D-03", 0.00125),
         ("−0.5", -0.5),
         ("loss: 1e−3", 0.001),
+        ("Epoch [1/2], Loss: 0.9\nEpoch [2/2], Loss: 0.4", 0.4),
+        ("Loaded 500 rows on cuda:0\nloss 0.3", 0.3),
     ],
 )
 def test_a_plain_score_needs_no_key(text, expected):

@@ -26,6 +26,9 @@ _LAST_LINES = 5_000
 _SHOWN = 30
 #: Names that count a run's progress, and so are never its score.
 _COUNTER = re.compile(r"(global_)?(epoch|step|iter|iteration|round|batch|trial|seed|fold)s?")
+#: Names that are hardly anything but a score.
+_SCORE = re.compile(r"(.*_)?(loss|acc|accuracy|score|error|r?mse|mae|auc|f1|r2|reward|perplexity)")
+_FRACTION = re.compile(r"(?<![\w.:])\d*(?:[.,]\d+|\de-\d+)(?![\d.])")
 _NUMERAL = re.compile(NUMERAL)
 _DURATION = re.compile(r"(.*_)?(took|time|runtime|elapsed|duration|seconds|secs?|eta)(_.*)?")
 
@@ -133,9 +136,13 @@ class Output:
                 return _checked(bare)
             if re.search(r"\d", line) or any(read_lines([line])):
                 break
-        logged = [r for r in stderr if r.number is not None and re.search("[=:]", r.line)]
         values = [r for r in stdout if r.number is not None or r.is_ambiguous or not r.name]
-        names = {fold(r.name) for r in (*values, *logged) if not _COUNTER.fullmatch(fold(r.name))}
+        logged = [r for r in stderr if r.number is not None and re.search("[=:]", r.line)]
+        rivals = [r for r in (*values, *logged) if not _COUNTER.fullmatch(fold(r.name))]
+        if any(_SCORE.fullmatch(fold(r.name)) for r in values):
+            # Beside a loss, the whole numbers of "Loaded 500 rows" or of a warning are no scores.
+            rivals = [r for r in rivals if _SCORE.fullmatch(fold(r.name)) or _has_fraction(r)]
+        names = {fold(r.name) for r in rivals}
         if len(names) == 1 and (name := names.pop()) and not _DURATION.fullmatch(name):
             last = find(name, stdout)
             # "Read 500 rows" names no score, and "Done in 3 s" may follow the score's own line.
@@ -151,6 +158,10 @@ class Output:
             [r for r in rs if r.number is not None or not r.name] for rs in self._readings
         )
         return not (stdout or stderr) or any(re.search("(?i)nan|inf", r.text) for r in stdout[-1:])
+
+
+def _has_fraction(reading: Reading) -> bool:
+    return bool(_FRACTION.search(reading.text if reading.name else reading.line))
 
 
 def find(metric: str, readings: Iterable[Reading]) -> Reading | None:
