@@ -294,6 +294,28 @@ sys.exit(os.environ["KEY"] if os.environ["BOLAB_TRIAL"] == "1" else 0)
     ]
 
 
+def test_a_secret_in_the_command_or_a_short_one_is_not_stored(monkeypatch):
+    monkeypatch.setenv("ARG", "hunter2-hunter2")
+    script = "import os, sys\nsys.exit(sys.argv[2] + ' ' + os.environ['DB_PASSWORD'])"
+    write(script, "env: {DB_PASSWORD: hunter}", "command: python train.py {x} ${ARG}")
+    assert search("budget=1").results[0].outcome.error == "exit status 1: ${ARG} ${DB_PASSWORD}"
+    assert not [p for p in Path("results").rglob("*.*") if b"hunter" in p.read_bytes()]
+
+
+def test_a_named_file_is_an_edit_unless_the_trials_write_it(capsys):
+    script = "import sys\nopen(sys.argv[2], 'a').write('1 ')\nprint(open(sys.argv[4]).read())"
+    write(script, run="command: python train.py {x} calls --data scores.csv")
+    Path("calls").write_text("0 ")
+    Path("scores.csv").write_text("1")
+    study("budget=1", "seeds=1")
+    search("budget=2")
+    assert "code changed" not in capsys.readouterr().err
+    assert list(study("budget=2", "seeds=1").value) == [1, 1]
+    assert len(calls()) == 5
+    Path("scores.csv").write_text("2")
+    assert list(study("budget=2", "seeds=1").value) == [2, 2]
+
+
 def test_a_score_may_be_named_later_if_the_logs_agree():
     script = "import sys\nprint('acc=0.9 loss=' + sys.argv[1])\nprint(sys.argv[1])"
     write(script)

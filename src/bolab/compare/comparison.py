@@ -25,7 +25,7 @@ from bolab.compare.folder import (
     run_progress,
     save_config,
 )
-from bolab.compare.job import Job, JobResult
+from bolab.compare.job import SCORES, Job, JobResult
 from bolab.compare.plan import Plan, make_plan
 from bolab.compare.receipt import Receipt
 from bolab.compare.run_on import shortfalls
@@ -37,7 +37,9 @@ from bolab.core.recipe import locate, targets
 from bolab.engines.base import Engine, open_engine
 from bolab.engines.local import LocalEngine, is_local
 from bolab.engines.parcel import pack
+from bolab.objectives.program.logs import ScoreFolder
 from bolab.store import ownership
+from bolab.store.atomic import replace_file
 from bolab.store.manifest import NAME, Entry, Manifest
 from bolab.store.provenance import command_line, new_manifest
 
@@ -179,6 +181,9 @@ def execute(
                 entry.run_on = ran_on.get((entry.journal, entry.budget))
     manifest.write(folder)
     save_config(folder, settings, plan.files)
+    ScoreFolder(folder / SCORES).pin(plan.named_files)
+    for record, identity in plan.adopted.items():
+        replace_file(record, identity.encode())
     progress_of = {name: run_progress(folder, job) for name, job in plan.jobs.items()}
     waiting = [job for name, job in plan.jobs.items() if not progress_of[name].finished]
     if len(waiting) < len(plan.jobs):

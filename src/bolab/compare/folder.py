@@ -110,6 +110,12 @@ def reuse_former_runs(folder: Path, plan: Plan) -> None:
         if (key := (job.spec, job.seed if job.history else None)) not in stems:
             stems[key] = _former_stem(former, job)
         if (stem := stems[key]) and not (folder / name).exists():
+            # Format 1 did not record a program's variables and data. They count from now on.
+            record, identity = folder / f"journal/{stem[:16]}.identity", Path(name).name[:16]
+            if record.exists() and record.read_text() != identity:
+                continue
+            if job.spec.versions:
+                plan.adopted[record] = identity
             renamed[name] = journal = f"journal/{stem}-{job.seed}.jsonl"
             plan.jobs[journal] = replace(plan.jobs.pop(name), journal=journal)
     for entry in plan.entries:

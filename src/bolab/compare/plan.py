@@ -8,7 +8,7 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from bolab.compare.job import Job, RunSpec
+from bolab.compare.job import SCORES, Job, RunSpec
 from bolab.compare.labels import distinct, label
 from bolab.config.settings import RUN_AXES, Choice, Settings, scaled
 from bolab.config.sources import (
@@ -16,6 +16,7 @@ from bolab.config.sources import (
     digest,
     fileless,
     is_installed,
+    named_files,
     objective_digest,
     objective_files,
     optimizer_digest,
@@ -27,6 +28,7 @@ from bolab.core.protocols import Execution, execution
 from bolab.core.recipe import build, takes, targets
 from bolab.data.history import Earlier, read_earlier
 from bolab.objectives.program.imports import file_versions
+from bolab.objectives.program.logs import ScoreFolder
 from bolab.runtime.isolated import Isolated
 from bolab.runtime.session import build_optimizer
 from bolab.store.manifest import Entry, Skipped
@@ -42,6 +44,10 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     #: The user's own code and data.
     files: set[Path] = field(default_factory=set)
+    #: The versions of the other files that its commands name.
+    named_files: dict[str, str | None] = field(default_factory=dict)
+    #: For each program of format 1 whose runs are reused, a file to hold today's digest of it.
+    adopted: dict[Path, str] = field(default_factory=dict)
     #: The label of the optimiser that the others are tested against.
     reference: str | None = None
     #: Whether the config, ``files`` and the libraries settle the runs. A user's objective may
@@ -69,10 +75,12 @@ def make_plan(settings: Settings) -> Plan:
         with blamed(name):
             plan.files.update(code_files(arm.resolved))
             codes.append(optimizer_digest(arm.resolved))
+    scores = ScoreFolder(settings.folder / SCORES)
     for objective, (name, columns) in zip(objectives, objective_labels, strict=True):
         with blamed(name):
             problem, how, histories = _examine(objective.resolved, name, settings, plan)
-            identity = objective_digest(objective.resolved, problem)
+            identity = objective_digest(objective.resolved, problem, scores)
+            plan.named_files |= named_files(objective.resolved, scores)
         own_code = how.isolated or _has_own_code(objective_files(objective.resolved, problem))
         plan.is_self_contained &= not own_code
         for arm, (arm_name, arm_columns), code in zip(arms, arm_labels, codes, strict=True):

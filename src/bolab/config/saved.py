@@ -10,8 +10,9 @@ from bolab.config.sources import map_names, map_paths, own_files
 from bolab.config.yaml_files import dump_yaml, read_yaml
 from bolab.core.errors import InputError
 from bolab.core.names import with_paths
-from bolab.core.recipe import Recipe
-from bolab.objectives.program.imports import file_digest
+from bolab.core.recipe import Recipe, build
+from bolab.objectives.program.base import Program
+from bolab.objectives.program.imports import file_digest, with_local_imports
 from bolab.store.migrations import Contents, forward_config
 from bolab.store.sharing import is_reference, storable
 
@@ -55,6 +56,9 @@ def read_config(file: Path) -> dict[str, Any]:
 
 def recipe_contents(recipe: Recipe, named: Iterable[Path]) -> Contents:
     """What a migration needs to tell whether the user's files are as they were."""
+    if recipe.keys() & {"command", "function"} and isinstance(program := build(recipe), Program):
+        # Format 1 left out the config files of a command, and the modules on its PYTHONPATH.
+        named = with_local_imports(program.scripts, Path(program.base).resolve())
     files = own_files(named)
     return map_paths(recipe, files, file_digest), list(map(file_digest, files))
 

@@ -16,6 +16,7 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build, locate, targets
 from bolab.objectives.program.base import Program
 from bolab.objectives.program.imports import file_digest, with_local_imports
+from bolab.objectives.program.logs import ScoreFolder
 from bolab.store.sharing import private_digest, storable
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -134,12 +135,18 @@ def _recipe_digest(recipe: Recipe, files: Iterable[Path], *more: Any) -> str:
     return digest({key: placeless[key] for key in keys}, sorted(map(file_digest, resolved)), *more)
 
 
-def objective_digest(recipe: Recipe, problem: Problem) -> str:
+def named_files(recipe: Recipe, scores: ScoreFolder | None) -> dict[str, str | None]:
+    """The versions of the files that a user's command names."""
+    return build(recipe).named_files(scores) if _is_program(recipe) else {}
+
+
+def objective_digest(recipe: Recipe, problem: Problem, scores: ScoreFolder | None = None) -> str:
     """A user's program also depends on the variables and the files that it names."""
     more = [private_digest(recipe["env"])] if recipe.get("env") else []
     if _is_program(recipe):
         program = build(recipe)
-        more += [*map(private_digest, sorted(program.variables().items())), *program.named_files()]
+        more += map(private_digest, sorted(program.variables().items()))
+        more += filter(None, program.named_files(scores).values())
     return _recipe_digest(recipe, objective_files(recipe, problem), problem.to_dict(), *more)
 
 

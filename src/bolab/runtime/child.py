@@ -75,7 +75,8 @@ def serve(channel: Channel) -> None:
     try:
         objective = build(recipe, seed=seed, folder=folder)
         if isinstance(objective, Program):
-            objective.load(Host(ScoreFolder(scores, Secrets(env)), process_tree, channel.ask))
+            secrets = Secrets(env | objective.variables())
+            objective.load(Host(ScoreFolder(scores, secrets), process_tree, channel.ask))
     except (InputError, OSError) as error:
         channel.send(error)
         return

@@ -20,7 +20,7 @@ from bolab.core.problem import Problem
 from bolab.core.protocols import execution
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Progress, Trial
-from bolab.objectives.program.base import slot_environment
+from bolab.objectives.program.base import Program, slot_environment
 from bolab.objectives.program.command import CommandObjective
 from bolab.objectives.program.imports import file_versions, import_failure
 from bolab.objectives.program.logs import SCORES, Log, Secrets, describe_exit, tail
@@ -113,7 +113,6 @@ class Isolated:
         self._recipe, self._seed, self._folder = recipe, seed, folder.resolve()
         self._scores = (scores or folder / SCORES).resolve()
         self._env = slot_environment(recipe.get("env"), 0) if env is None else env
-        self._secrets = Secrets(self._env)
         self._worker: _Worker | None = None
         self._lock = threading.Lock()
         self._interrupted = self._was_stopped = False
@@ -122,6 +121,8 @@ class Isolated:
     def _examine(self) -> None:
         objective = build(self._recipe, seed=self._seed, folder=None)
         self.problem: Problem = objective.problem
+        named = objective.variables() if isinstance(objective, Program) else {}
+        self._secrets = Secrets({**self._env, **named})
         self._timeout = execution(objective).timeout
         self._is_command = isinstance(objective, CommandObjective)
         self._version = file_versions(self.problem.sources)

@@ -23,6 +23,7 @@ from bolab.core.recipe import build
 from bolab.core.records import Incumbent, Trial
 from bolab.objectives.manual import BY_HAND, ManualObjective
 from bolab.objectives.program.base import Program
+from bolab.objectives.program.logs import SCORES, ScoreFolder
 from bolab.runtime.session import Session
 from bolab.store import ownership
 from bolab.store.journal import Journal
@@ -237,7 +238,9 @@ def open_search(request: Request) -> Search:
     entry.optimizer = entry.optimizer or ("gp_halving" if stops_early else "gp_ei")
     optimizer = _optimizer(request, entry.optimizer, stored)
     header = Header(problem, optimizer, entry.seed, recipe, request.workers)
-    code = objective_digest(recipe, problem) if recipe and request.purpose == "run" else None
+    scores = ScoreFolder(folder / SCORES) if folder else None
+    runs = request.purpose == "run"
+    code = objective_digest(recipe, problem, scores) if recipe and runs else None
     same_code = _has_same_code(folder, stored, header, code) if folder and stored and code else None
     if folder and stored:
         _refuse_another_search(request, folder, stored, header, entry, bool(same_code), objective)

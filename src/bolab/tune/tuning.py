@@ -110,23 +110,25 @@ def _workers(search: Search, folder: Path) -> Iterator[ParallelWorkers]:
 class _Versioned:
     """Has each result recorded with the version of the code that its trial began on."""
 
-    def __init__(self, workers: ParallelWorkers, search: Search) -> None:
-        self.slots, self.answer = workers.slots, workers.answer
+    def __init__(self, workers: ParallelWorkers, search: Search, scores: ScoreFolder) -> None:
+        self.slots, self.answer, self._scores = workers.slots, workers.answer, scores
         self._workers, self._session, self._objective = workers, search.session, search.objective
         self._files, self._code, self._edited = self._look(), search.session.code, False
         self._codes: dict[int, str | None] = {}
+        scores.pin(self._files[1])
 
-    def _look(self) -> object:
-        named = self._objective.named_files() if isinstance(self._objective, Program) else None
-        return file_versions(self._objective.problem.sources), named
+    def _look(self) -> tuple[object, dict[str, str | None]]:
+        objective = self._objective
+        named = objective.named_files(self._scores) if isinstance(objective, Program) else {}
+        return file_versions(objective.problem.sources), named
 
     def submit(self, trial: Trial) -> None:
         if self._look() != self._files:
             if not self._edited:
                 notify("the code changed during the search; each trial records its version")
-            header = self._session.header
-            self._objective = build(header.objective or {}, seed=header.seed, folder=None)
-            self._code = objective_digest(header.objective or {}, self._objective.problem)
+            recipe = self._session.header.objective or {}
+            self._objective = build(recipe, seed=self._session.header.seed, folder=None)
+            self._code = objective_digest(recipe, self._objective.problem, self._scores)
             self._files, self._edited = self._look(), True
         self._codes[trial.id] = self._code
         self._workers.submit(trial)
@@ -155,4 +157,4 @@ def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
     free = not execution(objective).isolated and isinstance(objective, Scorer)
     scoring = partial(score, objective, session.header.seed) if free else lambda trial: None
     with status.shown():
-        loop.search(session, _Versioned(workers, search), scoring, on_event)
+        loop.search(session, _Versioned(workers, search, scores), scoring, on_event)

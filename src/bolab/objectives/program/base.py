@@ -82,8 +82,11 @@ class Program(Declared, ABC):
             if not path.is_file():
                 raise InputError(f"sources: {path}: no such file")
         self._variables = slot_environment(self.env, 0, strict=False)
-        files = with_local_imports([*self._scripts(), *further], self._base, *self._python_path())
-        self.problem = replace(self.problem, sources=files)
+        #: The files that a trial runs, and ``sources``.
+        self.scripts = [*self._scripts(), *further]
+        files = [*self.scripts, *self._named_code()]
+        sources = with_local_imports(files, self._base, *self._python_path())
+        self.problem = replace(self.problem, sources=sources)
         self.execution = Execution(isolated=True, timeout=seconds)
         self._reports = bool(self.problem.fidelity and self.problem.fidelity.reports)
         self._host = Host(ScoreFolder(self._folder / SCORES))
@@ -117,9 +120,23 @@ class Program(Declared, ABC):
     def _variable_names(self) -> set[str]:
         return {match["name"] for match in _VARIABLE.finditer(str(self.env))}
 
-    def named_files(self) -> list[str | None]:
-        """The versions of the files that it reads besides its sources."""
-        return []
+    def _named_code(self) -> Iterable[Path]:
+        """Further scripts, and config files, that are its arguments."""
+        return ()
+
+    def _named_paths(self) -> Iterable[Path]:
+        """What it may read besides its sources. These need not exist."""
+        return ()
+
+    def _keyed_paths(self) -> dict[str, Path]:
+        paths = (path for path in self._named_paths() if path not in self.problem.sources)
+        return {_digest(self._call(), place): path for place, path in enumerate(paths)}
+
+    def named_files(self, scores: ScoreFolder | None = None) -> dict[str, str | None]:
+        """The versions of those files. ``scores`` knows which of them the trials write."""
+        paths = self._keyed_paths()
+        versions = dict(zip(paths, file_versions(paths.values()), strict=True))
+        return scores.unless_written(versions) if scores else versions
 
     def confirms(self, result: Result, folder: Path) -> bool:
         """Whether a result from before the score had a name has the value of today's ``metric``."""
@@ -145,9 +162,12 @@ class Program(Declared, ABC):
         kept = scores.restore(
             trial.seed(self.seed), partial(self._identity, trial), log, checkpoint
         )
+        before = self._dates()
         given = kept or self._run(trial, checkpoint, log)
         if isinstance(given, Outcome):
             return given
+        for key, date in {} if kept else self._dates().items():
+            scores.note_file(key, written=date != before.get(key))
         seconds = given.setdefault("seconds", time.perf_counter() - began)
         try:
             return replace(self._read(trial, given, log), seconds=seconds)
@@ -158,12 +178,15 @@ class Program(Declared, ABC):
             advice = what_to_do(error, self.problem)
             raise UnclearScoreError(f"trial {trial.id}: {advice}") from None
 
+    def _dates(self) -> dict[str, tuple[int, int]]:
+        """With the sizes, since a file system's clock may be coarse."""
+        found = {k: p.stat() for k, p in self._keyed_paths().items() if os.path.isfile(p)}  # noqa: PTH113
+        return {key: (status.st_mtime_ns, status.st_size) for key, status in found.items()}
+
     def _identity(self, trial: Trial) -> str:
         run = trial.key, trial.fidelity, trial.start, trial.seed(self.seed)
-        secrets = [self.env, self.variables()]
-        return _digest(
-            self._code, self.named_files(), any(secrets) and private_digest(secrets), run
-        )
+        secrets, files = [self.env, self.variables()], self.named_files(self._host.scores)
+        return _digest(self._code, files, any(secrets) and private_digest(secrets), run)
 
     def _trial_environment(self, trial: Trial, checkpoint: Path | None) -> dict[str, str]:
         variables = {"BOLAB_TRIAL": str(trial.id), "BOLAB_SEED": str(trial.seed(self.seed))}

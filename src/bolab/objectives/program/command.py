@@ -17,7 +17,7 @@ from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.records import Outcome, Result, Trial
 from bolab.objectives.program.base import Program, Reports, arguments
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, working_folder
-from bolab.objectives.program.imports import file_versions, module_files, parse_script
+from bolab.objectives.program.imports import module_files, parse_script
 from bolab.objectives.program.logs import Log, describe_exit, readable
 from bolab.objectives.program.printed import Reading, fold
 from bolab.objectives.program.scores import Curve, NoScoreError, Output, compile_pattern
@@ -104,23 +104,24 @@ class CommandObjective(Program):
                 yield path.resolve()
             elif position == 0 and path.suffix == ".py" and "python" in Path(before).name:
                 raise InputError(f"command: {path}: no such file")
-        yield from (path for path in self._inputs() if path.suffix.lower() in _SCRIPTS | _CONFIGS)
+
+    def _named_code(self) -> Iterator[Path]:
+        for path in filter(os.path.isfile, self._named_paths()):
+            if path.suffix.lower() in _SCRIPTS | _CONFIGS and not _WRITTEN.search(path.name):
+                yield path
 
     def _variable_names(self) -> set[str]:
         return super()._variable_names() | self._template.variables
 
-    def named_files(self) -> list[str | None]:
-        return file_versions(path for path in self._inputs() if path not in self.problem.sources)
-
-    def _inputs(self) -> list[Path]:
-        """The files that the command names, but for those that it seems to write."""
+    def _named_paths(self) -> list[Path]:
+        """Each word of the command as a path, unless its option or its name marks an output."""
         words, found = self._prepared({}, self._variables)[0], []
         inner = " ".join(words).split()  # as in sh -c "python train.py"
         for before, word in (*pairwise(words), *pairwise(inner)):
             option, _, name = word.rpartition("=")
             option, path = option or (before if before.startswith("-") else ""), self._base / name
-            if os.path.isfile(path) and not _WRITTEN.search(f"{option} {path.name}"):  # noqa: PTH113
-                found.append(path.resolve())
+            if not _WRITTEN.search(option or path.name):
+                found.append(Path(os.path.realpath(path)))
         return list(dict.fromkeys(found))
 
     def confirms(self, result: Result, folder: Path) -> bool:

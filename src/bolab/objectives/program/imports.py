@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -84,7 +85,8 @@ def file_versions(files: Iterable[Path]) -> list[str | None]:
         status = path.stat()
         return file_digest(path) if status.st_size <= _HASHED_BYTES else str(status.st_mtime_ns)
 
-    return [version(path) if path.is_file() else None for path in files]
+    # Unlike Path.is_file, this takes any word of a command, however long.
+    return [version(path) if os.path.isfile(path) else None for path in files]  # noqa: PTH113
 
 
 def import_failure(output: str, sources: Iterable[Path], base: Path) -> str | None:

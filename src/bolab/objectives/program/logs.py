@@ -24,7 +24,7 @@ _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 #: Python's report of a crash: the frames, innermost first, and then every loaded extension.
 _CRASH = re.compile(r"^Current thread 0x.*\n((?:  File .*\n)+)[\s\S]*", re.MULTILINE)
 _TAIL_BYTES = 16_384
-_SECRET_LENGTH = 8
+_SECRET_NAME = re.compile(r"(?i)pass(w|phrase|$)|pwd|secret|credential|(key|token|(\b|_)pin)$")
 
 
 def readable(output: bytes) -> str:
@@ -48,9 +48,9 @@ def describe_exit(status: int) -> str:
 
 
 class Secrets:
-    """The values of ``env``, which a folder must not hold: ``${NAME}`` stands in their place.
+    """The values of variables, which a folder must not hold: ``${NAME}`` stands in their place.
 
-    Short values and numbers are left, since they turn up by chance, and scores are made of them.
+    Short values and numbers turn up by chance, so they are hidden only under a name like API_KEY.
     """
 
     def __init__(self, env: Mapping[str, str]) -> None:
@@ -58,7 +58,8 @@ class Secrets:
         self._pairs = [
             (value.encode(errors="replace"), f"${{{name}}}".encode())
             for name, value in longest_first
-            if len(value) >= _SECRET_LENGTH and not re.fullmatch(r"[-+\d.,e]{1,12}", value)
+            if (len(value) >= 8 and not re.fullmatch(r"[-+\d.,e]{1,12}", value))
+            or (len(value) >= 4 and _SECRET_NAME.search(name))
         ]
 
     def hidden(self, text: str) -> str:
@@ -153,7 +154,8 @@ class Log:
 class ScoreFolder:
     """Where the first score came from, and each trial whose score was unclear, for the rerun.
 
-    Both go by digests of what was run, so that they outlast a change of ``metric``.
+    Both go by digests of what was run, so that they outlast a change of ``metric``. It also
+    records which of the files that a command names are its output.
     """
 
     def __init__(self, path: Path, secrets: Secrets | None = None) -> None:
@@ -178,6 +180,29 @@ class ScoreFolder:
                 shown.touch()
                 if notice := json.loads(path.read_bytes())["notice"]:
                     notify(notice)
+
+    def note_file(self, key: str, written: bool) -> None:
+        """Record whether a whole trial wrote a file that its command names."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        (self.path / f"{'written' if written else 'unwritten'}-{key}").touch()
+
+    def pin(self, versions: Mapping[str, str | None]) -> None:
+        """Record the versions of such files before trials run."""
+        if any(versions.values()) or self._pinned():
+            replace_file(self.path / "files.json", json.dumps(self._pinned() | versions).encode())
+
+    def _pinned(self) -> Any:
+        path = self.path / "files.json"
+        return json.loads(path.read_bytes()) if path.exists() else {}
+
+    def unless_written(self, versions: Mapping[str, str | None]) -> dict[str, str | None]:
+        """A file that every trial wrote is output, and no edit: it keeps its pinned version."""
+
+        def seen(how: str) -> set[str]:
+            return {key for key in versions if (self.path / f"{how}-{key}").exists()}
+
+        outputs = seen("written") - seen("unwritten")
+        return {**versions, **{key: self._pinned().get(key) for key in outputs}}
 
     def parts(self, seed: int | None = None) -> list[Path]:
         """What a worker on another machine needs for the trial with this seed, or for any."""
