@@ -290,7 +290,7 @@ def _has_ended(run: Run, budget: float | None) -> bool:
 def run_row(run: Run, entry: Entry) -> dict[str, Any]:
     history, problem = run.history, run.header.problem
     best, score = history.best, _score(run, history.best)
-    own = [result for result in history.results if not result.trial.imported]
+    own = history.own_results
     errors = [result.outcome.error for result in own if result.outcome.value is None]
     causes = [result.trial.cause for result in own if result.trial.origin == FALLBACK]
     ending = run.ending if _has_ended(run, entry.budget) else None

@@ -19,7 +19,8 @@ from bolab.core.limits import WORKERS, check_limit
 from bolab.core.records import Trial
 from bolab.runtime.session import Session
 from bolab.store.ownership import REPORT, WALKTHROUGH
-from bolab.tune.search import Request, mend_best, open_search
+from bolab.tune.request import Request, parse_request
+from bolab.tune.search import mend_best, open_search
 from bolab.tune.status import WHY_STOPPED
 from bolab.tune.tuner import Tuner
 
@@ -76,8 +77,6 @@ def _request(folder: Path, args: list[str]) -> Request:
     trusted, args = "--trust" in args, [arg for arg in args if arg != "--trust"]
     if not args:
         return Request(folder=folder, trusted=trusted)
-    from bolab.tune.arguments import parse_request  # Hydra is slow to import
-
     return parse_request(args, folder, trusted)
 
 

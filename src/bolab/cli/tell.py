@@ -20,7 +20,8 @@ from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.records import Incumbent, Outcome
 from bolab.core.space import Params
-from bolab.tune.search import Request, Search, open_search
+from bolab.tune.request import Request
+from bolab.tune.search import Search, open_search
 from bolab.tune.status import answer_lines, setting_line
 from bolab.tune.tuner import Tuner
 
@@ -53,7 +54,7 @@ def main(argv: list[str]) -> int:
 
 def _tell_sheet(search: Search, history: History, path: Path) -> list[str]:
     from bolab.data.laboratory import read_filled  # pandas is slow to import
-    from bolab.data.merging import merge
+    from bolab.tune.merging import merge
 
     filled = read_filled(path, history)
     tuner = Tuner._of(search)

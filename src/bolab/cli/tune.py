@@ -41,7 +41,7 @@ def main(argv: list[str]) -> int:
 
     write(folder)
     print(one_line(f"The tables, plots and report.html are in {folder}"))
-    own = [result for result in session.history.results if not result.trial.imported]
+    own = session.history.own_results
     if own and all(result.outcome.value is None for result in own):
         notify(f"bolab: every trial failed; the first with: {own[0].outcome.error}")
         show_last_lines(folder, own[0].trial)

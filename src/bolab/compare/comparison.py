@@ -40,8 +40,7 @@ from bolab.engines.parcel import pack
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store import ownership
 from bolab.store.atomic import replace_file
-from bolab.store.manifest import NAME, Entry, Manifest
-from bolab.store.provenance import command_line, new_manifest
+from bolab.store.manifest import NAME, Entry, Manifest, command_line, new_manifest
 
 if TYPE_CHECKING:
     from bolab.report.results import Results

@@ -153,7 +153,7 @@ def run_progress(folder: Path, job: Job) -> RunProgress:
         return RunProgress()
     if run is None or (ending := run.ending) is None:
         return RunProgress()
-    own = [result.outcome for result in run.history.results if not result.trial.imported]
+    own = [result.outcome for result in run.history.own_results]
     far_enough = ending.reason != "budget" or (ending.budget or 0) >= job.spec.reach
     error = (
         None if own or run.history.best else "no trial was run; is the budget too small for one?"

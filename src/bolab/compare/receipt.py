@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 from bolab.config.settings import Settings
 from bolab.config.sources import PACKAGE, digest
 from bolab.store.atomic import replace_file
+from bolab.store.manifest import versions
 from bolab.store.ownership import STUDY
-from bolab.store.provenance import versions
 from bolab.store.sharing import private_digest
 
 _NAME = ".finished.json"

@@ -1,6 +1,7 @@
 """A run so far: what was asked, what came back, and which setting leads."""
 
 from collections import Counter
+from itertools import takewhile
 
 from bolab.core.incumbent import Leaderboard
 from bolab.core.problem import Problem
@@ -40,10 +41,24 @@ class History:
         return self.leaderboard.best
 
     @property
+    def own_results(self) -> list[Result]:
+        """Those of the trials that were run here, without the imported ones."""
+        return [result for result in self.results if not result.trial.imported]
+
+    @property
     def is_model_based(self) -> bool:
         """Whether the optimiser fits a model. Any other is a baseline."""
         origins = ("initial", "model", "peer", FALLBACK)
         return any(trial.origin in origins or trial.prediction for trial in self.trials.values())
+
+    def cost_since_gain(self) -> float:
+        """The cost of the results after the last one that improved the best value or the front."""
+        best = [self.best] if self.best else []
+        leaders = self.leaderboard.front if self.problem.other_goals else best
+        # A tie is no gain, so of equal results the first counts.
+        gains = set({tuple(self.problem.losses(e)): e.trial for e in reversed(leaders)}.values())
+        since = takewhile(lambda result: result.trial.id not in gains, reversed(self.results))
+        return sum(result.trial.cost for result in since)
 
     def tried(self, key: Key, fidelity: float | None = None) -> bool:
         """Whether a setting was asked for at ``fidelity`` (by default the full one) or above.

@@ -18,7 +18,8 @@ from bolab.core.problem import Problem, declared_problem
 from bolab.core.records import Outcome, Trial
 from bolab.integrations import in_order
 from bolab.store.manifest import NAME, Manifest
-from bolab.tune.search import DEFAULT_BUDGET, Request, open_search
+from bolab.tune.request import Request
+from bolab.tune.search import DEFAULT_BUDGET, open_search
 from bolab.tune.status import conclusion
 from bolab.tune.tuner import Tuner
 

@@ -24,7 +24,8 @@ from bolab.core.parameters import Parameter, parse_parameter
 from bolab.core.problem import declared_problem
 from bolab.core.records import Outcome
 from bolab.core.space import Params
-from bolab.tune.search import Request, open_search
+from bolab.tune.request import Request
+from bolab.tune.search import open_search
 
 #: A parameter that so many trials in a row did not ask for, by no rule, has left the objective.
 _FORGOTTEN = 10

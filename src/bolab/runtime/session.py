@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
 from typing import Any, Literal
 
 from bolab.core.deadline import Deadline, OutOfTime
@@ -198,29 +197,17 @@ class Session:
         return not all(target.startswith(known) for target in targets(self.header.optimizer))
 
     def _seeded(self, step: int) -> AbstractContextManager[None]:
-        """A user's optimiser may draw from the global generators, which bolab's own never do."""
+        """Seeds the global generators for a user's optimiser; bolab's own never draw from them."""
         return seeded_generators(self.header.seed, step) if self._has_own_code else nullcontext()
 
     def stop_rule(self) -> Literal["stop_at", "patience"] | None:
         """The stopping rule that holds just now, if any."""
-        history, problem = self.history, self.header.problem
-        best = history.best
-        is_full = best and best.fidelity == problem.full_fidelity
-        if (
-            self.stop_at is not None
-            and best
-            and is_full
-            and problem.sign * (best.value - self.stop_at) <= 0
-        ):
+        best, problem = self.history.best, self.header.problem
+        full = best if best and best.fidelity == problem.full_fidelity else None
+        if full and self.stop_at is not None and problem.sign * (full.value - self.stop_at) <= 0:
             return "stop_at"
-        if self.patience is None:
-            return None
-        leaders = history.leaderboard.front if problem.other_goals else [best] if best else []
-        # A tie is no gain, so of equal results the first counts.
-        gains = set({tuple(problem.losses(e)): e.trial for e in reversed(leaders)}.values())
-        since = takewhile(lambda result: result.trial.id not in gains, reversed(history.results))
-        idle = sum(result.trial.cost for result in since)
-        return "patience" if idle + COST_TOLERANCE >= self.patience else None
+        waited = self.patience and self.history.cost_since_gain() + COST_TOLERANCE >= self.patience
+        return "patience" if waited else None
 
     def end(self, in_time: bool, recommended: Trial | None) -> Ending:
         """Record why no trial is left to run."""
@@ -257,8 +244,7 @@ class Session:
         return self.history.pending[trial_id]
 
     def failed(self) -> list[int]:
-        own = (result for result in self.history.results if not result.trial.imported)
-        return [result.trial.id for result in own if result.outcome.value is None]
+        return [r.trial.id for r in self.history.own_results if r.outcome.value is None]
 
     def _with_defaults(self, suggestion: Suggestion) -> Suggestion:
         """The first trial has the user's own defaults, whatever the optimiser, unless one had."""

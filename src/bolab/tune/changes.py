@@ -1,4 +1,4 @@
-"""What may change between two sittings of a search, and what makes it another search."""
+"""What may change when a search is resumed, and what makes it another search."""
 
 import json
 import shlex
@@ -6,10 +6,15 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bolab.config.saved import problem_file
+from bolab.config.saved import problem_file, recipe_contents
+from bolab.config.sources import objective_files
 from bolab.core.errors import InputError
 from bolab.core.recipe import differences
+from bolab.objectives.program.base import Program
+from bolab.store.migrations import former_runs
 from bolab.store.run import Header, Run
+from bolab.tune.folder import StoredSearch
+from bolab.tune.request import Request
 
 #: The keys of a problem file that say what gives the values.
 _PROGRAM = ("function", "command", "table", "estimator")
@@ -96,3 +101,26 @@ def _is_an_edit(
     same_program = all(old.get(key) == new.get(key) for key in ("_target_", *_PROGRAM))
     has_moved = "base" in old and not Path(old["base"]).exists()
     return same_program and (same_place or has_moved)
+
+
+def has_same_code(stored: StoredSearch, header: Header, code: str) -> bool | None:
+    """Whether the last trial that recorded a version of the code had this one; None if none did."""
+    last = next((r.code for r in reversed(stored.run.history.results) if r.code), None)
+    if last is None or last == code:
+        return True if last else None
+    recipe = header.objective or {}
+    contents = recipe_contents(recipe, objective_files(recipe, header.problem))
+    return any(runs.has_code(last, contents) for runs in former_runs(stored.folder))
+
+
+def is_score_open(request: Request, run: Run, objective: Any) -> bool:
+    """No trial has given a value yet, or a program's ``metric`` names the values that it gave."""
+    valued = [result for result in run.history.results if result.outcome.value is not None]
+    own, before = [result for result in valued if not result.trial.imported], run.header.problem
+    if request.purpose != "run" or (valued and before.metric != "value"):
+        return False
+    if not (own and request.folder and isinstance(objective, Program) and objective.metric):
+        return not own
+    now = objective.problem
+    same_aim = now.direction == before.direction and now.limits == before.limits
+    return same_aim and all(objective.confirms(result, request.folder) for result in own)

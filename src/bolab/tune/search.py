@@ -3,18 +3,15 @@
 Hydra and pandas are imported only where a request needs them, so that ``bolab tell`` is quick.
 """
 
-import math
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from numbers import Integral, Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-from bolab.config.saved import recipe_contents
-from bolab.config.sources import objective_digest, objective_files
+from bolab.config.sources import objective_digest
 from bolab.core.clock import Clock
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
@@ -22,16 +19,14 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import build
 from bolab.core.records import Incumbent, Trial
 from bolab.objectives.manual import BY_HAND, ManualObjective
-from bolab.objectives.program.base import Program
 from bolab.objectives.program.logs import SCORES, ScoreFolder
 from bolab.runtime.session import Session
 from bolab.store import ownership
 from bolab.store.journal import Journal
 from bolab.store.manifest import Entry
-from bolab.store.migrations import former_runs
-from bolab.store.run import Header, Redefined, Run
+from bolab.store.run import Header, Redefined
 from bolab.store.sharing import ForeignCodeError, refuse_foreign_code
-from bolab.tune.changes import refuse_another_problem, refuse_changes
+from bolab.tune.changes import has_same_code, is_score_open, refuse_another_problem, refuse_changes
 from bolab.tune.folder import (
     JOURNAL,
     StoredSearch,
@@ -43,6 +38,7 @@ from bolab.tune.folder import (
     write_best,
     write_settings,
 )
+from bolab.tune.request import Request
 
 if TYPE_CHECKING:
     from bolab.data.history import Earlier
@@ -52,62 +48,6 @@ DEFAULT_BUDGET = 15
 #: Seconds to wait for the journal while other processes ask and tell.
 WAIT = 120.0
 _NOTES_SHOWN = 20
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """What a caller wants of a search. None stands for the folder's own setting, or the default."""
-
-    #: ``run`` evaluates the objective, ``ask`` needs the optimiser, and ``tell`` needs neither.
-    purpose: Literal["run", "ask", "tell"] = "ask"
-    #: Without one, the search lives in memory.
-    folder: Path | None = None
-    #: For the manifest. Without one, the folder's settings stay as they are.
-    command: str | None = None
-    #: Either a problem that the caller declares, or the recipe of an objective.
-    problem: Problem | None = None
-    objective: dict[str, Any] | None = None
-    objective_name: str | None = None
-    #: The recipe, where the caller has composed it from the name and the overrides already.
-    optimizer: dict[str, Any] | None = None
-    optimizer_name: str | None = None
-    overrides: Sequence[str] = ()
-    #: Of a new search; by default ``gp_halving`` with a fidelity, and otherwise ``gp_ei``.
-    default_optimizer: str | None = None
-    seed: int | None = None
-    budget: float | None = None
-    max_time: float | None = None
-    stop_at: float | None = None
-    patience: int | None = None
-    history: Path | None = None
-    #: For ``run``: settings to try first, and the failed trials to run again, or ``all``.
-    enqueue: Sequence[Mapping[str, Any]] = ()
-    retry: Sequence[int | str] = ()
-    workers: int = 1
-    #: The recipe of the engine that runs the trials; None for this machine.
-    engine: dict[str, Any] | None = None
-    #: Whether code that only the folder names may run. To ``run`` a folder is to trust it.
-    trusted: bool = False
-
-    def __post_init__(self) -> None:
-        seed, budget = self.seed, self.budget
-        if seed is not None and not (isinstance(seed, int | Integral) and 0 <= seed < 2**32):
-            raise InputError(f"seed: expected a whole number from 0 to 2**32 - 1, got {seed!r}")
-        if budget is not None and not (isinstance(budget, float | Real) and 0 < budget < math.inf):
-            raise InputError(f"budget: expected a number above 0, got {budget!r}")
-        stop_at, patience = self.stop_at, self.patience
-        if stop_at is not None and not (
-            isinstance(stop_at, float | Real) and math.isfinite(stop_at)
-        ):
-            raise InputError(f"stop_at: expected a number, got {stop_at!r}")
-        if patience is not None and not (isinstance(patience, int | Integral) and patience > 0):
-            raise InputError(f"patience: expected a whole number from 1, got {patience!r}")
-        texts = isinstance(self.overrides, list | tuple)
-        if not (texts and all(isinstance(text, str) for text in self.overrides)):
-            example = "['optimizer/kernel=rbf']"
-            raise InputError(
-                f"overrides: expected a list such as {example}, got {self.overrides!r}"
-            )
 
 
 class Search:
@@ -169,16 +109,12 @@ class Search:
         source = request.history and str(request.history)
         if folder and self._unsaved:
             # Another process may have begun a different search here in the meantime.
-            refuse_changes(
-                folder,
-                session.run,
-                session.header,
-                _score_is_open(request, session.run, self.objective),
-            )
+            score_is_open = is_score_open(request, session.run, self.objective)
+            refuse_changes(folder, session.run, session.header, score_is_open)
             if (problem := self.problem.to_dict()) != session.run.header.problem.to_dict():
                 session.record(Redefined(problem))
         if self.earlier:
-            from bolab.data.merging import add_history
+            from bolab.tune.merging import add_history
 
             seen_before = bool(folder and saved_config(folder).get("history") == source)
             add_history(session, self.earlier, seen_before)
@@ -210,7 +146,7 @@ class Search:
             self._best_written = history, len(history.results)
 
     def elapsed(self) -> float:
-        """Seconds on the search's clock: evaluations and overhead, but no time between sittings."""
+        """Seconds on the search's clock: evaluations and overhead, but no time between commands."""
         history = self.session.history
         _, clock, read = self._clock if self._clock[0] is history else (history, Clock(), 0)
         clock.replay(history.events[read:])
@@ -241,9 +177,13 @@ def open_search(request: Request) -> Search:
     scores = ScoreFolder(folder / SCORES) if folder else None
     runs = request.purpose == "run"
     code = objective_digest(recipe, problem, scores) if recipe and runs else None
-    same_code = _has_same_code(folder, stored, header, code) if folder and stored and code else None
+    same_code = has_same_code(stored, header, code) if stored and code else None
     if folder and stored:
-        _refuse_another_search(request, folder, stored, header, entry, bool(same_code), objective)
+        score_is_open = is_score_open(request, stored.run, objective)
+        if request.objective and (own := stored.objective):
+            problems = (stored.entry.objective, own), (entry.objective, request.objective)
+            refuse_another_problem(folder, *problems, bool(same_code), score_is_open)
+        refuse_changes(folder, stored.run, header, score_is_open)
     if folder and request.purpose != "tell":
         inputs = [*problem.sources, *filter(None, [request.history])]
         ownership.check(folder, _outputs(request, stored), inputs)
@@ -286,47 +226,6 @@ def _outputs(request: Request, stored: StoredSearch | None) -> tuple[str, ...]:
         return *ownership.SEARCH, *ownership.TRIAL_OUTPUT, *ownership.REPORT
     # A new search should not begin where its report could never be written.
     return ownership.SEARCH if stored else (*ownership.SEARCH, *ownership.REPORT)
-
-
-def _has_same_code(folder: Path, stored: StoredSearch, header: Header, code: str) -> bool | None:
-    """As the last trial that recorded its code; None where none did."""
-    last = next((r.code for r in reversed(stored.run.history.results) if r.code), None)
-    if last is None or last == code:
-        return True if last else None
-    recipe = header.objective or {}
-    contents = recipe_contents(recipe, objective_files(recipe, header.problem))
-    return any(runs.has_code(last, contents) for runs in former_runs(folder))
-
-
-def _refuse_another_search(
-    request: Request,
-    folder: Path,
-    stored: StoredSearch,
-    wanted: Header,
-    entry: Entry,
-    same_code: bool,
-    objective: Any,
-) -> None:
-    score_is_open = _score_is_open(request, stored.run, objective)
-    if request.objective and (own := stored.objective):
-        problems = (stored.entry.objective, own), (entry.objective, request.objective)
-        refuse_another_problem(folder, *problems, same_code, score_is_open)
-    refuse_changes(folder, stored.run, wanted, score_is_open)
-
-
-def _score_is_open(request: Request, run: Run, objective: Any) -> bool:
-    """No trial has given a value yet, or a program's ``metric`` names the values that it gave."""
-    valued = [result for result in run.history.results if result.outcome.value is not None]
-    own, before = [result for result in valued if not result.trial.imported], run.header.problem
-    if request.purpose != "run" or (valued and before.metric != "value"):
-        return False
-    if not (own and request.folder and isinstance(objective, Program) and objective.metric):
-        return not own
-    same_aim = (objective.problem.direction, objective.problem.limits) == (
-        before.direction,
-        before.limits,
-    )
-    return same_aim and all(objective.confirms(result, request.folder) for result in own)
 
 
 def _entry(request: Request, stored: StoredSearch | None) -> Entry:

@@ -164,7 +164,7 @@ def overview(search: Search) -> Iterator[str]:
 
 
 def _tally(history: History) -> str:
-    own = [result for result in history.results if not result.trial.imported]
+    own = history.own_results
     counts = {
         "trials": len(own),
         "stopped early": sum(result.outcome.status == "stopped" for result in own),
@@ -248,7 +248,7 @@ def _on_bounds(space: Space, best: Incumbent) -> Iterator[tuple[str, str]]:
 
 
 def _time_note(history: History) -> Iterator[str]:
-    evaluating = sum(r.outcome.seconds or 0.0 for r in history.results if not r.trial.imported)
+    evaluating = sum(r.outcome.seconds or 0.0 for r in history.own_results)
     if overhead := sum(trial.overhead for trial in history.trials.values()):
         ratio = evaluating / overhead
         yield (

@@ -18,7 +18,8 @@ from bolab.core.limits import WORKERS, check_limit
 from bolab.core.problem import declared_problem
 from bolab.core.records import Incumbent, Outcome, Prediction, Progress, Trial, as_number
 from bolab.store.atomic import replace_file
-from bolab.tune.search import Request, Search, open_search
+from bolab.tune.request import Request
+from bolab.tune.search import Search, open_search
 from bolab.tune.status import overview
 
 if TYPE_CHECKING:
@@ -168,10 +169,8 @@ class Tuner:
         Example:
             >>> tuner.predict({"x": 1.5}).median
         """
-        if not isinstance(params, Mapping):
-            raise InputError(f"params: expected names and values, got {params!r:.80}")
         with self._search.reading():
-            return self._search.session.predict(params, metric)
+            return self._search.session.predict(_setting(params), metric)
 
     def tell(
         self,

@@ -20,8 +20,8 @@ from bolab.runtime.evaluation import score
 from bolab.runtime.isolated import Isolated
 from bolab.runtime.parallel import ParallelWorkers
 from bolab.store.journal import Journal
-from bolab.tune.arguments import parse_request
 from bolab.tune.folder import JOURNAL, set_aside
+from bolab.tune.request import parse_request
 from bolab.tune.search import Search, open_search
 from bolab.tune.status import Status
 
@@ -45,16 +45,16 @@ def tune(args: list[str]) -> Search:
 
 
 def _restart_if_broken(search: Search, folder: Path) -> None:
-    """A broken script spends the budget, and teaches the model nothing but its bug."""
+    """Start a search again if every trial failed: the cause was a bug, and not the settings."""
     if (stored := search.stored) is None:
         return
     results, ending, changed = stored.run.history.results, stored.run.ending, search.code_changed
-    own = [result for result in results if not result.trial.imported]
+    own = stored.run.history.own_results
     if changed:
         notify("the code changed since the last trial; each trial records its version")
     if not own or any(result.outcome.value is not None or not result.code for result in own):
         return
-    # The fix may lie outside the code, as with a missing package; but timeouts are dear to repeat.
+    # Unchanged code is tried again too, as a missing package may be there now; not after timeouts.
     retry = changed or (ending and all(result.outcome.status == "failed" for result in own))
     goes_on = (search.entry.budget or 0) > (stored.entry.budget or 0)
     if (

@@ -151,7 +151,7 @@ class Program(Declared, ABC):
     def evaluate(self, trial: Trial) -> Outcome:
         # Taken now, since the user may edit the script while it runs.
         self._code = self._call(), sorted(map(str, file_versions(self.problem.sources)))
-        #: Once a trial has had a score, a later one without it has merely failed.
+        # Names this way of reading the score. Once it has worked, a trial without one has failed.
         self._reading = _digest(self._code, self.problem.metrics, getattr(self, "pattern", None))
         return with_checkpoint(self.problem, self._folder, trial, partial(self._attempt, trial))
 

@@ -7,10 +7,10 @@ from bolab.core.history import History
 from bolab.core.problem import declared_problem
 from bolab.core.records import Outcome
 from bolab.data.history import read_earlier
-from bolab.data.merging import add_history
 from bolab.runtime.session import Session
 from bolab.store.journal import Journal
 from bolab.store.run import Header, read_run
+from bolab.tune.merging import add_history
 
 SPACE = {
     "lr": {"type": "float", "low": 1e-4, "high": 1, "log": True},

@@ -5,24 +5,21 @@ It is then known already, or gives a waiting trial its result, or corrects what 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 
 from bolab.core.errors import notify
-from bolab.core.history import History
 from bolab.core.parameters import Array, Range
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Result, Trial
 from bolab.data.history import Earlier, Row
-from bolab.store.journal import Journal
-from bolab.store.run import Header, Run
+from bolab.runtime.session import Session
 
 #: In a column of fewer numbers, 0.1 may be exact, so it is no rounding of 0.13 ...
 _FEW = 10
@@ -33,31 +30,8 @@ _EDIT = 0.005
 _CORRECTIONS_SHOWN = 10
 
 
-class Search(Protocol):
-    """What this layer needs of a ``Session``."""
-
-    header: Header
-    journal: Journal | None
-    run: Run
-
-    @property
-    def history(self) -> History: ...
-
-    def tell(
-        self, trial_id: int, outcome: Outcome, params: Mapping[str, Any] | None = None
-    ) -> None: ...
-
-    def add(
-        self,
-        params: Mapping[str, Any],
-        outcome: Outcome,
-        fidelity: float | None = None,
-        advisory: bool = False,
-    ) -> None: ...
-
-
 @contextmanager
-def _in_bulk(session: Search) -> Iterator[None]:
+def _in_bulk(session: Session) -> Iterator[None]:
     """Many results at once: one sync of the journal, with the next trial, and one new history."""
     with ExitStack() as stack:
         if journal := session.journal:
@@ -67,7 +41,7 @@ def _in_bulk(session: Search) -> Iterator[None]:
         yield
 
 
-def add_history(session: Search, earlier: Earlier, seen_before: bool = False) -> None:
+def add_history(session: Session, earlier: Earlier, seen_before: bool = False) -> None:
     """Add the rows that the search lacks, and say what was done.
 
     If this file was ``seen_before``, as the search's last history, it may correct the earlier
@@ -81,7 +55,11 @@ def add_history(session: Search, earlier: Earlier, seen_before: bool = False) ->
 
 
 def merge(
-    session: Search, rows: list[Row], source: str, seen_before: bool = False, same_task: bool = True
+    session: Session,
+    rows: list[Row],
+    source: str,
+    seen_before: bool = False,
+    same_task: bool = True,
 ) -> list[str]:
     """Returns notes. Rows of another task can match nothing that was run here."""
     problem, history = session.header.problem, session.history

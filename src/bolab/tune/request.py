@@ -1,0 +1,141 @@
+"""What a caller wants of a search, and the command lines of ``bolab tune`` and ``bolab ask``."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from bolab.core.errors import InputError
+from bolab.core.problem import Problem
+from bolab.store.manifest import command_line
+
+if TYPE_CHECKING:
+    from bolab.config.overrides import Override
+
+#: The keys that a single search has and a study has not.
+_OWN_KEYS = ("stop_at", "patience", "enqueue", "retry")
+_ONLY_TUNE = ("output", "max_time", "engine", "jobs", *_OWN_KEYS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What a caller wants of a search. None stands for the folder's own setting, or the default."""
+
+    #: ``run`` evaluates the objective, ``ask`` needs the optimiser, and ``tell`` needs neither.
+    purpose: Literal["run", "ask", "tell"] = "ask"
+    #: Without one, the search lives in memory.
+    folder: Path | None = None
+    #: For the manifest. Without one, the folder's settings stay as they are.
+    command: str | None = None
+    #: Either a problem that the caller declares, or the recipe of an objective.
+    problem: Problem | None = None
+    objective: dict[str, Any] | None = None
+    objective_name: str | None = None
+    #: The recipe, where the caller has composed it from the name and the overrides already.
+    optimizer: dict[str, Any] | None = None
+    optimizer_name: str | None = None
+    overrides: Sequence[str] = ()
+    #: Of a new search; by default ``gp_halving`` with a fidelity, and otherwise ``gp_ei``.
+    default_optimizer: str | None = None
+    seed: int | None = None
+    budget: float | None = None
+    max_time: float | None = None
+    stop_at: float | None = None
+    patience: int | None = None
+    history: Path | None = None
+    #: For ``run``: settings to try first, and the failed trials to run again, or ``all``.
+    enqueue: Sequence[Mapping[str, Any]] = ()
+    retry: Sequence[int | str] = ()
+    workers: int = 1
+    #: The recipe of the engine that runs the trials; None for this machine.
+    engine: dict[str, Any] | None = None
+    #: Whether code that only the folder names may run. To ``run`` a folder is to trust it.
+    trusted: bool = False
+
+    def __post_init__(self) -> None:
+        seed, budget = self.seed, self.budget
+        if seed is not None and not (isinstance(seed, int | Integral) and 0 <= seed < 2**32):
+            raise InputError(f"seed: expected a whole number from 0 to 2**32 - 1, got {seed!r}")
+        if budget is not None and not (isinstance(budget, float | Real) and 0 < budget < math.inf):
+            raise InputError(f"budget: expected a number above 0, got {budget!r}")
+        stop_at, patience = self.stop_at, self.patience
+        if stop_at is not None and not (
+            isinstance(stop_at, float | Real) and math.isfinite(stop_at)
+        ):
+            raise InputError(f"stop_at: expected a number, got {stop_at!r}")
+        if patience is not None and not (isinstance(patience, int | Integral) and patience > 0):
+            raise InputError(f"patience: expected a whole number from 1, got {patience!r}")
+        texts = isinstance(self.overrides, list | tuple)
+        if not (texts and all(isinstance(text, str) for text in self.overrides)):
+            example = "['optimizer/kernel=rbf']"
+            raise InputError(
+                f"overrides: expected a list such as {example}, got {self.overrides!r}"
+            )
+
+
+def parse_request(args: list[str], asked_in: Path | None = None, trusted: bool = False) -> Request:
+    """``asked_in`` is the folder of ``bolab ask``; ``bolab tune`` names its own among ``args``."""
+    from bolab.config.compose import single  # Hydra would slow every bolab tell
+    from bolab.config.overrides import parse_arguments
+    from bolab.engines.local import is_local
+
+    overrides = parse_arguments(args).overrides
+    typed = {override.kind for override in overrides}
+    if asked_in and (foreign := [key for key in _ONLY_TUNE if key in typed]):
+        raise InputError(f"{foreign[0]}= belongs to bolab tune; leave it out")
+    own = [override for override in overrides if override.key in _OWN_KEYS]
+    config = single([arg for arg in args if arg not in {override.text for override in own}])
+    if not (asked_in or config["output"] or config["objective"]):
+        raise InputError("name what to tune, as in: bolab tune objective=./problem.yaml budget=15")
+    words = ["ask", str(asked_in), *args] if asked_in else ["tune", *args]
+    output = config["output"] or f"results/{config['objective_name']}"
+    return Request(
+        purpose="ask" if asked_in else "run",
+        folder=asked_in or Path(output).expanduser(),
+        command=command_line(words[0], words[1:]),
+        objective=config["objective"],
+        objective_name=config["objective_name"],
+        optimizer=config["optimizer"],
+        optimizer_name=config["optimizer_name"],
+        overrides=config["optimizer_overrides"],
+        seed=config["seed"] if config["seed"] or typed & {"seed", "seeds"} else None,
+        budget=config["budget"],
+        max_time=config["max_time"],
+        stop_at=_one(own, "stop_at"),
+        patience=_one(own, "patience"),
+        enqueue=_all(
+            own, "enqueue", _is_setting, "settings, as in 'enqueue=[{a:1,b:2},{a:3,b:4}]'"
+        ),
+        retry=_all(own, "retry", _is_trial, "trials' ids, as in retry=3,5, or retry=all"),
+        history=config["history"] and Path(config["history"]),
+        trusted=trusted,
+        workers=config["workers"],
+        engine=None if is_local(config["engine"]) else config["engine"],
+    )
+
+
+def _one(overrides: list["Override"], key: str) -> Any:
+    given = [override.values for override in overrides if override.key == key]
+    if given and len(given[-1]) > 1:
+        raise InputError(f"{key}: expected one value")
+    return given[-1][0] if given else None
+
+
+def _all(
+    overrides: list["Override"], key: str, fits: Callable[[Any], bool], what: str
+) -> list[Any]:
+    given = [value for override in overrides if override.key == key for value in override.values]
+    values = [item for value in given for item in (value if isinstance(value, list) else [value])]
+    if not all(map(fits, values)):
+        raise InputError(f"{key}: expected {what}")
+    return values
+
+
+def _is_setting(value: object) -> bool:
+    return isinstance(value, dict)
+
+
+def _is_trial(value: object) -> bool:
+    return type(value) is int or value == "all"
