@@ -46,8 +46,9 @@ def belief_of(session):
         return session.optimizer.searcher.believe(session.history)
 
 
-def test_a_plateau_is_searched_inside_the_box():
-    trials = run(session_of(), lambda trial: 1.0, 32)
+@pytest.mark.parametrize("beyond", [1.0, 50.0, None])
+def test_a_plateau_is_searched_inside_the_box(beyond):
+    trials = run(session_of(), lambda trial: 1.0 if trial.params["x"] < 0.75 else beyond, 32)
     points = np.array([list(trial.params.values()) for trial in trials])
     assert ((points > 0) & (points < 1)).all()
     assert len({tuple(cell) for cell in (3 * points).astype(int)}) == 9

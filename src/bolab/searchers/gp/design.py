@@ -32,7 +32,7 @@ class Uniform:
 
 
 class Design:
-    """``size`` trials, earlier results included, and more until two have succeeded and two differ.
+    """``size`` trials, earlier results included, and more until two succeed and any plateau ends.
 
     With ``centre`` the first is the user's defaults, and the middle of each other range. The rest
     are Sobol points in the middle ``spread`` of each range, since the edges say little about
@@ -119,12 +119,13 @@ class Design:
 
 
 def _on_a_plateau(history: History) -> bool:
-    """Whether all results are the same one number, at the full fidelity."""
-    problem, first = history.problem, history.results[0].outcome.value
-    return len(problem.metrics) == 1 and all(
-        result.outcome.value == first and problem.share(result.trial.fidelity) >= 1
-        for result in history.results
-    )
+    """Whether most results tie for the best, at the full fidelity and with no model's help."""
+    problem, best = history.problem, history.best
+    if not best or len(problem.metrics) > 1:
+        return False
+    ties = [result.trial for result in history.results if result.outcome.value == best.value]
+    unguided = sum(not trial.prediction and problem.share(trial.fidelity) >= 1 for trial in ties)
+    return 2 * unguided > len(history.results)
 
 
 def _drawn(recipe: Recipe, count: int, dim: int, seed: int) -> list[Array]:
