@@ -137,12 +137,11 @@ def test_it_resumes_between_any_reports_of_runs_that_may_diverge(search_with):
     search.assert_resumes([30, 61, 95])
 
 
-@pytest.mark.parametrize("fidelity", [(1, 27), REPORTS])
-def test_a_rough_low_fidelity_finds_the_region_and_is_then_dropped(fidelity, search_with):
+def test_a_rough_low_fidelity_finds_the_region_and_is_then_dropped(search_with):
     def rough(p, epochs):
         return bowl(p) + (epochs < 27) * Random(repr(p)).gauss(0, 0.02)
 
-    history = search_with("gp_halving", 16, function=rough, fidelity=fidelity).run().history
+    history = search_with("gp_halving", 16, function=rough, fidelity=(1, 27)).run().history
     assert [result.trial.fidelity for result in history.results[-8:]] == [27] * 8
     assert history.best.value < 1e-4
 

@@ -237,3 +237,35 @@ def test_a_scheduler_needs_a_fidelity(name, search_with):
 def test_bad_settings_are_named(name, key, value, search_with):
     with pytest.raises(InputError, match=rf"optimizer\.{key}: expected a whole number"):
         search_with(name, 5, fidelity=(1, 9), overrides=(f"optimizer.{key}={value}",)).run()
+
+
+def test_asha_counts_failures_in_a_rung_so_that_a_lone_success_goes_on(search_with):
+    values = iter([math.nan, 1.0, math.nan])
+    search = search_with("asha", 1, function=lambda p, e: next(values, 0.0), fidelity=(1, 9))
+    trials = search.trials()
+    assert (trials[3].key, trials[3].fidelity) == (trials[1].key, 3)
+
+
+def test_asha_promotes_each_noisy_result_once(search_with):
+    trials = search_with("asha", 6, fidelity=(1, 9), noisy=True).trials()
+    promoted = [(trial.key, trial.fidelity) for trial in trials if trial.origin == "promoted"]
+    assert len(set(promoted)) == len(promoted) > 3
+
+
+def test_a_bracket_ranks_a_repeated_setting_by_its_mean(search_with):
+    rows = [{"x": 0.0, "y": 0.0}, {"x": 1.0, "y": 1.0}]
+    lucky = iter([-1.0])
+
+    def function(params, epochs):
+        return next(lucky, 9.0) if params["x"] else 0.0
+
+    search = search_with("successive_halving", 3, None, function, (1, 9), noisy=True, rows=rows)
+    trials = search.trials()
+    assert sum(trial.params["x"] for trial in trials[:9]) > 1
+    assert (trials[9].origin, trials[9].params) == ("promoted", rows[0])
+
+
+def test_top_k_counts_its_finalists_by_what_was_left_when_its_bracket_began(search_with):
+    search = search_with("top_k", 6, fidelity=(1, 9))
+    trials = list(search.run(search.run().history.events, budget=9).history.trials.values())
+    assert shape(trials)[2:] == [(1, 9), (9, 2)]

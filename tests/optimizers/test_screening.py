@@ -7,8 +7,8 @@ from bolab.optimizers.screening import Forecast
 from bolab.searchers.gp.isolation import isolated
 
 
-def forecast(gain, explained, low_variance=1.0):
-    numbers = [gain], [1.0], [[explained]], [[low_variance]]
+def forecast(gain, explained):
+    numbers = [gain], [1.0], [[explained]]
     return Forecast([0], *map(np.array, numbers))
 
 
@@ -24,12 +24,6 @@ def test_the_index_is_the_gain_for_cost_of_the_best_threshold(gain, explained):
 def test_a_look_that_explains_nothing_only_adds_its_cost():
     blind = forecast(-1.0, 0.0)
     assert blind.worth(0.25, 1.0).item() == pytest.approx(blind.improvement.item() / 1.25)
-
-
-def test_a_rung_is_rough_if_it_scatters_and_not_if_it_is_known_or_telling():
-    assert forecast(-1.0, 0.01, low_variance=3).is_rough(0, 0.1)
-    assert not forecast(-1.0, 0.01, low_variance=0.1).is_rough(0, 0.1)
-    assert not forecast(-1.0, 0.8, low_variance=3).is_rough(0, 0.1)
 
 
 def test_what_a_rung_explains_is_what_botorch_loses_in_variance_on_seeing_it(search_with):

@@ -26,7 +26,7 @@ from bolab.searchers.gp.searcher import Belief, GPSearcher
 from bolab.searchers.gp.surrogate import Fit
 from bolab.store.run import COST_TOLERANCE
 
-#: The key of ``Trial.state`` that marks a new setting for which the lowest rung was too rough.
+#: The key of ``Trial.state`` that marks a new setting for which no low rung was worth its cost.
 _ROUGH = "rough"
 #: The full results that plain GP-EI starts from, as many as its own design has.
 _RESTART = 5
@@ -175,7 +175,7 @@ class GPHalving:
             return self._suggestion(belief, params, self._rungs[level], PROMOTED)
         again = history.tried(problem.space.key(params), self._low)  # noise called for it
         choice = self._suggestion(belief, params, self._rungs[-1 if again else level], "model")
-        if forecast.is_rough(best, shares[0]) if goes_on else level == len(shares):
+        if level == len(shares) and not in_full:
             return replace(choice, state={**(choice.state or {}), _ROUGH: True})
         return choice
 

@@ -41,9 +41,8 @@ class Forecast:
     #: g and v, each ``(m,)``.
     gain: Array
     variance: Array
-    #: e, and the variance of the result at the rung itself, each ``(m, k)``.
+    #: e, ``(m, k)``.
     explained: Array
-    low_variance: Array
 
     @classmethod
     def of(
@@ -62,9 +61,9 @@ class Forecast:
         whole = model.covariance(points).numpy().reshape(count, levels, count, levels)
         blocks = np.einsum("iaib->iab", whole)
         full = blocks[:, 0, 0].clip(_TINY)
-        low = np.einsum("iaa->ia", blocks)[:, 1:].clip(_TINY) + model.noise
-        explained = np.minimum(blocks[:, 0, 1:] ** 2 / low, full[:, None])
-        return cls(rows, gain[rows], full, explained, low)
+        low = np.einsum("iaa->ia", blocks)[:, 1:].clip(_TINY)
+        explained = np.minimum(blocks[:, 0, 1:] ** 2 / (low + model.noise), full[:, None])
+        return cls(rows, gain[rows], full, explained)
 
     @property
     def improvement(self) -> Array:
@@ -80,15 +79,6 @@ class Forecast:
         )
         cost = np.asarray(look)[..., None] + np.asarray(rest)[..., None] * _WEIGHTS.cumsum()
         return np.asarray(((after * _WEIGHTS).cumsum(axis=-1) / cost).max(axis=-1))
-
-    def is_rough(self, row: int, cost: float) -> bool:
-        """Whether the lowest rung scatters more than the full result, and is not worth its cost.
-
-        Scatter only weighs more as a search closes in. A rung that is not worth its cost because
-        the model knows it already is another matter, since that holds for this setting alone.
-        """
-        scatters = self.low_variance[row, 0] > self.variance[row]
-        return bool(scatters and self.worth(cost, 1.0)[row, 0] < self.improvement[row])
 
 
 def _improvement(gain: Array, variance: Array) -> Array:
