@@ -172,7 +172,8 @@ def tasks(data: Path) -> dict[tuple[str, str], dict[str, Callable[[], Task]]]:
             "parkinsons": partial(hpolib, "parkinsons_telemonitoring", "val_loss", model_size=0.1),
         },
         ("limits", "held_out"): {
-            "WeldedBeam": partial(function, "WeldedBeamSO", best=1.67),
+            # By SLSQP; it is below the optimum that BoTorch states.
+            "WeldedBeam": partial(function, "WeldedBeamSO", best=1.587077),
             "SpeedReducer": partial(function, "SpeedReducer"),
             "HartmannSmooth": partial(function, "ConstrainedHartmannSmooth", dim=6),
             "Keane": partial(function, "KeaneBumpFunction", dim=2),
