@@ -149,3 +149,8 @@ def test_the_journal_stands_in_for_an_edited_config(ask):
     ask(*START)
     Path("lab/config.yaml").write_text("objective: mine")
     assert ask("budget=3")["id"] == 1
+
+
+def test_a_seed_with_a_plus_is_used(ask):
+    expected = bolab.Tuner(SPACE, seed=5, optimizer="random").ask().params
+    assert ask(*START, "+seed=5")["params"] == expected

@@ -118,3 +118,22 @@ def test_only_the_released_files_of_a_stored_folder_are_replaced(stored, capsys)
 def test_a_copy_of_a_released_config_is_told_the_new_name():
     with pytest.raises(ValueError, match=r"it is bolab\.engines\.local\.LocalEngine now"):
         locate("bolab.study.local.LocalEngine")
+
+
+def test_a_stored_study_with_named_inputs_reuses_its_runs_until_one_changes(
+    stored, monkeypatch, capsys, study
+):
+    monkeypatch.chdir(stored / "inputs")
+    monkeypatch.setenv("PLACE", "here")
+    same = json.loads(Path("study/manifest.json").read_text())["command"].split()[2:]
+    study(*same)
+    assert "2 of 2 runs are already done" in capsys.readouterr().err
+    Path("rows.txt").write_text("4")
+    study(*same)
+    assert "1 of 2 runs are already done" in capsys.readouterr().err
+
+
+def test_a_stored_search_of_a_table_keeps_its_columns(stored, monkeypatch):
+    monkeypatch.chdir(stored / "inputs")
+    results = tune(["output=search", "budget=4"]).session.history.results
+    assert sorted(result.outcome.value for result in results) == [1, 2, 3, 5]

@@ -31,7 +31,7 @@ from bolab.store import ownership
 from bolab.store.atomic import replace_file
 from bolab.store.journal import DamagedError
 from bolab.store.manifest import NAME, Manifest
-from bolab.store.migrations import FormerRuns, former_runs
+from bolab.store.migrations import FormerRuns, former_runs, with_former_space
 from bolab.store.run import read_run
 
 
@@ -91,6 +91,8 @@ def keep_former_settings(settings: Settings) -> None:
     if not ((settings.folder / CONFIG).exists() and any(former_runs(settings.folder))):
         return
     saved = read_config(settings.folder / CONFIG)
+    for choice in settings.objective:
+        choice.recipe = with_former_space(choice.resolved, settings.folder)
     for kind in ("objective", "optimizer"):
         for choice, old in product(getattr(settings, kind), saved.get(kind, [])):
             same = (choice.name, choice.settings) == (old["name"], old.get("settings", {}))

@@ -182,6 +182,8 @@ class FormerRuns:
         if str(recipe.get("benchmark")).startswith("bolab:"):  # it has no file of the user's
             stored = _named(self.header["objective"] or {})
             return bool(recipe | {"data_dir": None} == stored | {"data_dir": None})
+        if "table" in recipe and not (self.header["objective"] or {}).get("space"):
+            recipe.pop("space", None)  # it was inferred then, and the problems are compared too
         files = sorted([*objective[1], *_SOURCES.get(recipe["_target_"], [])])
         return digest == _digest(self._spelt(recipe), files, self.header["problem"])
 
@@ -195,6 +197,18 @@ class FormerRuns:
 
 def _digest(*parts: Any) -> str:
     return hashlib.blake2s(json.dumps(parts, default=repr).encode(), digest_size=8).hexdigest()
+
+
+def with_former_space(recipe: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A table without ``space`` keeps the columns that format 1 took for its parameters."""
+
+    def table(keys: Mapping[str, Any]) -> object:
+        return Path(str(keys.get("table"))).name, keys.get("target"), keys.get("space")
+
+    for runs in former_runs(folder) if "table" in recipe and not recipe.get("space") else ():
+        if table(runs.header["objective"] or {}) == table(recipe):
+            return recipe | {"space": list(runs.header["problem"]["space"])}
+    return recipe
 
 
 def former_runs(folder: Path) -> Iterator[FormerRuns]:

@@ -24,6 +24,7 @@ from bolab.runtime.session import Session
 from bolab.store import ownership
 from bolab.store.journal import Journal
 from bolab.store.manifest import Entry
+from bolab.store.migrations import with_former_space
 from bolab.store.run import Header, Redefined
 from bolab.store.sharing import ForeignCodeError, refuse_foreign_code
 from bolab.tune.changes import has_same_code, is_score_open, refuse_another_problem, refuse_changes
@@ -165,6 +166,8 @@ def open_search(request: Request) -> Search:
     recipe = request.objective or (
         stored.objective if stored and request.purpose != "tell" else None
     )
+    if folder and recipe:
+        recipe = with_former_space(recipe, folder)
     if folder and stored and trusted:
         find_own_code(folder)
     entry = _entry(request, stored)

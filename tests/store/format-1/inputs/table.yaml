@@ -1,0 +1,2 @@
+table: runs.csv
+target: y
