@@ -37,7 +37,8 @@ class Tuner:
         seed: By default 0.
         goals: In place of ``direction``, a direction for each of up to four metrics.
         constraints: On parameters or on metrics, as in ``["size_mb <= 50"]``.
-        optimizer: A name from ``bolab list``; by default ``gp_ei``.
+        optimizer: A name from ``bolab list``; by default ``gp_ei``, or ``gp_halving`` where
+            trials report as they go.
         overrides: The optimiser's settings, as in ``["optimizer/kernel=rbf"]``.
         fidelity: As in a problem file.
         budget: The cost to spend, in full evaluations; by default there is no limit.
@@ -77,13 +78,15 @@ class Tuner:
         directory: str | os.PathLike[str] | None = None,
         noisy: bool = False,
     ) -> None:
+        problem = declared_problem(space, direction, fidelity, noisy, None, goals, constraints)
+        reports = problem.fidelity and problem.fidelity.reports
         request = Request(
             folder=_path(directory, "directory"),
             command="bolab.Tuner",
-            problem=declared_problem(space, direction, fidelity, noisy, None, goals, constraints),
+            problem=problem,
             optimizer_name=optimizer,
             overrides=overrides,
-            default_optimizer="gp_ei",
+            default_optimizer=None if reports else "gp_ei",
             seed=seed,
             budget=budget,
             max_time=None if max_time is None else parse_duration(max_time, "max_time"),
@@ -213,7 +216,7 @@ class Tuner:
 
         Example:
             >>> fidelity = {"name": "epoch", "low": 1, "high": 50, "reports": True}
-            >>> tuner = Tuner(space, optimizer="gp_halving", fidelity=fidelity, budget=15)
+            >>> tuner = Tuner(space, fidelity=fidelity, budget=15)
             >>> while trial := tuner.ask():
             ...     for epoch, loss in enumerate(train(**trial.params), start=1):
             ...         if not tuner.report(trial, epoch, loss):
