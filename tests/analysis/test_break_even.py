@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bolab.analysis.deadlines import leader_map
+from bolab.analysis.break_even import leader_map
 from bolab.analysis.ranking import Standing
 from bolab.core.records import Outcome, Result, Trial
 from bolab.report.results import load

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bolab.analysis.files import write_table
+from bolab.analysis.columns import write_table
 from bolab.core.errors import InputError
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.records import Outcome, Result, Score, Trial

@@ -1,7 +1,7 @@
 import pytest
 
 from bolab.compare.comparison import prepare
-from bolab.compare.labels import label
+from bolab.compare.plan import label
 from bolab.config.compose import optimizer_recipe, single, study
 from bolab.config.overrides import parse_arguments
 from bolab.core.errors import InputError

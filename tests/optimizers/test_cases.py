@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from bolab.config.folders import BUILT_IN
+from bolab.config.arguments import BUILT_IN
 
 # The peers have tests of their own, and the stock loop is a baseline that may repeat itself.
 OWN = sorted(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from bolab.config.folders import BUILT_IN
+from bolab.config.arguments import BUILT_IN
 from bolab.core.errors import InputError
 from bolab.searchers.gp.observations import representatives
 from bolab.searchers.gp.warps import LogGap, YeoJohnson

@@ -7,8 +7,8 @@ import pytest
 
 import bolab
 from bolab.cli.main import main
+from bolab.config.arguments import BUILT_IN, options
 from bolab.config.compose import optimizer_recipe
-from bolab.config.folders import BUILT_IN, options
 from bolab.core.names import PATHS, map_code, with_names
 from bolab.core.recipe import locate
 from bolab.store.journal import seal

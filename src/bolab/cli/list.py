@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from bolab.config.arguments import Parser
-from bolab.config.folders import options, search_path
+from bolab.config.arguments import Parser, options, search_path
 from bolab.core.errors import InputError, nearest, one_line
 
 

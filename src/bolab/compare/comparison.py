@@ -16,6 +16,7 @@ from rich.console import Console
 
 from bolab.compare.dispatch import dispatch
 from bolab.compare.folder import (
+    Receipt,
     RunProgress,
     claimed,
     earlier_study,
@@ -27,7 +28,6 @@ from bolab.compare.folder import (
 )
 from bolab.compare.job import SCORES, Job, JobResult
 from bolab.compare.plan import Plan, make_plan
-from bolab.compare.receipt import Receipt
 from bolab.compare.run_on import shortfalls
 from bolab.config import compose
 from bolab.config.overrides import parse_arguments

@@ -6,8 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bolab.config.catalog import Catalog
-from bolab.config.folders import BUILT_IN, options, search_path
+from bolab.config.arguments import BUILT_IN, options, search_path
 from bolab.config.overrides import Arguments, parse_arguments, parse_override
 from bolab.config.problem_file import make_importable
 from bolab.config.settings import (
@@ -19,7 +18,7 @@ from bolab.config.settings import (
     load_settings,
     usable_cores,
 )
-from bolab.config.variants import expand
+from bolab.config.variants import Catalog, expand
 from bolab.core.errors import InputError, nearest, notify
 from bolab.core.names import CODE_KEYS
 from bolab.core.recipe import Recipe, differences

@@ -11,7 +11,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, field_validator
 
-from bolab.config.folders import find, is_path
+from bolab.config.arguments import find, is_path
 from bolab.config.overrides import Override
 from bolab.config.saved import read_config
 from bolab.config.yaml_files import read_yaml

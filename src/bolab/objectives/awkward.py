@@ -14,7 +14,7 @@ from bolab.core.problem import Problem
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params, Space
 from bolab.objectives.landscapes import TRANSLATABLE, load_landscape, off_centre
-from bolab.objectives.suites.tasks import pick_task
+from bolab.objectives.suites import pick_task
 
 #: The share of the box that lies below the plateau.
 _BASIN = 0.09

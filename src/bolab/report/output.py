@@ -1,13 +1,24 @@
-"""Everything that a study's folder holds beside its journals."""
+"""Everything that a study's folder holds beside its journals: tables, figures and the page."""
 
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
-from bolab.analysis.files import write_table
-from bolab.report import gallery, tables
+from matplotlib.figure import Figure
+
+from bolab.analysis.break_even import leader_map
+from bolab.analysis.columns import write_table
+from bolab.analysis.surrogate import predictions
+from bolab.report import tables
+from bolab.report.figures import progress, study, tuning
+from bolab.report.figures.canvas import Look, looks, save, shorten, styled
 from bolab.report.page import report_page
 from bolab.report.results import Results
+from bolab.report.search import Search
 from bolab.store.atomic import replace_file
-from bolab.store.ownership import REPORT, claim
+from bolab.store.ownership import REPORT, claim, remove
 
 
 def write(folder: Path) -> Results:
@@ -19,12 +30,97 @@ def write(folder: Path) -> Results:
 
 def publish(results: Results, folder: Path, all_figures: bool = False) -> None:
     claim(folder, REPORT)
-    detailed = len(results.cohorts) if all_figures else gallery.DETAILED
+    detailed = len(results.cohorts) if all_figures else DETAILED
     for name in results.written:
         write_table(getattr(results, name), folder, name)
     replace_file(
         folder / "summary.md", tables.markdown(results.summary, results.standings).encode()
     )
     replace_file(folder / "summary.tex", tables.latex(results.summary, results.standings).encode())
-    pictures = gallery.draw(results, folder / "plots", detailed)
+    pictures = draw(results, folder / "plots", detailed)
     replace_file(folder / "report.html", report_page(results, pictures, folder, detailed).encode())
+
+
+#: Maps, predictions and the overview are for this many objectives, unless all are asked for.
+DETAILED = 12
+
+_AXES = {"wall_seconds": "wall_clock", "cost": "cost"}
+
+
+@dataclass(frozen=True)
+class Picture:
+    #: None for a figure of the whole study.
+    objective: str | None
+    kind: str
+    #: Its name in ``plots/``, without the suffix.
+    stem: str
+    png: bytes
+
+
+def draw(results: Results, folder: Path, detailed: int) -> list[Picture]:
+    """Save every figure in ``folder``, and remove those drawn for objectives that are gone."""
+    slugs = _slugs([cohort.objective for cohort in results.cohorts])
+    pictures, stems, search = [], [], Search.of(results)
+    with styled():
+        drawn: Iterable[tuple[str | None, str, Figure]] = _search_figures(search) if search else ()
+        # The curves of a single search would all be one, so only a study of one run gets them too.
+        if not search or any(manifest.kind != "tune" for manifest in results.manifests):
+            drawn = chain(drawn, _figures(results, detailed))
+        for objective, kind, figure in drawn:
+            stems.append(kind if objective is None else f"{slugs[objective]}.{kind}")
+            pictures.append(Picture(objective, kind, stems[-1], save(figure, folder / stems[-1])))
+    remove(path for path in folder.glob("*.p[nd][gf]") if path.stem not in stems)
+    return pictures
+
+
+def _slugs(objectives: list[str]) -> dict[str, str]:
+    """File names that are safe and distinct, also where letter case does not count."""
+    slugs: dict[str, str] = {}
+    for objective in objectives:
+        slug = re.sub(r"[^a-z0-9_]+", "-", objective.lower()).strip("-")[:80] or "objective"
+        slugs[objective] = f"{slug}~{len(slugs)}" if slug in slugs.values() else slug
+    return slugs
+
+
+def _search_figures(search: Search) -> Iterator[tuple[str | None, str, Figure]]:
+    name = search.run.objective
+    yield name, "trials", tuning.trials(search)
+    if len(search.front):
+        yield name, "front", tuning.front(search)
+    if len(made := predictions(search.trials)):
+        yield name, "predictions", study.calibration(name, made, looks([search.run.optimizer]))
+    if len(search.values):
+        for place, parameter in enumerate(search.parameters[:DETAILED], 1):
+            yield name, f"parameter_{place}", tuning.parameter(search, parameter)
+
+
+def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str, Figure]]:
+    style, made = looks(results.runs["optimizer"]), predictions(results.trials)
+    for place, standing in enumerate(results.standings):
+        cohort, name = standing.cohort, standing.cohort.objective
+        for axis, kind in _AXES.items():
+            yield name, kind, progress.progress([standing], results.curves, axis, style)
+        if cohort.problem and len(rows := results.front[results.front["objective"] == name]):
+            seed = rows["seed"].min()
+            groups = rows[rows["seed"] == seed].groupby("optimizer", sort=False)
+            points = {str(optimizer): part for optimizer, part in groups}
+            title = f"Fronts on {shorten(name, 20)}, seed {seed}"
+            yield name, "front", progress.fronts(cohort.problem, title, points, style)
+        if place < detailed and cohort.timed.is_a_race:
+            yield name, "map", study.leaders(name, leader_map(cohort.timed), style)
+        if place < detailed and len(rows := made[made["objective"] == name]):
+            yield name, "predictions", study.calibration(name, rows, style)
+    for kind, figure in _study_figures(results, style):
+        yield None, kind, figure
+
+
+def _study_figures(results: Results, style: Mapping[str, Look]) -> Iterator[tuple[str, Figure]]:
+    yield "overhead", study.overhead(results.trials, style)
+    if len(results.standings) > 1:
+        first = results.standings[:DETAILED]
+        yield "overview", progress.progress(first, results.curves, "wall_seconds", style)
+    for axis, kind in _AXES.items():
+        if results.ranks.loc[results.ranks["axis"] == axis, "optimizer"].nunique() > 1:
+            yield f"ranks_{kind}", study.ranks(results.ranks, axis, results.is_timed, style)
+    if results.overall["critical_difference"].notna().any():
+        yield "critical_difference", study.critical_difference(results.overall, style)

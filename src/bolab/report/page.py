@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from bolab.analysis.deadlines import timeline_work, timelines
+from bolab.analysis.break_even import timeline_work, timelines
 from bolab.analysis.ranking import Standing
 from bolab.core.clock import DURATION_PART, UNITS
 from bolab.report import sentences, tables, wording
@@ -23,7 +23,7 @@ from bolab.report.tables import Cells
 from bolab.report.wording import duration, number, share, with_interval
 
 if TYPE_CHECKING:
-    from bolab.report.gallery import Picture
+    from bolab.report.output import Picture
 
 #: The page's fields answer for as many objectives as fit in this work: a few seconds of it.
 _MOST_WORK = 5_000_000

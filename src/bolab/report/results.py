@@ -11,12 +11,10 @@ import pandas as pd
 
 from bolab.analysis import fronts, surrogate
 from bolab.analysis.break_even import break_even
-from bolab.analysis.columns import with_settings
-from bolab.analysis.curves import curves
-from bolab.analysis.files import read_table
+from bolab.analysis.columns import read_table, with_settings
 from bolab.analysis.merging import merge, read_external
 from bolab.analysis.ranking import Standing, Verdict, comparisons
-from bolab.analysis.summary import overall, ranks_over_time, summary
+from bolab.analysis.summary import curves, overall, ranks_over_time, summary
 from bolab.analysis.tabulation import Records, read_records, tabulate
 from bolab.analysis.traces import AXES, Cohort, cohorts, reprice, traces
 from bolab.core.errors import InputError, nearest

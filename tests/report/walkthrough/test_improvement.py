@@ -6,8 +6,8 @@ from matplotlib.figure import Figure
 from scipy.stats import norm
 
 from bolab.report.walkthrough.captions import why
-from bolab.report.walkthrough.improvement import Improvement
-from bolab.report.walkthrough.panels import zoom
+from bolab.report.walkthrough.frame import zoom
+from bolab.report.walkthrough.slices import Improvement
 
 
 def test_the_terms_of_a_point_just_below_the_incumbent():

@@ -4,7 +4,7 @@ from matplotlib.colors import to_rgb
 from PIL import Image
 
 from bolab.cli.main import main
-from bolab.report.walkthrough.panels import MARKS
+from bolab.report.walkthrough.frame import MARKS
 from bolab.searchers.gp.searcher import GPSearcher
 from tests.report.layout import overflow
 from tests.report.walkthrough.searches import LINE, search

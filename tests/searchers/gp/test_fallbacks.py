@@ -11,7 +11,7 @@ from linear_operator.utils.errors import NotPSDError
 
 import bolab
 from bolab.cli.main import main
-from bolab.config.folders import BUILT_IN
+from bolab.config.arguments import BUILT_IN
 from bolab.searchers.gp.surrogate import Surrogate
 
 KERNELS = [

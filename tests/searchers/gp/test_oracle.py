@@ -9,8 +9,8 @@ from botorch.acquisition import LogExpectedImprovement
 from botorch.models import SingleTaskGP
 from gpytorch.mlls import ExactMarginalLogLikelihood
 
+from bolab.config.arguments import BUILT_IN
 from bolab.config.compose import optimizer_recipe
-from bolab.config.folders import BUILT_IN
 from bolab.core.problem import Problem, parse_fidelity
 from bolab.core.recipe import build
 from bolab.core.records import Outcome

@@ -9,7 +9,7 @@ from bolab.core.problem import Problem
 from bolab.core.protocols import SIMULATED
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params, Space
-from bolab.objectives.suites.tasks import pick_task
+from bolab.objectives.suites import pick_task
 
 #: ioh seeds an instance with 10,000 times its number, in 32 bits.
 _INSTANCES = 200_000

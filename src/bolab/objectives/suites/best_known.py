@@ -10,8 +10,7 @@ import numpy as np
 
 from bolab.core.parameters import Array
 from bolab.core.space import Params
-from bolab.objectives.suites.networks import Network, load_network
-from bolab.objectives.suites.yahpo import BEST_KNOWN, Yahpo
+from bolab.objectives.suites.yahpo import BEST_KNOWN, Network, Yahpo, load_network
 
 #: The samples, climbers and margin of each restart. Fewer samples a climber reach more basins.
 _RESTARTS = {

@@ -15,7 +15,7 @@ from bolab.core.problem import Problem, declared_problem
 from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params
-from bolab.objectives.suites.tasks import pick_task
+from bolab.objectives.suites import pick_task
 from bolab.objectives.table import with_optimum
 
 _SUITES = {

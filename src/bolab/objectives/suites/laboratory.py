@@ -8,8 +8,8 @@ from typing import NamedTuple
 import pandas as pd
 
 from bolab.data.reader import read_sheet
+from bolab.objectives.suites import pick_task
 from bolab.objectives.suites.files import DataFile, find_files, find_table
-from bolab.objectives.suites.tasks import pick_task
 from bolab.objectives.table import TableObjective
 
 _ARYLATION = DataFile(

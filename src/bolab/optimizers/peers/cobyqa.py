@@ -17,8 +17,15 @@ from bolab.core.errors import InputError
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.space import Params, Space
-from bolab.optimizers.peers.adapter import Adapter, Failures, Feedback, Job, Peer, require_plain
-from bolab.optimizers.peers.coding import require_ordered
+from bolab.optimizers.peers.adapter import (
+    Adapter,
+    Failures,
+    Feedback,
+    Job,
+    Peer,
+    require_ordered,
+    require_plain,
+)
 
 
 def full_budget(problem: Problem, seed: int, radius: float, retries: int) -> Adapter:

@@ -5,7 +5,7 @@ from typing import Any
 from ConfigSpace import AndConjunction, Categorical, ConfigurationSpace, Float, InCondition, Integer
 
 from bolab.core.parameters import Choice, Parameter
-from bolab.optimizers.peers.coding import Coding
+from bolab.optimizers.peers.adapter import Coding
 
 
 def _hyperparameter(alias: str, parameter: Parameter) -> Any:

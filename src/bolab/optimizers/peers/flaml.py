@@ -12,6 +12,7 @@ from bolab.core.problem import Problem
 from bolab.core.space import Params, Space
 from bolab.optimizers.peers.adapter import (
     Adapter,
+    Coding,
     Feedback,
     Job,
     NoSuggestionError,
@@ -19,7 +20,6 @@ from bolab.optimizers.peers.adapter import (
     quiet,
     require_plain,
 )
-from bolab.optimizers.peers.coding import Coding
 
 with quiet():
     from flaml import BlendSearch, tune

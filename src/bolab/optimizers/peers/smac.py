@@ -16,6 +16,7 @@ from bolab.core.problem import Problem
 from bolab.core.space import Params
 from bolab.optimizers.peers.adapter import (
     Adapter,
+    Coding,
     Failures,
     Feedback,
     Job,
@@ -23,7 +24,6 @@ from bolab.optimizers.peers.adapter import (
     quiet,
     require_plain,
 )
-from bolab.optimizers.peers.coding import Coding
 from bolab.optimizers.peers.configspace import configuration_space
 from bolab.optimizers.rungs import require_fidelity
 

@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bolab.analysis.deadlines import NOBODY, TIE, LeaderMap
+from bolab.analysis.break_even import NOBODY, TIE, LeaderMap
 from bolab.report.figures.canvas import (
     Look,
     drawable,

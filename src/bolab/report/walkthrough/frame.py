@@ -1,7 +1,8 @@
-"""One figure that each round is drawn on in turn: making axes costs more than filling them.
+"""The picture of a round: the belief, Expected Improvement, and the bell at the chosen point.
 
-It is a grid of tiles, one for each parameter and one for the bell, each of two panels. The page
-shows the tiles apart, so that they wrap on a narrow screen.
+Every round is drawn on the same figure, since making axes costs more than filling them. It is a
+grid of tiles, one for each parameter and one for the bell, each of two panels. The page shows the
+tiles apart, so that they wrap on a narrow screen.
 """
 
 import io
@@ -9,16 +10,22 @@ import math
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
 from PIL import Image
+from scipy.stats import norm
 
+from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.report.figures import canvas
-from bolab.report.walkthrough import captions, panels
+from bolab.report.figures.canvas import PALETTE, drawable
+from bolab.report.walkthrough import captions
 from bolab.report.walkthrough.replay import Reasons, Round
+from bolab.report.walkthrough.slices import Improvement, Slice
 from bolab.report.wording import shown
 
 #: Of a panel, in inches.
@@ -41,7 +48,7 @@ class Frame:
         self._problem, count = problem, slices + 1
         rows = math.ceil(count / 4)
         self._across = across = math.ceil(count / rows)
-        handles = {name: Line2D([], [], **panels.MARKS[name]) for name in key}
+        handles = {name: Line2D([], [], **MARKS[name]) for name in key}
         figure, axes = canvas.panels(2 * rows * across, handles, _SIZE, across)
         figure.set_dpi(_DPI)
         self._canvas = FigureCanvasAgg(figure)
@@ -65,7 +72,7 @@ class Frame:
                 artist.remove()
         units = ", in the model's units" if reasons.rescaled else ""
         self._draw_slices(round_, reasons, units)
-        panels.bell(self._bell, reasons.improvement)
+        bell(self._bell, reasons.improvement)
         self._bell.set(xlabel=f"outcome{units}")
         self._write(round_, reasons, units)
         self._canvas.draw()  # type: ignore[no-untyped-call]
@@ -88,14 +95,14 @@ class Frame:
         if not (slices := list(reasons.slices.values())):
             return
         value = round_.outcome.value if round_.outcome else None
-        upper_range = panels.belief_range(slices, reasons.to_beat, value)
-        lower_range = panels.improvement_range(slices)
+        upper_range = belief_range(slices, reasons.to_beat, value)
+        lower_range = improvement_range(slices)
         for (name, piece), tile in zip(reasons.slices.items(), self._slices, strict=False):
             (upper, lower), parameter = tile, self._problem.space.free[name]
             if upper.get_gid() != name:  # which parameters apply can differ between rounds
                 upper.set(gid=name, title=f"Belief along {canvas.shorten(name, 24)}")
                 canvas.parameter_axis(upper, parameter)
-            window = None if canvas.is_discrete(parameter) else panels.zoom(piece, upper)
+            window = None if canvas.is_discrete(parameter) else zoom(piece, upper)
             if window:
                 upper.axvspan(*window, color="#000000", alpha=0.12, linewidth=0)
                 lower.set(gid=None, title="Expected Improvement, in the grey strip")
@@ -106,10 +113,10 @@ class Frame:
                 canvas.parameter_axis(lower, parameter)
             chosen = canvas.shorten(f"{name} = {shown(round_.trial.params[name])}", 36)
             upper.set(ylim=upper_range)
-            lower.set(ylim=panels.improvement_range([piece], window) if window else lower_range)
+            lower.set(ylim=improvement_range([piece], window) if window else lower_range)
             lower.set(xlabel=f"chosen: {chosen}", ylabel=f"EI{units}")
-            panels.belief(upper, piece, reasons.to_beat, value, canvas.is_discrete(parameter))
-            panels.improvement(lower, piece, canvas.is_discrete(parameter))
+            belief(upper, piece, reasons.to_beat, value, canvas.is_discrete(parameter))
+            improvement(lower, piece, canvas.is_discrete(parameter))
 
     def _write(self, round_: Round, reasons: Reasons, units: str) -> None:
         sums = captions.arithmetic(reasons.improvement)
@@ -125,3 +132,133 @@ def _png(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, "png")
     return buffer.getvalue()
+
+
+_BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY, _BLACK, _WINE = PALETTE[:8]
+_DOT: dict[str, Any] = {"linestyle": "none", "zorder": 4}
+
+#: A peak of EI is enlarged if it takes up less than this share of the axis.
+_NARROW = 0.1
+
+#: How each thing is drawn, by its name in the key.
+MARKS: dict[str, dict[str, Any]] = {
+    "median": {"color": _BLUE},
+    "95% band": {"color": "#bfdcec", "linewidth": 7, "solid_capstyle": "butt"},
+    "hidden truth": {"color": "#555555", "linestyle": "dashed", "linewidth": 1.1},
+    "incumbent": {"color": _PINK, "linewidth": 1.3},
+    "observed": {"color": _BLACK, "marker": "o", "markersize": 4, **_DOT},
+    "off the slice": {"color": "#b5b5b5", "marker": "o", "markersize": 2.5, "linestyle": "none"},
+    "failed": {"color": _WINE, "marker": "x", "markersize": 5, "clip_on": False, **_DOT},
+    "chosen": {"color": _RED, "linewidth": 0.9},
+    "its result": {"color": _RED, "marker": "*", "markersize": 10, "clip_on": False, **_DOT},
+    "EI": {"color": _GREEN, "linewidth": 3},
+    "exploit": {"color": _BLACK, "linewidth": 0.9},
+    "explore": {"color": _ORANGE, "linewidth": 1.3},
+    "peak of EI": {"color": _GREEN, "marker": "v", "markeredgecolor": "white", "markersize": 8}
+    | _DOT,
+    "own acquisition, rescaled": {"color": _WINE, "linestyle": "dotted"},
+}
+
+
+def mark(panel: Axes, name: str, x: Any, y: Any, apart: bool = False) -> None:
+    """``apart`` draws a curve as a dash for each value, since nothing lies between them."""
+    if np.size(x):
+        panel.plot(*_dashes(apart, x, drawable(y)), **MARKS[name])
+
+
+def _dashes(apart: bool, x: Any, *ys: Any) -> list[Any]:
+    if not apart:
+        return [x, *ys]
+    return [np.add.outer(x, [-0.3, 0.3, np.nan]).ravel(), *(np.repeat(y, 3) for y in ys)]
+
+
+def _padded(low: float, high: float) -> tuple[float, float]:
+    margin = max(0.08 * (high - low), 1e-12 * abs(high)) or 1.0
+    return low - margin, high + margin
+
+
+def belief_range(slices: list[Slice], to_beat: float, value: float | None) -> tuple[float, float]:
+    """The curves in full. A warped band or an outlier may reach so far as to flatten them."""
+    curves = [[to_beat], *(s.band[0] for s in slices)]
+    whole = drawable(np.concatenate(curves + [s.truth for s in slices if s.truth is not None]))
+    rest = [np.append(s.band, s.seen_values[s.on_slice]) for s in slices]
+    others = drawable(np.concatenate([*rest, [to_beat if value is None else value]]))
+    low, high = np.nanmin(whole), np.nanmax(whole)
+    if high > low:
+        others = others.clip(low - 0.75 * (high - low), high + 0.75 * (high - low))
+    return _padded(min(low, np.nanmin(others)), max(high, np.nanmax(others)))
+
+
+def belief(panel: Axes, piece: Slice, to_beat: float, value: float | None, apart: bool) -> None:
+    """The panel's limits are set already. A result beyond them is drawn at the edge."""
+    bottom, top = panel.get_ylim()
+    median, low, high = piece.band.clip(2 * bottom - top, 2 * top - bottom)
+    panel.fill_between(*_dashes(apart, piece.x, low, high), color=MARKS["95% band"]["color"])
+    failed = np.isnan(piece.seen_values)
+    here = piece.on_slice
+    mark(panel, "off the slice", piece.seen_x[~here], piece.seen_values[~here])
+    mark(panel, "observed", piece.seen_x[here], piece.seen_values[here].clip(bottom, top))
+    mark(panel, "failed", piece.seen_x[failed], np.full(failed.sum(), bottom))
+    mark(panel, "incumbent", panel.get_xlim(), [to_beat, to_beat])
+    mark(panel, "median", piece.x, median, apart)
+    if piece.truth is not None:
+        mark(panel, "hidden truth", piece.x, piece.truth, apart)
+    mark(panel, "chosen", [piece.chosen] * 2, [bottom, top])
+    if value is not None:
+        mark(panel, "its result", piece.chosen, np.clip(value, bottom, top))
+
+
+def zoom(piece: Slice, panel: Axes) -> tuple[float, float] | None:
+    """A window around the chosen peak of EI, if it is too narrow to see on this panel."""
+    ei, scale = piece.improvement.ei, panel.xaxis.get_transform()
+    here = np.abs(piece.x - piece.chosen).argmin()
+    low = np.flatnonzero(ei < 0.05 * ei[here])
+    around = piece.x[[low[low < here].max(initial=0), low[low > here].min(initial=len(ei) - 1)]]
+    (left, right), whole = scale.transform(around), scale.transform(np.array(panel.get_xlim()))
+    if not 0 < right - left < _NARROW * np.ptp(whole):
+        return None
+    ends = np.clip([1.3 * left - 0.3 * right, 1.3 * right - 0.3 * left], *whole)
+    first, last = scale.inverted().transform(ends)
+    return first, last
+
+
+def improvement_range(
+    slices: list[Slice], window: tuple[float, float] = (-np.inf, np.inf)
+) -> tuple[float, float]:
+    terms = [
+        np.array([s.improvement.exploit, s.improvement.explore, s.improvement.ei])[
+            :, (window[0] <= s.x) & (s.x <= window[1])
+        ]
+        for s in slices
+    ]
+    values = np.concatenate([np.ravel(three) for three in terms])
+    return _padded(min(values.min(), 0.0), values.max())
+
+
+def improvement(panel: Axes, piece: Slice, apart: bool) -> None:
+    found, (bottom, top) = piece.improvement, panel.get_ylim()
+    for name, values in (("EI", found.ei), ("explore", found.explore), ("exploit", found.exploit)):
+        mark(panel, name, piece.x, values, apart)
+    if piece.scores is not None:
+        mark(panel, "own acquisition, rescaled", piece.x, 0.9 * top * _unit(piece.scores), apart)
+    mark(panel, "chosen", [piece.chosen] * 2, [bottom, top])
+    mark(panel, "peak of EI", piece.x[found.ei.argmax()], found.ei.max())
+
+
+def _unit(scores: Array) -> Array:
+    """From 0 to 1. The lowest tenth is cut off, since a logarithm has no floor."""
+    scores = drawable(np.nan_to_num(scores, nan=-np.inf))
+    above = (scores - np.quantile(scores, 0.1)).clip(0)
+    return np.asarray(above / (above.max() or 1.0))
+
+
+def bell(panel: Axes, found: Improvement) -> None:
+    mean, sigma, best = float(found.mean[0]), float(found.sigma[0]), found.incumbent
+    z = np.linspace(-4, 4, 161)
+    values, heights = mean + sigma * z, norm.pdf(z) / norm.pdf(0)
+    panel.set(xlim=_padded(min(values[0], best), max(values[-1], best)), ylim=(0, 1.1))
+    above = np.append(max(best, values[0]), values[values > best])
+    shade: dict[str, Any] = {"color": _GREEN, "alpha": 0.35, "linewidth": 0}
+    panel.fill_between(above, np.interp(above, values, heights, right=0), **shade)
+    mark(panel, "median", values, heights)
+    mark(panel, "incumbent", [best, best], [0, 1.1])

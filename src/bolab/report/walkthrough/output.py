@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bolab.analysis.files import write_csv
+from bolab.analysis.columns import PARAM, objects, parameter_kinds, typed, write_csv
+from bolab.core.space import Space
 from bolab.report.figures.canvas import styled
 from bolab.report.page import render
 from bolab.report.walkthrough import captions
-from bolab.report.walkthrough.frame import Frame
-from bolab.report.walkthrough.panels import MARKS
+from bolab.report.walkthrough.frame import MARKS, Frame
 from bolab.report.walkthrough.replay import Replay, Round, Subject
-from bolab.report.walkthrough.table import rounds_table
 from bolab.store.atomic import replace_file
 from bolab.store.ownership import remove
 
@@ -77,3 +78,28 @@ def _key(rounds: Sequence[Round]) -> list[str]:
         "own acquisition, rescaled": any(s.scores is not None for s in slices),
     }
     return [name for name in MARKS if occurs.get(name, True)]
+
+
+_MODEL = ("mean", "sigma", "incumbent", "exploit", "explore", "ei")
+
+
+def _row(round_: Round) -> dict[str, Any]:
+    trial, outcome, reasons = round_.trial, round_.outcome, round_.reasons
+    row: dict[str, Any] = {"round": round_.number, "trial": trial.id, "origin": trial.origin}
+    row |= {"fidelity": trial.fidelity} | dict.fromkeys([*_MODEL, "units"])
+    if reasons:
+        found = reasons.improvement
+        numbers = found.mean[0], found.sigma[0], found.incumbent, found.exploit[0], found.explore[0]
+        row |= zip(_MODEL, (*numbers, found.ei[0]), strict=True)
+        row["units"] = "model" if reasons.rescaled else "objective"
+    row["value"] = outcome.value if outcome else None
+    return row | {"status": outcome.status if outcome else "pending"}
+
+
+def rounds_table(rounds: Sequence[Round], space: Space) -> pd.DataFrame:
+    table = pd.DataFrame([_row(round_) for round_ in rounds])
+    table = table.astype(dict.fromkeys(["fidelity", *_MODEL, "value"], "float64"))
+    for place, name in enumerate(space.names, 3):
+        values = objects([round_.trial.params.get(name, pd.NA) for round_ in rounds])
+        table.insert(place, PARAM + name, typed(values, parameter_kinds(space.parameters[name])))
+    return table

@@ -10,8 +10,7 @@ from bolab.core.errors import InputError
 from bolab.core.history import History
 from bolab.core.protocols import Optimizer
 from bolab.core.records import FALLBACK, Outcome, Trial
-from bolab.report.walkthrough.improvement import Improvement
-from bolab.report.walkthrough.slices import Slice, Truth, cut, improvement_at
+from bolab.report.walkthrough.slices import Improvement, Slice, Truth, cut, improvement_at
 from bolab.searchers.gp.isolation import isolated
 from bolab.searchers.gp.observations import depth
 from bolab.searchers.gp.searcher import GPSearcher
