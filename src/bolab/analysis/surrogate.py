@@ -216,12 +216,22 @@ class ResponseSurface:
         """The covariance of settings at the full fidelity with the trials."""
         return self._kernel(self._fit, self._distances(np.pad(units, [(0, 0), (0, 1)])))[0]
 
-    def band(self, units: Array) -> Array:
-        """The ``(3, m)`` median and 95% band of the noiseless value, in the user's units."""
+    def _posterior(self, units: Array) -> tuple[Array, Array]:
+        """The ``(m,)`` mean and variance, in the model's own units."""
         cross = self._cross(units)
         reach = cross @ self._fitted_precision
-        sigma = np.sqrt((np.exp(self._fit[-2]) - (reach * cross).sum(axis=1)).clip(0))
-        logs = reach @ self._y + np.outer([0, -1.96, 1.96], sigma)
+        return reach @ self._y, (np.exp(self._fit[-2]) - (reach * cross).sum(axis=1)).clip(0)
+
+    def chance_to_match(self, units: Array, loss: float) -> Array:
+        """For each of ``m`` settings, the chance of a result as good as one of the best losses."""
+        mean, variance = self._posterior(units)
+        level = (math.log(max(loss - self._best, 0) + self._offset) - self._centre) / self._scale
+        return np.asarray(stats.norm.cdf(level, mean, np.sqrt(variance + np.exp(self._fit[-1]))))
+
+    def band(self, units: Array) -> Array:
+        """The ``(3, m)`` median and 95% band of the noiseless value, in the user's units."""
+        mean, variance = self._posterior(units)
+        logs = mean + np.outer([0, -1.96, 1.96], np.sqrt(variance))
         gaps = np.exp((self._centre + self._scale * logs).clip(max=350)) - self._offset
         removed = np.interp(gaps, self._tamed, self._gaps - self._tamed)
         return np.asarray(self.problem.sign * (self._best + gaps + removed))

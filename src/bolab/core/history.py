@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from bolab.core.incumbent import Leaderboard
 from bolab.core.problem import Problem
-from bolab.core.records import FALLBACK, Incumbent, Report, Result, Trial
+from bolab.core.records import MODEL_BASED, Incumbent, Report, Result, Trial
 from bolab.core.space import Key
 
 
@@ -48,8 +48,9 @@ class History:
     @property
     def is_model_based(self) -> bool:
         """Whether the optimiser fits a model. Any other is a baseline."""
-        origins = ("initial", "model", "peer", FALLBACK)
-        return any(trial.origin in origins or trial.prediction for trial in self.trials.values())
+        return any(
+            trial.origin in MODEL_BASED or trial.prediction for trial in self.trials.values()
+        )
 
     def cost_since_gain(self) -> float:
         """The cost of the results after the last one that improved the best value or the front."""

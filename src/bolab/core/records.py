@@ -20,6 +20,8 @@ DEFAULT = "default"
 ENQUEUED = "enqueued"
 #: The ``origin`` of a random point that stood in for a failed model step.
 FALLBACK = "fallback"
+#: The origins that only an optimiser with a model gives.
+MODEL_BASED = ("initial", "model", "peer", FALLBACK)
 #: The ``origin`` of an evaluation off the clock, which is never a row of ``trials``.
 SCORING = "scoring"
 #: The metric by which a result states the standard error of its value.

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from bolab.analysis.advice import Adviser
 from bolab.analysis.columns import GOAL, METRIC, spell
 from bolab.analysis.ranking import Standing
 from bolab.analysis.surrogate import ResponseSurface, own_rows, settings
@@ -125,6 +126,12 @@ class Search:
             )
         if problem.fidelity and self._rows(self.best)["fidelity"].item() != problem.full_fidelity:
             yield f"No setting has a value at {problem.fidelity.name}={problem.full_fidelity}."
+
+    def advice(self) -> list[str]:
+        if self.best is None:
+            return []
+        whole = len(self.trials) == len(self.results.trials) and pd.notna(self.run.stop_reason)
+        return Adviser(self.problem, self.trials).sentences(self.run.stop_reason if whole else None)
 
     def spending(self) -> str:
         own = self.trials[self.trials["cost"] > 0]

@@ -139,7 +139,7 @@ WHY_STOPPED = {
     "exhausted": "every setting that the optimiser can offer has been tried",
     "stop_at": "the best value has reached stop_at",
     "patience": "patience ran out without a better result; a larger patience= goes on",
-    "max_time": "max_time has passed; a longer max_time= goes on",
+    "max_time": "max_time leaves no time for another trial; a longer max_time= goes on",
 }
 
 
@@ -152,6 +152,16 @@ def conclusion(search: Search) -> Iterator[str]:
     if answer and not problem.other_goals:
         yield from _bound_notes(run, answer)
     yield from _time_note(run.history)
+    if answer:
+        yield from _advice(run)
+
+
+def _advice(run: Run) -> Iterator[str]:
+    from bolab.analysis.advice import Adviser  # pandas would slow bolab tell
+    from bolab.analysis.tabulation import trials_table
+
+    adviser = Adviser(run.history.problem, trials_table(run))
+    yield from adviser.sentences(run.ending.reason if run.ending else None)
 
 
 def overview(search: Search) -> Iterator[str]:

@@ -25,6 +25,8 @@ from bolab.tune.status import overview
 if TYPE_CHECKING:
     import pandas as pd
 
+    from bolab.analysis.advice import Advice
+
 Record = TypeVar("Record", Trial, Incumbent)
 
 
@@ -42,7 +44,8 @@ class Tuner:
         overrides: The optimiser's settings, as in ``["optimizer/kernel=rbf"]``.
         fidelity: As in a problem file.
         budget: The cost to spend, in full evaluations; by default there is no limit.
-        max_time: Seconds, or a text such as ``"10h"``, after which no trial starts.
+        max_time: Seconds, or a text such as ``"10h"``, after which no trial starts. The GP
+            then also learns how long settings take, and aims at the best result by that time.
         stop_at: No trial starts once the best value is at least this good.
         patience: No trial starts after this many full evaluations without a better result.
         history: A table or a bolab folder of earlier results, which cost none of the budget.
@@ -232,6 +235,26 @@ class Tuner:
             if not (go_on := session.report(number, progress)):
                 self._finished(number)
             return go_on
+
+    def advice(self, more: int = 15) -> "Advice":
+        """What further trials are likely to add to the best value, going by the search so far.
+
+        Args:
+            more: How many, in full evaluations.
+
+        Returns:
+            The median ``gain``, its 90% quantile ``gain_high``, and the ``chance`` of any. Gains
+            are positive amounts in the metric's units; with several goals, in the first one's.
+
+        Example:
+            >>> if tuner.advice(more=15).gain_high < 0.001:
+            ...     print("time to stop")
+        """
+        from bolab.analysis.advice import Adviser
+
+        if isinstance(more, bool) or not isinstance(more, int | Integral) or more < 1:
+            raise InputError(f"advice: expected a whole number from 1, got {more!r:.80}")
+        return Adviser(self._search.problem, self.trials).advice(int(more))
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
         """Have a setting of your own tried: a coming ``ask`` gives it, at full fidelity."""
