@@ -9,6 +9,7 @@ from botorch.acquisition import LogExpectedImprovement
 from botorch.models import SingleTaskGP
 from botorch.models.deterministic import GenericDeterministicModel
 
+import bolab
 from bolab import Tuner
 from bolab.config.compose import optimizer_recipe
 from bolab.core.problem import declared_problem
@@ -132,3 +133,11 @@ def test_the_acquisitions_keep_their_definitions(price):
     assert torch.allclose(torch.cat(paid).exp(), price * times / 2, rtol=1e-3)
     per_second = LogEIPerSecond(model, best, cost)(points)
     assert torch.allclose(per_second, LogExpectedImprovement(model, best)(points) - times.log())
+
+
+def test_a_study_that_ends_short_of_its_deadline_is_known_up_to_it(tmp_path):
+    timed = ["objective=branin", "objective.eval_time=1h", "max_time=6.5h", "budget=null"]
+    results = bolab.run([*timed, "optimizer=gp_ei", "seeds=1", "jobs=1", f"output={tmp_path}"])
+    assert len(results.trials) == 6 and results.runs["stop_reason"].item() == "max_time"
+    (trace,) = results.standings[0].cohort.traces
+    assert trace.priced(None).at(np.array([[6.5 * 3600, 6.6 * 3600]]))[1].tolist() == [[1, 0]]
