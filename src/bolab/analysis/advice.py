@@ -106,7 +106,7 @@ class Adviser:
             self._has_model or self._own.empty,
             space.is_finite,
             math.log(self._ties),
-            math.log(1 + spent.iloc[-1] - spent[self._rows.index[losses.argmin()]]),
+            math.log(1 + spent.iloc[-1] - spent[self._rows.index[int(losses.argmin())]]),
         ]
         odds, size = np.array(terms) @ np.array([*_WEIGHTS.values()])
         chance = float(expit(odds))
