@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import optuna
@@ -43,10 +44,10 @@ def test_it_tries_what_a_tuner_does():
 
 def test_a_conditional_space_is_learned():
     def objective(trial):
-        rate = trial.suggest_float("rate", 1e-4, 1, log=True)
+        miss = (math.log10(trial.suggest_float("rate", 1e-4, 1, log=True)) + 1) ** 2 / 9
         if trial.suggest_categorical("solver", ["adam", "sgd", None]) == "sgd":
-            return abs(rate - 0.1) + (trial.suggest_float("momentum", 0, 1, step=0.05) - 0.8) ** 2
-        return 0.3 + abs(rate - 0.1) + trial.suggest_int("depth", 1, 9, step=2) / 10
+            return miss + (trial.suggest_float("momentum", 0, 1, step=0.05) - 0.8) ** 2
+        return 0.3 + miss + trial.suggest_int("depth", 1, 9, step=2) / 10
 
     study = run(objective, 40)
     assert study.best_params["momentum"] == pytest.approx(0.8)
