@@ -9,7 +9,7 @@ import bolab
 from bolab.cli.main import main
 from bolab.core.errors import InputError
 from bolab.store import ownership
-from bolab.store.atomic import replace_file
+from bolab.store.ownership import replace_file
 from bolab.tune.tuning import tune
 
 SPACE = "space:\n  x: {type: float, low: 0, high: 1}\n"

@@ -17,7 +17,7 @@ from pyarrow import csv, parquet
 
 from bolab.core.errors import InputError
 from bolab.core.parameters import Parameter, Range
-from bolab.store.atomic import replacing
+from bolab.store.ownership import replacing
 
 PARAM = "param_"
 METRIC = "metric_"

@@ -39,8 +39,8 @@ from bolab.engines.local import LocalEngine, is_local
 from bolab.engines.parcel import pack
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store import ownership
-from bolab.store.atomic import replace_file
 from bolab.store.manifest import NAME, Entry, Manifest, command_line, new_manifest
+from bolab.store.ownership import replace_file
 
 if TYPE_CHECKING:
     from bolab.report.results import Results

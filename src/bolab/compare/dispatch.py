@@ -11,7 +11,7 @@ from bolab.core.errors import UnclearScoreError, notify
 from bolab.engines.base import Engine
 from bolab.engines.parcel import Parcel, read_files, write_files
 from bolab.objectives.program.logs import ScoreFolder
-from bolab.store.atomic import replace_file
+from bolab.store.ownership import replace_file
 
 
 class RemoteRuns:

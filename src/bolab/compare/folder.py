@@ -29,11 +29,10 @@ from bolab.config.sources import (
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.recipe import build
 from bolab.store import ownership
-from bolab.store.atomic import replace_file
 from bolab.store.journal import DamagedError
 from bolab.store.manifest import NAME, Manifest, versions
 from bolab.store.migrations import FormerRuns, former_runs, with_former_space
-from bolab.store.ownership import STUDY
+from bolab.store.ownership import STUDY, replace_file
 from bolab.store.run import read_run
 from bolab.store.sharing import private_digest
 

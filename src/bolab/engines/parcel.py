@@ -20,7 +20,7 @@ from bolab.config.sources import (
     map_names,
 )
 from bolab.core.recipe import Recipe
-from bolab.store.atomic import replace_file
+from bolab.store.ownership import replace_file
 
 
 @dataclass(frozen=True)

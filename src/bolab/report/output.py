@@ -17,8 +17,7 @@ from bolab.report.figures.canvas import Look, looks, save, shorten, styled
 from bolab.report.page import report_page
 from bolab.report.results import Results
 from bolab.report.search import Search
-from bolab.store.atomic import replace_file
-from bolab.store.ownership import REPORT, claim, remove
+from bolab.store.ownership import REPORT, claim, remove, replace_file
 
 
 def write(folder: Path) -> Results:

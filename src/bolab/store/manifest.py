@@ -14,8 +14,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from bolab.core.errors import InputError
-from bolab.store.atomic import replace_file
 from bolab.store.migrations import FORMAT, check_format
+from bolab.store.ownership import replace_file
 from bolab.store.sharing import sets_env
 
 NAME = "manifest.json"

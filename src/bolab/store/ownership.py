@@ -10,6 +10,7 @@ import re
 import shutil
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -77,7 +78,32 @@ def working_files(folder: Path, kind: str) -> list[Path]:
     return list(_present(folder, kind)) if _line("*", kind) in _listing(folder) else []
 
 
-def admit(path: Path, draft: Path) -> None:
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, which then takes the place of ``path`` unless that is a user's file.
+
+    It does so in one step, so that a full disk or a kill leaves the old contents.
+    """
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            _admit(path, draft)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
+        raise StorageError(f"cannot write {path}: {cause}; what was recorded is kept") from None
+
+
+def replace_file(path: Path, contents: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(contents)
+
+
+def _admit(path: Path, draft: Path) -> None:
     """List ``draft`` as the next contents of ``path``, unless a user's file has that name."""
     if (folder := _claimed_folder(path)) is None:
         return

@@ -16,10 +16,9 @@ from bolab.core.problem import Problem
 from bolab.core.records import Incumbent
 from bolab.objectives.program.base import arguments
 from bolab.runtime.session import Session
-from bolab.store.atomic import replace_file
 from bolab.store.journal import Journal
 from bolab.store.manifest import NAME, Entry, Manifest, new_manifest
-from bolab.store.ownership import TRIAL_OUTPUT, check, remove, working_files
+from bolab.store.ownership import TRIAL_OUTPUT, check, remove, replace_file, working_files
 from bolab.store.run import Run, read_run
 
 BEST = "best.yaml"

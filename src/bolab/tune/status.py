@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bolab.core.clock import Clock, format_duration
+from bolab.core.clock import format_duration
 from bolab.core.errors import notify, one_line
 from bolab.core.history import History
 from bolab.core.parameters import Range
@@ -17,7 +17,6 @@ from bolab.core.space import Space
 from bolab.objectives.program.base import arguments
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.template import spell
-from bolab.runtime.session import Session
 from bolab.store.run import Run
 from bolab.tune.search import Search
 
@@ -39,7 +38,8 @@ def show_last_lines(folder: Path, trial: Trial) -> None:
 
 
 class Status:
-    def __init__(self, session: Session, folder: Path, slots: int, max_time: float | None) -> None:
+    def __init__(self, search: Search, folder: Path, slots: int) -> None:
+        session, max_time = search.session, search.request.max_time
         self._history, self._budget = session.history, session.budget
         self._folder, self._slots = folder, slots
         self._flying: dict[int, tuple[Trial, float]] = {}
@@ -48,9 +48,7 @@ class Status:
         self._cost = self._seconds = 0.0
         for result in self._history.results:
             self._count(result)
-        clock = Clock()
-        clock.replay(self._history.events)
-        self._deadline = None if max_time is None else time.monotonic() + max_time - clock.now
+        self._deadline = max_time and time.monotonic() + max_time - search.elapsed()
 
     @contextmanager
     def shown(self) -> Iterator[None]:

@@ -17,7 +17,7 @@ from bolab.core.errors import InputError
 from bolab.core.limits import WORKERS, check_limit
 from bolab.core.problem import declared_problem
 from bolab.core.records import Incumbent, Outcome, Prediction, Progress, Trial, as_number
-from bolab.store.atomic import replace_file
+from bolab.store.ownership import replace_file
 from bolab.tune.request import Request
 from bolab.tune.search import Search, open_search
 from bolab.tune.status import overview

@@ -140,11 +140,9 @@ class _Versioned:
 
 
 def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
-    session, objective, max_time = search.session, search.objective, search.request.max_time
+    session, objective = search.session, search.objective
     search.update_best()
-    status = Status(session, folder, workers.slots, max_time)
-
-    scores = ScoreFolder(folder / SCORES)
+    status, scores = Status(search, folder, workers.slots), ScoreFolder(folder / SCORES)
 
     def on_event(event: Trial | Result) -> None:
         status.update(event)

@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 from bolab.core.errors import notify
 from bolab.core.limits import OUTPUT_BYTES
 from bolab.core.records import SCORING, Trial
-from bolab.store.atomic import replace_file
+from bolab.store.ownership import replace_file
 
 #: A search's ``ScoreFolder``. A study has one for all its runs.
 SCORES = "logs/scores"

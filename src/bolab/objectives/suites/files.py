@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from bolab.core.errors import InputError
 from bolab.core.recipe import locate
-from bolab.store.atomic import replace_file
+from bolab.store.ownership import replace_file
 
 HOST = "https://raw.githubusercontent.com"
 

@@ -14,8 +14,7 @@ from bolab.report.page import render
 from bolab.report.walkthrough import captions
 from bolab.report.walkthrough.frame import MARKS, Frame
 from bolab.report.walkthrough.replay import Replay, Round, Subject
-from bolab.store.atomic import replace_file
-from bolab.store.ownership import remove
+from bolab.store.ownership import remove, replace_file
 
 PAGE = "explain.html"
 
