@@ -22,7 +22,9 @@ from bolab.searchers.gp.model import DenseGP, log_likelihood
 from bolab.searchers.gp.models import Data
 from bolab.store.run import Header
 
-SPACE = {name: {"type": "float", "low": 0, "high": 1} for name in "xyz"}
+# The few values of z bring in the term for main effects.
+SPACE = {name: {"type": "float", "low": 0, "high": 1} for name in "xy"}
+SPACE["z"] = {"type": "int", "low": 0, "high": 9}
 SHIPPED = sorted(path.stem for path in (BUILT_IN / "optimizer/kernel").glob("*.yaml"))
 MATERN = {"_target_": "gpytorch.kernels.MaternKernel"}
 GAMMA = {"_target_": "gpytorch.priors.GammaPrior", "concentration": 3.0, "rate": 6.0}
@@ -50,7 +52,7 @@ def believed(kernel="matern52", overrides=(), joint=False):
     for index, (x, y, z) in enumerate(np.random.default_rng(0).random((14, 3))):
         epochs = 3 ** (index % 3) if joint else 9
         value = Outcome(np.sin(5 * x) + y * z + 1 / epochs)
-        session.add({"x": x, "y": y, "z": z}, value, epochs)
+        session.add({"x": x, "y": y, "z": int(10 * z)}, value, epochs)
     with torch.no_grad():
         belief = session.optimizer.searcher.believe(session.history)
     dense = belief.surrogate.model.dense

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from botorch.acquisition import LogExpectedImprovement
+from botorch.sampling.pathwise.features import gen_kernel_features
 
 import bolab
 from bolab.config.compose import optimizer_recipe
@@ -15,6 +16,7 @@ from bolab.core.space import Space
 from bolab.objectives.awkward import Awkward
 from bolab.runtime.session import Session
 from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths
+from bolab.searchers.gp.kernels import WithMainEffects
 from bolab.searchers.gp.local import quadratic_step
 from bolab.searchers.gp.model import worst_outliers
 from bolab.store.run import Header
@@ -180,3 +182,16 @@ def test_each_awkward_objective_has_its_difficulty(task):
         "steps": lambda: len(set(true)) < 250,
         "corner": lambda: min(score.quality for score in corners) < 1e-9,
     }[task]()
+
+
+def test_whole_functions_can_be_drawn_with_main_effects():
+    space = Space(SQUARE | {"y": {"type": "int", "low": 0, "high": 9}})
+    rows = [({"x": p["x"], "y": int(10 * p["y"])}, Outcome(bowl(p))) for p in POINTS[:6]]
+    surrogate = belief_of(session_of(Problem(space), rows)).surrogate
+    kernel = surrogate.model.dense.covar_module
+    points = surrogate.inputs(np.random.default_rng(1).random((4, 2)))
+    torch.manual_seed(0)
+    features = gen_kernel_features(kernel, num_inputs=2, num_outputs=4096)(points)
+    assert isinstance(kernel.base_kernel, WithMainEffects)
+    exact = kernel(points).to_dense()
+    assert (features @ features.T - exact).abs().max() < 0.03 * exact.max()

@@ -42,9 +42,12 @@ class GaussianProcess:
     ) -> None:
         self._settings, self._width = settings, features.width
         self._kernel = covariance = build_kernel(kernel, self._width)
+        several = problem.space.dim > 1
         if joint:
             covariance = across_fidelities(self._kernel, self._width)
-        elif settings.main_effects and problem.space.dim > 1 and not settings.outputscale:
+        elif (
+            settings.main_effects and several and features.coarse.any() and not settings.outputscale
+        ):
             # Choices have no order, so their own effects are most of what carries over.
             share = settings.main_effects * (4 if len(features.unordered) else 1)
             main_effects = MainEffectsKernel(share / problem.space.dim)
