@@ -13,6 +13,9 @@ from reference import RUN, publish, run
 if __name__ == "__main__":
     runs = run("awkward").runs.set_index(RUN)
     regret = runs["recommended_regret"].fillna(runs["regret"]).unstack("optimizer").astype(float)
+    # A run in which every trial failed counts as the worst on its objective.
+    worst = regret.max(axis=1).groupby("objective").transform("max")
+    regret = regret.apply(lambda column: column.fillna(worst))
     floors = (regret["random"].groupby("objective").transform("median") / 1000).clip(1e-12)
     logs = np.log(regret.clip(lower=floors, axis=0)).groupby("objective").mean()
     rivals = {

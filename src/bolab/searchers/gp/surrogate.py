@@ -114,7 +114,7 @@ class Surrogate:
             if settings.standardize and not settings.outputscale:  # else the user set the scale
                 widths = calibrated_widths(history) if self._predicts else FIRST_WIDTHS
                 # Where every parameter is continuous, caution costs more precision than it finds.
-                cautious = cautious and (self.joint or self.features.coarse.any())
+                cautious = cautious and (self.joint or bool(self.features.coarse.any()))
                 fit = replace(fit, caution=settings.caution if cautious else 1.0, widths=widths)
         # Smaller targets under the same hyperparameters are the same mean with a wider spread.
         self._rescale(replace(scales[fit.warp], spread=scales[fit.warp].spread * fit.caution))
