@@ -166,3 +166,16 @@ def test_named_results_on_the_command_line(history, capsys):
         62,
         {"yield": 71, "cost": 2, "impurity": 1},
     )
+
+
+def test_a_mixture_saved_with_two_decimals_can_still_be_the_answer(history, tmp_path):
+    part = "{type: float, low: 0, high: 1}"
+    (tmp_path / "p.yaml").write_text(
+        f"space: {{a: {part}, b: {part}, c: {part}}}\nconstraints: [a + b + c == 1]"
+    )
+    header, *rows = ask("week1.xlsx", "n=20")
+    rows = [[row[0], *(round(share, 2) for share in row[1:4]), 1] for row in rows]
+    assert any(abs(sum(row[1:4]) - 1) > 0.005 for row in rows)
+    rows[0][1] += 0.2
+    assert tell("week1.xlsx", [header, *rows]) == 0
+    assert [result.trial.id for result in history().results if result.trial.advisory] == [0]

@@ -99,3 +99,11 @@ def test_the_plugin_and_the_package_import_nothing_heavy():
         "import bolab; assert not {'optuna', 'sklearn', 'torch', 'numpy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_goals_can_be_added_after_a_sweep_stopped_for_want_of_them(app, tmp_path):
+    args = [LR, "named=true", "hydra.sweeper.budget=2"]
+    assert "hydra.sweeper.goals" in app(*args).stderr
+    done = app(*args, "+hydra.sweeper.goals={loss:minimize,size:maximize}")
+    assert done.returncode == 0, done.stderr
+    assert set(bolab.load(tmp_path / "out").front.goal_size) == {3}

@@ -6,6 +6,7 @@ import pytest
 from optuna.testing import pytest_samplers
 
 import bolab
+from bolab.core.errors import InputError
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -128,3 +129,18 @@ def test_several_directions_give_a_wide_front():
     close = [trial.params["x"] for trial in front if abs(trial.params["y"]) < 0.15]
     assert len(close) >= 8
     assert max(close) - min(close) > 0.6
+
+
+def test_trials_sampled_out_of_order_leave_none_pending():
+    sampler = bolab.OptunaSampler(seed=0)
+    study = run(bowl, 2, sampler)
+    for trial in reversed([study.ask() for _ in range(3)]):
+        study.tell(trial, bowl(trial))
+    study.optimize(bowl, 1)
+    assert len(sampler._mirrors[study.study_name].search.session.history.pending) == 1  # the last
+
+
+def test_too_many_directions_are_refused_before_any_work():
+    study = optuna.create_study(directions=["minimize"] * 5, sampler=bolab.OptunaSampler())
+    with pytest.raises(InputError, match="5 directions"):
+        study.ask().suggest_float("x", 0, 1)

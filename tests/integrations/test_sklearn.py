@@ -113,3 +113,9 @@ def test_it_nests_and_runs_folds_in_parallel():
     search = bolab.SearchCV(SVC(), C, n_iter=6, cv=2, n_jobs=2, random_state=0)
     with joblib.parallel_config("threading"):
         assert cross_val_score(search, X, Y, cv=2).min() > 0.85
+
+
+def test_a_distribution_of_listed_values():
+    space = {"degree": stats.rv_discrete(values=([2, 5], [0.5, 0.5]))}
+    search = bolab.SearchCV(SVC(), space, cv=2).fit(X, Y)
+    assert sorted(search.cv_results_["param_degree"]) == [2, 5]

@@ -98,7 +98,9 @@ class Region:
         for name, weights in self._dependents.items():
             parameter, wanted = self._parameters[name], values @ weights
             assert isinstance(parameter, Range)
-            units[:, self._axes[name]] = unit = parameter.units(wanted)
+            unit = parameter.units(wanted)
+            # What the others leave may be 4e-17, which means none.
+            units[:, self._axes[name]] = unit = np.where(unit < 1e-15, 0.0, unit)
             miss = np.abs(parameter.numbers(unit) - wanted) / (parameter.high - parameter.low)
             misses.append(np.where(miss > _ROUNDING, miss, 0.0))
         units = self._snap(units)

@@ -280,7 +280,9 @@ class _FilledSheet:
                 params[name] = cell_value(parameter, text, number, bounded=False)
             except InputError as error:
                 raise _UnclearCell(column, str(error)) from None
-        return params
+        # Thirds that come back as 0.33 no longer sum to one, yet they are the mixture asked for.
+        rounded = asked and all(_is_rounding(value, asked.get(n)) for n, value in params.items())
+        return asked if rounded and space.broken(params) else params
 
     def level(self, row: int) -> float | None:
         if self._level is None or not self._texts[self._level][row]:
@@ -316,5 +318,11 @@ def _is_unchanged(parameter: Parameter, asked: Any, text: str, number: float) ->
         # Where the decimal mark is a comma, Excel opens 61.2345 as 612345.
         digits = (re.sub(r"\D", "", each).lstrip("0")[:12] for each in (text, written))
         return len(set(digits)) == 1 and len(written) > 4
-    is_rounding = any(float(f"{asked:.{digits}g}") == number for digits in range(1, 18))
-    return math.isclose(number, asked, rel_tol=_ROUNDING if is_rounding else 1e-12)
+    return math.isclose(number, asked, rel_tol=_ROUNDING if _is_rounding(number, asked) else 1e-12)
+
+
+def _is_rounding(value: Any, exact: Any) -> bool:
+    """Whether a value is ``exact``, or is ``exact`` with fewer digits or decimals."""
+    if not isinstance(exact, float):
+        return bool(value == exact)
+    return any(float(f"{exact:.{n}{form}}") == value for n in range(1, 18) for form in "gf")

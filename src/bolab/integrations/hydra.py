@@ -202,4 +202,11 @@ def _outcome(problem: Problem, value: Any) -> Outcome:
         and len(value) == len(problem.goals)
     ):
         value = {goal.metric: item for goal, item in zip(problem.goals, value, strict=True)}
-    return problem.outcome(value)
+    try:
+        return problem.outcome(value)
+    except InputError as error:
+        advice = (
+            "for a mapping, set hydra.sweeper.metric or hydra.sweeper.goals; "
+            "for a tuple, list a hydra.sweeper.direction for each number"
+        )
+        raise InputError(f"{error} ({advice})") from None

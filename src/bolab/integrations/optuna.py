@@ -20,6 +20,7 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from bolab.core.errors import InputError
+from bolab.core.limits import GOALS, check_limit
 from bolab.core.parameters import Parameter, parse_parameter
 from bolab.core.problem import declared_problem
 from bolab.core.records import Outcome
@@ -33,6 +34,8 @@ _FORGOTTEN = 10
 _PARENT_SIZE = 100
 #: How a parameter whose range keeps changing is searched: by its place within the range.
 _PLACE = {"type": "float", "low": 0.0, "high": 1.0}
+#: The metric that holds a study's constraint, named as no parameter would be.
+_LIMIT = "<constraint {}>"
 
 
 class OptunaSampler(BaseSampler):
@@ -111,6 +114,7 @@ class _Mirror:
     """One study as a search. A categorical's values are the positions of its choices."""
 
     def __init__(self, request: Request, directions: Sequence[str]) -> None:
+        check_limit(len(directions), GOALS, "directions", "turn some into constraints")
         self._request = request
         self._goals = {f"value_{index}": way for index, way in enumerate(directions)}
         self.finished: dict[int, FrozenTrial] = {}
@@ -163,7 +167,7 @@ class _Mirror:
         self._ids, self._given, self.search = {}, {}, None
         self._losses = [[] for _ in self._goals]
         if spec:
-            limits = [f"`limit_{index}` <= 0" for index in range(len(limited))]
+            limits = [f"`{_LIMIT.format(index)}` <= 0" for index in range(len(limited))]
             problem = declared_problem(spec, goals=self._goals, constraints=limits)
             self.search = open_search(replace(self._request, problem=problem))
         return True
@@ -204,7 +208,7 @@ class _Mirror:
             return Outcome(None)
         metrics = dict(zip(self._goals, values, strict=True))
         for index, name in enumerate(self._limited):
-            metrics[f"limit_{index}"] = trial.constraints.get(name, 0.0)
+            metrics[_LIMIT.format(index)] = trial.constraints.get(name, 0.0)
         outcome: Outcome = problem.outcome(metrics)
         return outcome
 
@@ -221,7 +225,11 @@ class _Mirror:
             self._ids[trial.number] = pending.id
 
     def ask(self, number: int) -> None:
-        if self.search and (trial := self.search.session.ask()):
+        if self.search is None:
+            return
+        # A later trial that was sampled first has already asked on this one's behalf.
+        waiting = self.search.session.history.pending.get(self._ids.get(number))
+        if trial := waiting or self.search.session.ask():
             self._ids[number], self._given[number] = trial.id, trial.params
 
     def suggested(self, number: int, name: str, wanted: BaseDistribution) -> float | None:

@@ -154,8 +154,8 @@ def _parameter(
 ) -> tuple[dict[str, Any], Callable[[Any], Any]]:
     """A parameter, and the function from its values to those that the estimator is given."""
     if hasattr(given, "ppf") and hasattr(given, "pmf"):
-        low, high = given.support()
-        if np.isfinite(high - low) and getattr(given.dist, "name", "") == "randint":
+        if getattr(given, "dist", given).name == "randint":
+            low, high = given.support()
             return {"type": "int", "low": low, "high": high}, int
         values = np.unique(given.ppf(np.linspace(_TAIL, 1 - _TAIL, _DRAWS)))
         return _parameter(name, [int(v) if v.is_integer() else v for v in values.tolist()], rng)

@@ -117,6 +117,8 @@ def is_score_open(request: Request, run: Run, objective: Any) -> bool:
     """No trial has given a value yet, or a program's ``metric`` names the values that it gave."""
     valued = [result for result in run.history.results if result.outcome.value is not None]
     own, before = [result for result in valued if not result.trial.imported], run.header.problem
+    if request.problem and before.metric == "value" != request.problem.metric:
+        return not valued  # as when a sweep stopped because its application returns several numbers
     if request.purpose != "run" or (valued and before.metric != "value"):
         return False
     if not (own and request.folder and isinstance(objective, Program) and objective.metric):

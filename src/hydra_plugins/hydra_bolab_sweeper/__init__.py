@@ -12,12 +12,13 @@ class BolabSweeperConf:
     """The keys of ``hydra.sweeper``, which docs/integrations.md explains."""
 
     _target_: str = f"{__name__}.BolabSweeper"
-    params: dict[str, Any] | None = None
+    # A mapping is typed Any: as an optional dict, OmegaConf cannot add to it with "+".
+    params: Any = None
     budget: int | None = None
     max_time: Any = None
     direction: Any = None
     metric: str | None = None
-    goals: dict[str, str] | None = None
+    goals: Any = None
     constraints: list[str] | None = None
     noisy: bool = False
     history: str | None = None
