@@ -76,14 +76,15 @@ def test_earlier_full_results_replace_the_design(search_with):
     assert trials[0].origin == "model" and "initial" not in {trial.origin for trial in trials}
 
 
-@pytest.mark.parametrize("workers", [1, 4])
+@pytest.mark.parametrize(("workers", "reports"), [(1, False), (4, False), (2, True)])
 @pytest.mark.parametrize("evaluations", [0.3, 1, 2])
-def test_max_time_alone_ends_with_a_full_result(evaluations, workers, search_with):
+def test_max_time_alone_ends_with_a_full_result(evaluations, workers, reports, search_with):
     def timed(p, epochs):
         return Outcome(honest(p, epochs), seconds=1000 * epochs * (0.5 + p["x"]), declared=True)
 
     limits = {"max_time": 27_000 * evaluations, "workers": workers}
-    session = search_with("gp_halving", None, function=timed, fidelity=(1, 27), **limits).run()
+    fidelity = 1, 27, False, reports
+    session = search_with("gp_halving", None, function=timed, fidelity=fidelity, **limits).run()
     assert session.run.ending.reason == "max_time" and session.history.best.fidelity == 27
 
 

@@ -62,3 +62,10 @@ def test_other_optimisers_run_the_same_trials_with_reports(name, search_with):
         for reports in (False, True)
     )
     assert [(t.params, t.fidelity) for t in plain] == [(t.params, t.fidelity) for t in reporting]
+
+
+@pytest.mark.parametrize("name", ["median_rule", "stopping_asha"])
+def test_earlier_full_results_set_no_bar_for_early_steps(name, search_with):
+    earlier = [({"x": x / 9, "y": 0}, -5.0, 9) for x in range(4)]
+    search = search_with(name, 1, function=wavy, fidelity=(1, 9, False, True), earlier=earlier)
+    assert [trial.fidelity for trial in search.trials()] == [9]
