@@ -153,3 +153,13 @@ def test_a_small_space_is_taken_to_the_top_setting_by_setting(search_with):
         history = search_with("gp_halving", 20, None, honest, fidelity, rows=rows).run().history
         full = [r.trial.params for r in history.results if r.trial.fidelity == 27]
         assert sorted(full, key=str) == sorted(rows, key=str)
+
+
+def test_runs_that_blow_up_go_no_further_and_failures_are_no_full_results(search_with):
+    def wild(p, epochs):
+        return math.nan if p["y"] > 0.7 else 1e9 * epochs if p["x"] > 0.6 else honest(p, epochs)
+
+    results = search_with("gp_halving", 6, function=wild, fidelity=REPORTS).run().history.results
+    assert {r.trial.fidelity for r in results if (r.outcome.value or 0) > 1e9} == {3}
+    assert any(result.outcome.status == "failed" for result in results)
+    assert sum(result.outcome.status == "ok" for result in results) >= 2

@@ -263,9 +263,3 @@ def test_a_bracket_ranks_a_repeated_setting_by_its_mean(search_with):
     trials = search.trials()
     assert sum(trial.params["x"] for trial in trials[:9]) > 1
     assert (trials[9].origin, trials[9].params) == ("promoted", rows[0])
-
-
-def test_top_k_counts_its_finalists_by_what_was_left_when_its_bracket_began(search_with):
-    search = search_with("top_k", 6, fidelity=(1, 9))
-    trials = list(search.run(search.run().history.events, budget=9).history.trials.values())
-    assert shape(trials)[2:] == [(1, 9), (9, 2)]

@@ -15,9 +15,9 @@ from bolab.optimizers.trust import Trust, weigh
 SPACE = Space({"x": {"type": "int", "low": 0, "high": 99}})
 
 
-def weighed(design, picks=(), full=None, direction="minimize"):
+def weighed(design, picks=(), full=None, direction="minimize", reports=False):
     """From the losses at one epoch, and at nine for the settings whose numbers are in ``full``."""
-    problem = Problem(SPACE, direction, Fidelity(name="epochs", low=1, high=9))
+    problem = Problem(SPACE, direction, Fidelity(name="epochs", low=1, high=9, reports=reports))
     history = History(problem)
     rows = [(x, 1, "initial", loss) for x, loss in enumerate(design)]
     rows += [(x, 1, "model", loss) for x, loss in enumerate(picks, len(design))]
@@ -69,6 +69,7 @@ def test_picks_that_do_no_better_than_chance_count_against_the_rung():
     odds = binom.pmf(4, 12, 0.8) / binom.pmf(4, 12, 0.5)
     assert weighed([1, 2, 30], picks).evidence == pytest.approx(math.log(odds))
     assert weighed([1, 2, 30], [*picks, 9, 9]) == weighed([1, 2, 30], picks)  # later ones crowd
+    assert weighed([1, 2, 30], picks, reports=True).evidence == 0
 
 
 def test_picks_that_do_well_prove_nothing_of_the_full_fidelity():

@@ -7,7 +7,9 @@ Where the lowest rung proves useless or too rough, the search goes on as plain G
 """
 
 import math
+from collections import defaultdict
 from dataclasses import replace
+from statistics import median_low
 
 import numpy as np
 
@@ -30,6 +32,8 @@ from bolab.store.run import COST_TOLERANCE
 _ROUGH = "rough"
 #: The full results that plain GP-EI starts from, as many as its own design has.
 _RESTART = 5
+#: So many of the earliest low results stand for the whole space.
+_FIRST = 8
 
 
 class GPHalving:
@@ -114,9 +118,12 @@ class GPHalving:
             closing = True  # the space has no new setting, so the paused ones are all that is left
 
         def step(rng: np.random.Generator) -> Suggestion | None:
-            due = bool(paused) and (closing or self._full_is_due(history, report))
+            hopeful = self._hopeful(history, paused)
+            due = bool(hopeful) and (closing or self._full_is_due(history, report))
             belief, new = self._believe(history, None if due else rng)
-            choice = self._best(history, belief, paused, new, report, due or closing)
+            choice = self._best(
+                history, belief, hopeful if new or due else paused, new, report, due or closing
+            )
             if choice and left < 1 + self._problem.share(choice.fidelity):
                 return belief.suggestion(choice.params, self._full, choice.origin)
             return choice
@@ -204,10 +211,25 @@ class GPHalving:
         }
         return [seen.trials[trial] for trial in sorted(losses, key=losses.__getitem__)]
 
+    def _hopeful(self, history: History, paused: list[Trial]) -> list[Trial]:
+        """Without those that are worse than the median of their rung, and of the first results.
+
+        The model caps poor results and leaves out wild ones, so it cannot see how lost they are.
+        """
+        losses, groups = {}, defaultdict(list)
+        for result in self.searcher.observe(history).results:
+            if result.outcome.value is not None:
+                losses[result.trial.id] = loss = self._problem.sign * result.outcome.value
+                groups[result.trial.fidelity].append(loss)
+        bars = {rung: median_low(found) for rung, found in groups.items()}
+        first = median_low(groups[self._low][:_FIRST] or [-math.inf])
+        return [t for t in paused if losses[t.id] <= max(first, bars[t.fidelity])]
+
     def _at_full(self, history: History) -> int:
         """How many trials have reached the full fidelity here, or are sure to."""
-        trials = self.searcher.observe(history).trials.values()
-        return sum(t.fidelity == self._full and t.cost > 0 for t in trials)
+        seen = self.searcher.observe(history)
+        done = [result.trial for result in seen.results if result.outcome.value is not None]
+        return sum(t.fidelity == self._full and t.cost > 0 for t in [*done, *seen.pending.values()])
 
     def _full_is_due(self, history: History, report: Report | None) -> bool:
         """Only full results can show the model that it is wrong about the low ones."""

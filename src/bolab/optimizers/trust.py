@@ -45,6 +45,9 @@ def weigh(history: History, low: float) -> Trust:
     lows, fulls = ({r.trial.key: loss for r, loss in results[level]} for level in (low, full))
     pairs = np.array([(lows[key], loss) for key, loss in fulls.items() if key in lows])
     evidence = _agreement(np.array(list(lows.values())), pairs) if len(pairs) else 0.0
+    if history.problem.fidelity and history.problem.fidelity.reports:
+        # Picks fail on real curves where good settings are rare, and there stopping pays most.
+        return Trust(evidence, len(pairs))
     design, picks = (
         [loss for result, loss in results[low] if result.trial.origin == origin]
         for origin in ("initial", "model")
