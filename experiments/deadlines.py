@@ -2,6 +2,7 @@
 
 A random setting takes an hour on average. Only trials that ended in time count, and a run without
 one counts as the worst regret seen on that objective. `blind` is gp_ei without its cost model.
+Regret is floored at a thousandth of random search's mean, since on one task its median is zero.
 """
 
 import re
@@ -22,7 +23,10 @@ if __name__ == "__main__":
             in_time = everything["wall_seconds"] <= hours * 3600
             trials = everything.assign(regret=everything["regret"].where(in_time, worst))
             trials = trials[(in_time | first) & trials["optimizer"].isin(names)]
-            results.trials = trials.assign(optimizer=trials["optimizer"].map(names))
+            trials = trials.assign(optimizer=trials["optimizer"].map(names))
+            random = trials[trials["optimizer"] == "random"].groupby(RUN).last()
+            floors = trials["objective"].map(random.groupby("objective")["regret"].mean() / 1000)
+            results.trials = trials.assign(regret=trials["regret"].clip(floors))
             table = ratios(results, "gp_ei", [float("inf")]).drop(columns=["cost", "objectives"])
             tables.append(table.assign(max_hours=max_time / 3600, read_at=hours))
     publish("deadlines", pd.concat(tables))

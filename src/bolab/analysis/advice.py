@@ -127,13 +127,18 @@ class Adviser:
         return int((self._losses == self._losses.min()).sum())
 
     @property
-    def _untried(self) -> float:
-        """At most so many settings are left."""
-        problem, space = self._problem, self._problem.space
+    def _settings(self) -> float:
+        """At most so many different results can be had."""
+        space = self._problem.space
         size = len(space.rows) if space.rows else math.prod(p.size for p in space.free.values())
+        return math.inf if self._problem.noisy else size
+
+    @property
+    def _untried(self) -> float:
+        problem = self._problem
         done = self._trials[self._trials["fidelity"] == problem.full_fidelity]
         tried = len(done if problem.fidelity else self._trials.query("cost > 0"))
-        return math.inf if problem.noisy else max(size - tried, 0)
+        return max(self._settings - tried, 0)
 
     @cached_property
     def random_search(self) -> RandomSearch | None:
@@ -152,11 +157,12 @@ class Adviser:
         share = surface.chance_to_match(units, float(np.sort(losses)[2])).mean() + 2e-4
         progress = min(math.log1p((losses[:_FIRST].min() - losses.min()) / self._spacing), 8)
         estimate = max(4.6 * share**-0.71 * math.exp(0.6 * progress) * self._ties**-0.41, 1.0)
-        each = self._seconds_each(units)
+        estimate, each = min(estimate, self._settings / 2), self._seconds_each(units)
         if estimate > _RESOLVED:
             low = min(max(estimate / _FAR_BELOW, _RESOLVED / _BELOW), _MOST_CLAIMED)
             return RandomSearch(None, low, None, each)
-        return RandomSearch(estimate, max(estimate / _BELOW, 1.0), estimate * _ABOVE, each)
+        low, high = max(estimate / _BELOW, 1.0), min(estimate * _ABOVE, self._settings)
+        return RandomSearch(estimate, low, high, each)
 
     def _seconds_each(self, units: Array) -> float:
         """Where times vary, a search's own trials are no fair sample of them, so a GP is asked."""
@@ -173,18 +179,20 @@ class Adviser:
         """Whether to go on, and whether the model paid. A front has no one gain to speak of."""
         if self._problem.other_goals:
             return []
-        ahead = [] if stop_reason == "exhausted" else self._whether_to_go_on(15)
+        ahead = [] if stop_reason == "exhausted" else self._whether_to_go_on()
         return [text for parts in (ahead, self._whether_it_paid()) if (text := " ".join(parts))]
 
-    def _whether_to_go_on(self, more: int) -> Iterator[str]:
-        if len(self._losses) < _FIRST - 2 or not len(self._gaps):
+    def _whether_to_go_on(self) -> Iterator[str]:
+        if not (more := int(min(15, self._untried))):
+            return
+        if len(self._losses) < 3 or not len(self._gaps):
             why = "all results are the same" if len(self._losses) > 2 else "too few results"
             yield f"Cannot tell what more trials would add: {why}."
             return
         found, best, own = self.advice(more), self._losses.min(), self._own
         trials = f"{more} more {'full evaluations' if self._problem.fidelity else 'trials'}"
         if seconds := own["eval_seconds"].sum() + own["overhead_seconds"].sum():
-            trials += f" (about {format_duration(_rounded(more * seconds / own['cost'].sum()))})"
+            trials += f" (about {_duration(more * seconds / own['cost'].sum())})"
         metric, gain, high = self._problem.metric, _figure(found.gain), _figure(found.gain_high)
         if not found.gain_high:
             yield f"{trials} would very probably not improve {metric}: you can stop."
@@ -211,7 +219,7 @@ class Adviser:
         each, took = other.seconds_each, own["eval_seconds"].sum() + own["overhead_seconds"].sum()
 
         def time(evaluations: float) -> str:
-            return format_duration(_rounded(evaluations * each))
+            return _duration(evaluations * each)
 
         verdict = "Cannot tell whether the model paid"
         if other.low * each > took:
@@ -230,9 +238,10 @@ class Adviser:
         )
 
 
-def _rounded(number: float) -> float:
-    return float(f"{number:.2g}")
-
-
 def _figure(number: float) -> str:
-    return f"{_rounded(number):g}"
+    return f"{float(f'{number:.2g}'):g}"
+
+
+def _duration(seconds: float) -> str:
+    number, unit = format_duration(seconds).split()
+    return f"{_figure(float(number))} {unit}"
