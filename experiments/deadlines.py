@@ -2,7 +2,8 @@
 
 A random setting takes an hour on average. Only trials that ended in time count, and a run without
 one counts as the worst regret seen on that objective. `blind` is gp_ei without its cost model.
-Regret is floored at a thousandth of random search's mean, since on one task its median is zero.
+Regret has the usual floor, a thousandth of random search's median. That is zero on one task, so the
+ratios are also given with a floor from its mean.
 """
 
 import re
@@ -26,7 +27,13 @@ if __name__ == "__main__":
             trials = trials.assign(optimizer=trials["optimizer"].map(names))
             random = trials[trials["optimizer"] == "random"].groupby(RUN).last()
             floors = trials["objective"].map(random.groupby("objective")["regret"].mean() / 1000)
-            results.trials = trials.assign(regret=trials["regret"].clip(floors))
-            table = ratios(results, "gp_ei", [float("inf")]).drop(columns=["cost", "objectives"])
-            tables.append(table.assign(max_hours=max_time / 3600, read_at=hours))
+            for floor, regret in (
+                ("median", trials["regret"]),
+                ("mean", trials["regret"].clip(floors)),
+            ):
+                results.trials = trials.assign(regret=regret)
+                table = ratios(results, "gp_ei", [float("inf")]).drop(
+                    columns=["cost", "objectives"]
+                )
+                tables.append(table.assign(max_hours=max_time / 3600, read_at=hours, floor=floor))
     publish("deadlines", pd.concat(tables))

@@ -56,32 +56,17 @@ def ratios(
     """The geometric-mean regret of ``subject`` over each other optimiser's, on shared seeds.
 
     ``groups`` names patterns of objectives. The 95% interval resamples objectives, then seeds.
-    ``overhead`` is the like ratio of the time spent on suggestions in a whole run.
     """
     rows = []
-    spent = np.log(
-        results.runs.set_index(RUN)["overhead_seconds"].unstack("optimizer").astype(float)
-    )
     for cost in costs:
         logs = log_regret(results, cost, floor)
         for group, pattern in ({"all": ""} | (groups or {})).items():
             chosen = logs[logs.index.get_level_values("objective").str.contains(pattern)]
             for other in logs.columns.drop(subject):
                 if len(gaps := (chosen[subject] - chosen[other]).dropna()):
-                    overhead = (spent[subject] - spent[other])[gaps.index].mean()
-                    estimates = np.exp([gaps.mean(), *_interval(gaps), overhead])
+                    estimates = np.exp([gaps.mean(), *_interval(gaps)])
                     rows.append((cost, group, subject, other, len(gaps), *estimates))
-    columns = [
-        "cost",
-        "objectives",
-        "optimizer",
-        "over",
-        "runs",
-        "regret",
-        "low",
-        "high",
-        "overhead",
-    ]
+    columns = ["cost", "objectives", "optimizer", "over", "runs", "regret", "low", "high"]
     return pd.DataFrame(rows, columns=columns)
 
 

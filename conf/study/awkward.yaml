@@ -5,6 +5,6 @@ objective:
   - {name: awkward, overrides: ["objective.task=plateau,noise", objective.dim=3]}
   - {name: awkward, overrides: ["objective.task=plateau,noise", objective.landscape=hartmann, objective.dim=6]}
 optimizer: [gp_ei, optuna_gp, optuna_tpe, random]
-seeds: 8
+seeds: 6
 budget: 50
 run_on: false

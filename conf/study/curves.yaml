@@ -20,6 +20,6 @@ optimizer:
   - dehb
   # With its pruner it repeats itself, and takes minutes a run.
   - {name: optuna_gp, overrides: [optimizer.pruner._target_=optuna.pruners.NopPruner]}
-seeds: 8
+seeds: 5
 budget: 30
 run_on: false

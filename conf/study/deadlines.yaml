@@ -13,6 +13,6 @@ optimizer:
   - blend_search
   - optuna_gp
   - optuna_tpe
-seeds: 8
+seeds: 6
 budget: null
 max_time: [5h, 20h]

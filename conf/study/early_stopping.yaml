@@ -12,7 +12,6 @@ optimizer:
   - optuna_gp
   - optuna_hyperband
   - dehb
-  - {name: smac_mf, seeds: 2}
-seeds: 8
+seeds: 5
 budget: 30
 run_on: false

@@ -11,6 +11,6 @@ objective:
   - {name: bbob, label: wide_bbob7_50, overrides: [objective.task=7, objective.dim=50]}
   - {name: rosenbrock, label: wide_rosenbrock_100, overrides: [objective.dim=100]}
 optimizer: [gp_ei, optuna_gp, random]
-seeds: 8
+seeds: 4
 budget: 50
 run_on: false

@@ -11,6 +11,6 @@ optimizer:
   - {name: gp_halving, label: no_rough_test, overrides: [optimizer.rough=null]}
   - {name: gp_halving, label: four_rungs, overrides: [optimizer.levels=4]}
   - {name: gp_halving, label: five_initial, overrides: [optimizer.initial=5]}
-seeds: 6
+seeds: 3
 budget: 30
 run_on: false

@@ -12,8 +12,11 @@ optimizer:
   - random
   - optuna_gp
   - optuna_tpe
-  - {name: ax, seeds: 3}
-  - {name: smac, seeds: 3}
-seeds: 20
+  - cobyqa
+  - cma_es
+  - blend_search
+  - {name: ax, seeds: 1}
+  - {name: smac, seeds: 1}
+seeds: 8
 budget: 50
 run_on: false

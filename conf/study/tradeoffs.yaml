@@ -35,8 +35,7 @@ optimizer:
   - optuna_gp
   - optuna_tpe
   - optuna_nsga2
-  - {name: ax, seeds: 2}
 reference: gp_ei
-seeds: 8
+seeds: 4
 budget: 50
 run_on: false
