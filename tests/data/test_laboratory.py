@@ -179,3 +179,13 @@ def test_a_mixture_saved_with_two_decimals_can_still_be_the_answer(history, tmp_
     rows[0][1] += 0.2
     assert tell("week1.xlsx", [header, *rows]) == 0
     assert [result.trial.id for result in history().results if result.trial.advisory] == [0]
+
+
+def test_the_report_counts_a_row_outside_the_space_and_offers_no_command_to_rerun(tmp_path):
+    header, *rows = ask("week1.csv", "n=2")
+    rows[0][4:], rows[1][4:], rows[0][1] = [71, 2, 0.5], [60, 1, 1], 130
+    assert tell("week1.csv", [header, *rows]) == 0
+    assert main(["report", "lab"]) == 0
+    page = (tmp_path / "lab/report.html").read_text(encoding="utf-8")
+    assert "1 outside the space" in page
+    assert "output=again" not in page

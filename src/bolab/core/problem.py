@@ -132,6 +132,8 @@ class Problem:
         for name in self.metrics:
             if name not in given:
                 hint = nearest(name, map(str, given))
+                if len(self.metrics) > 1:
+                    hint = f"each needs {', '.join(self.metrics)}, and it has {list(given)}"
                 raise InputError(f"metric: the result has no {name!r} among its names; {hint}")
         for name in self.metrics:
             if (alone := Outcome(given[name])).value is None:

@@ -116,7 +116,7 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
                 raise InputError("the application returned nothing; return the score from main")
             outcome = _outcome(search.problem, value)
             tuner.tell(trial, outcome, seconds=time.perf_counter() - began)
-            notify(f"trial {trial.id}: {outcome.error or outcome.value}")
+            notify(f"trial {trial.id}: {outcome.error or _numbers(search.problem, outcome)}")
     for line in conclusion(search):
         print(one_line(line), flush=True)
     if answer := tuner.recommended:
@@ -128,6 +128,12 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
     print(one_line(f"The tables, plots and report.html are in {folder}"))
     if all(result.outcome.value is None for result in history.results):
         raise SystemExit("bolab: every job failed")
+
+
+def _numbers(problem: Problem, outcome: Outcome) -> str:
+    if outcome.value is None:
+        return "failed"
+    return ", ".join(f"{name} {problem.measured(outcome, name):.6g}" for name in problem.metrics)
 
 
 def _request(keys: dict[str, Any], hydra: Any, overrides: _Overrides) -> Request:

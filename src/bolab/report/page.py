@@ -164,7 +164,9 @@ def _origins(results: Results, folder: Path) -> Iterator[dict[str, Any]]:
         here = source.resolve() == folder.resolve()
         config = "config.yaml" if here else f"{source.resolve().name}/config.yaml"
         again = f"bolab {manifest.kind} study={shlex.quote(config)} output=again"
-        known = (source / "config.yaml").is_file()
+        # Trials that were run by hand, or by another program, cannot be run again from a config.
+        ran = (manifest.command or "").startswith(f"bolab {manifest.kind}")
+        known = ran and (source / "config.yaml").is_file()
         yield {"manifest": manifest, "here": here, "config": config, "again": known and again}
 
 

@@ -138,7 +138,10 @@ class Search:
         counts = {
             "failed": own["value"].isna().sum(),
             "stopped early": (own["status"] == "stopped").sum(),
-            "earlier results were added": len(self.trials) - len(own),
+            "added from earlier results": len(self.trials) - len(own),
+            "outside the space, and not shown": (
+                self.trials["value"].notna().sum() - len(self.values)
+            ),
         }
         return (
             f"Evaluations took {duration(own['eval_seconds'].sum())}, and suggestions "
@@ -195,7 +198,7 @@ class Search:
         groups = sorted(failed.groupby("error", dropna=False), key=lambda group: -len(group[1]))
         return [
             {
-                "trials": ", ".join(map(str, rows["trial"][:20]))
+                "trial numbers": ", ".join(map(str, rows["trial"][:20]))
                 + (" …" if len(rows) > 20 else ""),
                 "cause": str(cause)[:1500],
                 "setting": self.describe(settings(self.problem, rows.head(1))[0]),

@@ -91,10 +91,13 @@ def _evidence(standing: Standing) -> str:
     if not len(gained := standing.gains(first, second)):
         return f" {first} and {second} share no seed ({medians})."
     record = f"better than {second} on {sum(gained > 0)} of {counted(len(gained), 'seed')}"
+    if not gained.any():
+        return f" {first} and {second} are equal on every seed ({medians})."
     if level := sum(gained == 0):
         record += f", and level on {level}"
     text = f" {'It' if standing.finding.significant else first} is {record} ({medians})."
-    if ours is not None and theirs is not None and standing.cohort.sign * (ours - theirs) > 0:
+    behind = ours is not None and theirs is not None and standing.cohort.sign * (ours - theirs) > 0
+    if behind and standing.finding.leader:
         text += " The medians differ the other way, since they ignore which runs share a seed."
     return text
 

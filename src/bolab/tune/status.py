@@ -91,7 +91,9 @@ class Status:
     def _count(self, result: Result) -> None:
         if not result.trial.imported:
             self._cost += result.trial.cost
-            self._seconds += (result.outcome.seconds or 0.0) + result.trial.overhead
+            self._seconds += (
+                (result.outcome.seconds or 0.0) + result.trial.overhead + result.overhead
+            )
 
     def _summary(self) -> str:
         best, left = self._history.best, self._seconds_left()
@@ -257,7 +259,7 @@ def _on_bounds(space: Space, best: Incumbent) -> Iterator[tuple[str, str]]:
 
 def _time_note(history: History) -> Iterator[str]:
     evaluating = sum(r.outcome.seconds or 0.0 for r in history.own_results)
-    if overhead := sum(trial.overhead for trial in history.trials.values()):
+    if overhead := sum(r.trial.overhead + r.overhead for r in history.own_results):
         ratio = evaluating / overhead
         yield (
             f"Evaluation took {format_duration(evaluating)} and the optimiser's overhead "

@@ -360,11 +360,14 @@ class Tuner:
         trials, problem = self.trials, self._search.problem
         if trials.empty:
             return f"<p>{lines}</p>"
+        if "advisory" in trials:
+            trials = trials[~trials["advisory"].fillna(False)]
         order = {"feasible": False, "fidelity": False, "value": problem.sign > 0}
         order = {column: ascending for column, ascending in order.items() if column in trials}
         trials = trials.sort_values(list(order), ascending=list(order.values())).head(10)
         named = [name for name in trials if str(name).startswith(("param_", "metric_"))]
-        shown = trials[["trial", "value", *named, "fidelity", "origin", "status"]]
+        columns = ["trial", "value", *named, "feasible", "fidelity", "origin", "status"]
+        shown = trials.filter(columns)
         return f"<p>{lines}</p>{shown.dropna(axis='columns', how='all').to_html(index=False)}"
 
 
