@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neural_network import MLPClassifier
 
 from bolab.core.errors import InputError
-from bolab.objectives import datasets, training
+from bolab.objectives import datasets, estimator
 from bolab.objectives.estimator import EstimatorObjective
 
 STRENGTH = {"C": {"type": "float", "low": 0.01, "high": 100, "log": True}}
@@ -46,7 +46,7 @@ def test_only_new_epochs_are_trained_and_scoring_trains_none(built_in, trial_of,
 
 
 def test_kept_models_are_bounded(built_in, trial_of, monkeypatch):
-    monkeypatch.setattr(training, "_KEPT_BYTES", 1)
+    monkeypatch.setattr(estimator, "_KEPT_BYTES", 1)
     objective = built_in("boosting_diabetes")
     trial = trial_of(objective, centre(objective), 3)
     objective.evaluate(trial)
