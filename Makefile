@@ -22,7 +22,7 @@ $(BIN)/python:
 
 # torch goes first and alone, so that pip settles on this build before anything asks for it.
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) torch==2.13.0
+	$(INSTALL) $(TORCH_ARGS) torch==2.13.0
 	$(INSTALL) --editable .
 	touch $@
 
