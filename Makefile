@@ -29,5 +29,5 @@ $(BIN)/python:
 # DEHB declares numpy<2, yet runs on NumPy 2.
 .venv/.dev: .venv/.core
 	$(INSTALL) --editable ".[dev]"
-	$(INSTALL) --no-deps dehb
+	$(INSTALL) --no-deps dehb==0.1.2
 	touch $@

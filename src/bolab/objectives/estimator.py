@@ -146,7 +146,7 @@ class EstimatorObjective:
             raise InputError("estimator: expected one such as {_target_: sklearn.svm.SVC}")
         self._estimator, self._seed, self._preprocess = estimator, seed, preprocess
         classes = is_classifier(estimator)
-        sources = [Path(inspect.getfile(part)) for part in (datasets, Trainer, type(estimator))]
+        sources = [Path(inspect.getfile(part)) for part in (datasets, type(estimator))]
         if data is None:
             raise InputError(
                 f"data is missing; name a file or one of {', '.join(datasets.BUNDLED)}"
