@@ -12,7 +12,7 @@ from bolab.core.errors import InputError
 from bolab.core.problem import declared_problem
 from bolab.report.output import write
 from bolab.report.results import load
-from bolab.report.sentences import answer
+from bolab.report.sentences import answer, warnings
 from bolab.store.run import read_run
 from tests.analysis.scripted import LINE, Script, race, write_study
 
@@ -115,6 +115,13 @@ def test_a_bad_file_from_elsewhere_names_its_fault(tmp_path, text, message):
     limited = Script("a", points((0, 9), first="loss"), objective="limited", problem=LIMITED)
     with pytest.raises(InputError, match=message):
         load(write_study(tmp_path, [Script("a", [1]), limited]), theirs(tmp_path, text))
+
+
+@pytest.mark.parametrize(("value", "warned"), [(-5, True), (0, False), (5, False)])
+def test_a_value_from_elsewhere_past_the_optimum_is_questioned(tmp_path, value, warned):
+    file = theirs(tmp_path, f"objective,optimizer,seed,value\nf,new,0,{value}\n")
+    results = load(write_study(tmp_path, [Script("a", [1])]), file)
+    assert any("Check the sign" in line for line in warnings(results)) == warned
 
 
 def test_a_name_from_elsewhere_is_never_pooled_with_ours(tmp_path):

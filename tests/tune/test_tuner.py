@@ -258,7 +258,7 @@ def test_history_and_the_display(tmp_path):
     (tmp_path / "runs.csv").write_text("x,value\n<b>,3\n")
     space = {"x": {"type": "categorical", "choices": ["<b>", "c"]}}
     search = tuner(space, history=tmp_path / "runs.csv", budget=4)
-    assert "1 earlier results; 0 of 4 spent\nBest value: 3" in repr(search)
+    assert "1 earlier result; 0 of 4 spent\nBest value: 3" in repr(search)
     assert "<td>&lt;b&gt;</td>" in search._repr_html_()
     assert "<b>" not in search._repr_html_()
 

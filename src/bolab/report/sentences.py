@@ -175,6 +175,16 @@ def warnings(results: "Results") -> Iterator[str]:
             f"as one full evaluation, and paired by seed. It has no clock, so it is left out of "
             f"{left}."
         )
+        runs = results.runs[results.runs["optimizer"].isin(untimed)]
+        signs = runs["direction"].map({"minimize": 1.0, "maximize": -1.0})
+        gain = signs * (runs["optimum"] - runs["quality"])
+        # The margin is for a value that was rounded.
+        for name, rows in runs[gain > 1e-3 * runs["optimum"].abs() + 1e-9].groupby("optimizer"):
+            yield (
+                f"{name} is better than the best known value of "
+                f"{listed(rows['objective'].unique())}. Check the sign of its values, and that "
+                "they are of the same function, without noise."
+            )
     machines = results.sources["machine"].dropna().str.split(" + ", regex=False).explode().unique()
     if len(machines) > 1:
         yield (

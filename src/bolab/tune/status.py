@@ -175,12 +175,13 @@ def overview(search: Search) -> Iterator[str]:
 
 def _tally(history: History) -> str:
     own = history.own_results
+    earlier = len(history.results) - len(own)
     counts = {
-        "trials": len(own),
+        "trial" if len(own) == 1 else "trials": len(own),
         "stopped early": sum(result.outcome.status == "stopped" for result in own),
         "failed": sum(result.outcome.value is None for result in own),
         "drawn at random after a failed model step": sum(r.trial.origin == FALLBACK for r in own),
-        "earlier results": len(history.results) - len(own),
+        "earlier result" if earlier == 1 else "earlier results": earlier,
         "pending": len(history.pending),
     }
     return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count) or "no trial"
