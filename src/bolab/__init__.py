@@ -23,7 +23,14 @@ _CLASSES = {
 
 
 def run(overrides: Sequence[str] = ()) -> "Results":
-    """Run or resume a study, given the arguments of ``bolab run``, and return its tables.
+    """Run or resume a study, and return its tables.
+
+    Args:
+        overrides: The arguments of ``bolab run``.
+
+    Example::
+
+        bolab.run(["objective=branin", "seeds=5"]).summary
 
     Bad input raises a ``ValueError``. A run that fails is reported on standard error and in
     ``Results.runs``.
@@ -34,7 +41,16 @@ def run(overrides: Sequence[str] = ()) -> "Results":
 
 
 def load(directory: str | os.PathLike[str], *others: str | os.PathLike[str]) -> "Results":
-    """The tables of one output folder, or of several merged, rebuilt from the journals."""
+    """The tables of a study or a search, rebuilt from its journals.
+
+    Args:
+        directory: Its output folder.
+        others: More folders to merge with it, or tables of results from elsewhere.
+
+    Example::
+
+        bolab.load("results/default", "theirs.csv").summary
+    """
     from bolab.report import results
 
     return results.load(directory, *others)

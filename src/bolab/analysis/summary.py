@@ -214,7 +214,7 @@ def _span(traces: Collection[Trace], axis: str) -> tuple[float, float] | None:
         return None
     open_ends = [trace.end(axis) for trace in traces if not trace.is_final]
     end = min(open_ends, default=max(trace.end(axis) for trace in traces))
-    # Not the last to start: one very slow first trial would leave no curve at all.
+    # Waiting for every run to start would let one very slow first trial hide the whole curve.
     start = envelope(starts, 0.25)[1] if len(starts) == len(traces) else starts.max()
     return start, max(start, end)
 
@@ -231,7 +231,7 @@ def _grid(spans: Collection[tuple[float, float]], axis: str) -> Array:
     return np.unique(np.concatenate([points, ends]))
 
 
-def _rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
+def _curve_rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
     cohort = cohort if axis == "cost" else cohort.timed
     runs = {name: list(seeds.values()) for name, seeds in cohort.included.items()}
     spans = {name: ends for name in runs if (ends := _span(runs[name], axis))}
@@ -255,4 +255,4 @@ def _rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
 
 
 def curves(cohorts: Sequence[Cohort]) -> pd.DataFrame:
-    return table((row for c in cohorts for axis in AXES for row in _rows(c, axis)), CURVES)
+    return table((row for c in cohorts for axis in AXES for row in _curve_rows(c, axis)), CURVES)

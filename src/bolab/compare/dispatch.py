@@ -55,7 +55,7 @@ class RemoteRuns:
 #: Seconds of work in a batch: enough to hide the cost of sending it.
 _BATCH_SECONDS = 0.3
 _BATCH_RUNS = 100
-#: The last of these is made with nothing else in flight, so that no other run can be at fault.
+#: Tries of a run whose worker died. The last runs alone, so that no other run can be the cause.
 _ATTEMPTS = 3
 
 

@@ -164,7 +164,7 @@ def run_progress(folder: Path, job: Job) -> RunProgress:
     )
     if own and all(outcome.value is None for outcome in own):
         error = f"every trial failed, the first with: {own[0].error or 'timeout'}"
-    # Timeouts are too dear to repeat.
+    # A run of errors alone is tried again; one that timed out is not, since that would be slow.
     again = far_enough and bool(own) and all(outcome.status == "failed" for outcome in own)
     exhausted_after = len(own) if ending.reason == "exhausted" else None
     return RunProgress(far_enough and not again, exhausted_after, error, again)

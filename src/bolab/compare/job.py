@@ -35,7 +35,7 @@ from bolab.store.journal import Journal
 from bolab.store.manifest import RunOn
 from bolab.store.run import Header
 
-#: The ``ScoreFolder`` of all runs, since a run's own folder goes by its ``metric``.
+#: One ``ScoreFolder`` for all runs, since naming a ``metric`` gives each run a new folder.
 SCORES = "work/scores"
 #: Seconds to wait for a journal, which the worker of a killed study may hold a moment longer.
 _PATIENCE = 10.0
@@ -141,7 +141,7 @@ class _Relay:
         self._sent, self._last = path.stat().st_size, time.monotonic()
 
     def __call__(self, event: object) -> None:
-        # Only at a result: a delivery just before one would hold it back for a whole trial.
+        # Send only after a result, so that none waits unsent while the next trial runs.
         if isinstance(event, Result) and time.monotonic() - self._last > _RELAY_EVERY:
             with self._path.open("rb") as file:
                 file.seek(self._sent)
@@ -262,9 +262,10 @@ def one_thread() -> Iterator[None]:
 
 
 def warm_up(header: Header, budget: float | None, max_time: float | None = None) -> None:
-    """Throwaway suggestions on a made-up bowl, once a process, until a model has made two.
+    """Keep first-call costs out of the overhead: once a process, search a made-up quadratic.
 
-    Peers do not say which suggestions are their model's; a dozen passes their initial designs.
+    It ends after two suggestions of a model. Peers do not say which those are, so they make a
+    dozen, which passes their initial designs.
     """
     if (key := repr((header.optimizer, header.problem.metrics[1:]))) in _warm:
         return

@@ -160,7 +160,7 @@ def _spec(
     optimizer = dict(arm.resolved)
     if "initial" in optimizer:
         optimizer["initial"] = scaled(optimizer["initial"], dim)
-    # Past its budget an optimiser is given none, which a user's own may not expect.
+    # A baseline that runs on is given budget=None, which a user's own optimiser may not expect.
     needs_budget = takes(arm.resolved, "budget") and _has_own_code(code_files(arm.resolved))
     unfit = own_code or needs_budget or problem.other_goals or workers > 1 or run["max_time"]
     return RunSpec(

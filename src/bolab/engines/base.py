@@ -14,7 +14,7 @@ from bolab.engines.parcel import Parcel
 
 
 class Engine(Executor):
-    """As it stands, it runs each call at once in this process."""
+    """The base class runs each call at once, in this process."""
 
     #: Whether workers may lack this machine's disk.
     remote = False
