@@ -93,7 +93,7 @@ def test_the_page_has_the_answer_the_best_trials_and_the_failures(folder, visit,
     listed = page.locator("[data-head=trial]").all_inner_texts()
     assert listed == [str(trial) for trial in trials.nsmallest(10, "value")["trial"]]
     failed = ", ".join(map(str, trials.query("status == 'failed'")["trial"]))
-    assert page.inner_text("[data-head=trials]") == failed
+    assert page.inner_text("[data-head='trial numbers']") == failed
     assert page.inner_text("[data-head=cause]").startswith("<i>diverged</i>")
     assert page.locator("img").count() == 1 + SPACE.dim
     assert overflow(page) == [] and not trouble
