@@ -9,7 +9,7 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from bolab.config.problem_file import read_problem
+from bolab.config.yaml_files import read_problem
 from bolab.core.records import Trial
 from bolab.runtime.isolated import Isolated
 

@@ -6,8 +6,7 @@ import yaml
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from bolab.config.problem_file import read_problem
-from bolab.config.yaml_files import dump_yaml, read_yaml
+from bolab.config.yaml_files import dump_yaml, read_problem, read_yaml
 from bolab.core.errors import InputError
 
 SAMPLE = b"""command: python train.py --lr {lr} --to ${HOME}/x

@@ -35,8 +35,7 @@ from bolab.tune.folder import find_own_code
 from bolab.tune.search import mend_best
 
 if TYPE_CHECKING:
-    from bolab.report.walkthrough.replay import Subject
-    from bolab.report.walkthrough.slices import Truth
+    from bolab.report.walkthrough.replay import Subject, Truth
 
 #: The fields of a manifest's entry by which a run is chosen.
 SELECTORS = ("objective", "optimizer", "seed")
@@ -77,8 +76,8 @@ def main(argv: list[str]) -> int:
     claim(destination, WALKTHROUGH)
     mend_best(folder)
 
+    from bolab.report.sentences import counted
     from bolab.report.walkthrough.output import PAGE, write
-    from bolab.report.wording import counted
 
     run = " ".join(f"{key}={getattr(subject.entry, key)}" for key in SELECTORS)
     print(one_line(f"Explaining {counted(len(subject.trials), 'round')} of {run}"), flush=True)

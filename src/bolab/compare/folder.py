@@ -15,16 +15,19 @@ from bolab.compare.job import Job, trial_folder
 from bolab.compare.plan import Plan
 from bolab.config.arguments import BUILT_IN, ELSEWHERE, options, output_folder
 from bolab.config.compose import keeps_its_settings
-from bolab.config.saved import CONFIG, dump_config, read_config, recipe_contents
 from bolab.config.settings import Settings
 from bolab.config.sources import (
+    CONFIG,
     FOLDER_KEYS,
     PACKAGE,
     anchored,
     code_files,
     digest,
+    dump_config,
     import_roots,
     objective_files,
+    read_config,
+    recipe_contents,
 )
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.recipe import build

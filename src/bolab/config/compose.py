@@ -8,7 +8,6 @@ from typing import Any
 
 from bolab.config.arguments import BUILT_IN, options, search_path
 from bolab.config.overrides import Arguments, parse_arguments, parse_override
-from bolab.config.problem_file import make_importable
 from bolab.config.settings import (
     KINDS,
     RUN_AXES,
@@ -19,6 +18,7 @@ from bolab.config.settings import (
     usable_cores,
 )
 from bolab.config.variants import Catalog, expand
+from bolab.config.yaml_files import make_importable
 from bolab.core.errors import InputError, nearest, notify
 from bolab.core.names import CODE_KEYS
 from bolab.core.recipe import Recipe, differences

@@ -13,7 +13,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidat
 
 from bolab.config.arguments import find, is_path
 from bolab.config.overrides import Override
-from bolab.config.saved import read_config
+from bolab.config.sources import read_config
 from bolab.config.yaml_files import read_yaml
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, nearest, validated

@@ -19,9 +19,8 @@ from omegaconf.errors import OmegaConfBaseException
 
 from bolab.config.arguments import find, is_path, options
 from bolab.config.overrides import Override, parse_override
-from bolab.config.problem_file import KINDS, read_problem
 from bolab.config.settings import Choice, is_formula
-from bolab.config.yaml_files import read_yaml
+from bolab.config.yaml_files import KINDS, read_problem, read_yaml
 from bolab.core.errors import InputError, blamed, nearest
 from bolab.core.limits import RUNS, check_limit
 from bolab.core.recipe import is_recipe, locate, takes

@@ -12,7 +12,7 @@ from bolab.analysis.break_even import leader_map
 from bolab.analysis.columns import write_table
 from bolab.analysis.surrogate import predictions
 from bolab.report import tables
-from bolab.report.figures import progress, study, tuning
+from bolab.report.figures import study, tuning
 from bolab.report.figures.canvas import Look, looks, save, shorten, styled
 from bolab.report.page import report_page
 from bolab.report.results import Results
@@ -98,13 +98,13 @@ def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str,
     for place, standing in enumerate(results.standings):
         cohort, name = standing.cohort, standing.cohort.objective
         for axis, kind in _AXES.items():
-            yield name, kind, progress.progress([standing], results.curves, axis, style)
+            yield name, kind, study.progress([standing], results.curves, axis, style)
         if cohort.problem and len(rows := results.front[results.front["objective"] == name]):
             seed = rows["seed"].min()
             groups = rows[rows["seed"] == seed].groupby("optimizer", sort=False)
             points = {str(optimizer): part for optimizer, part in groups}
             title = f"Fronts on {shorten(name, 20)}, seed {seed}"
-            yield name, "front", progress.fronts(cohort.problem, title, points, style)
+            yield name, "front", study.fronts(cohort.problem, title, points, style)
         if place < detailed and cohort.timed.is_a_race:
             yield name, "map", study.leaders(name, leader_map(cohort.timed), style)
         if place < detailed and len(rows := made[made["objective"] == name]):
@@ -117,7 +117,7 @@ def _study_figures(results: Results, style: Mapping[str, Look]) -> Iterator[tupl
     yield "overhead", study.overhead(results.trials, style)
     if len(results.standings) > 1:
         first = results.standings[:DETAILED]
-        yield "overview", progress.progress(first, results.curves, "wall_seconds", style)
+        yield "overview", study.progress(first, results.curves, "wall_seconds", style)
     for axis, kind in _AXES.items():
         if results.ranks.loc[results.ranks["axis"] == axis, "optimizer"].nunique() > 1:
             yield f"ranks_{kind}", study.ranks(results.ranks, axis, results.is_timed, style)

@@ -15,12 +15,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from bolab.analysis.break_even import timeline_work, timelines
 from bolab.analysis.ranking import Standing
 from bolab.core.clock import DURATION_PART, UNITS
-from bolab.report import sentences, tables, wording
+from bolab.report import sentences, tables
 from bolab.report.figures.canvas import looks
 from bolab.report.results import Results
 from bolab.report.search import Search
+from bolab.report.sentences import duration, number, share, with_interval
 from bolab.report.tables import Cells
-from bolab.report.wording import duration, number, share, with_interval
 
 if TYPE_CHECKING:
     from bolab.report.output import Picture
@@ -50,11 +50,11 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "number": wording.number,
-        "duration": wording.duration,
-        "counted": wording.counted,
+        "number": sentences.number,
+        "duration": sentences.duration,
+        "counted": sentences.counted,
         "data_uri": _data_uri,
-        "share": wording.share,
+        "share": sentences.share,
         "pieces": _pieces,
     }
     environment.globals["sentences"] = sentences

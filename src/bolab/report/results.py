@@ -95,7 +95,7 @@ class Results:
             results.plot("branin", ax=left)
             results.plot("branin", axis="cost", ax=right)
         """
-        from bolab.report.figures.progress import on_users_axes  # matplotlib is slow to import
+        from bolab.report.figures.study import on_users_axes  # matplotlib is slow to import
 
         known = {cohort.objective: cohort for cohort in self.cohorts}
         name = next(iter(known)) if objective is None and len(known) == 1 else objective

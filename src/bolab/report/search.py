@@ -17,8 +17,8 @@ from bolab.core.problem import Problem
 from bolab.core.space import Params
 from bolab.report import sentences
 from bolab.report.results import Results
+from bolab.report.sentences import BLANK, better, counted, digits_to_part, duration, number, shown
 from bolab.report.tables import Cells, without_blank_columns
-from bolab.report.wording import BLANK, better, counted, digits_to_part, duration, number, shown
 
 _BEST_TRIALS, _FRONT_ROWS = 10, 50
 

@@ -11,7 +11,7 @@ from bolab.analysis.ranking import Standing
 from bolab.analysis.summary import SUMMARY
 from bolab.core.errors import one_line
 from bolab.report import sentences
-from bolab.report.wording import (
+from bolab.report.sentences import (
     BLANK,
     better,
     counted,

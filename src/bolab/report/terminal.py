@@ -9,8 +9,8 @@ from bolab.core.errors import one_line
 from bolab.report import sentences
 from bolab.report.results import Results
 from bolab.report.search import Search
+from bolab.report.sentences import counted
 from bolab.report.tables import cells, overall_cells
-from bolab.report.wording import counted
 
 _COLUMNS = ("rank", "optimiser", "median", "regret", "overhead", "wall-clock")
 

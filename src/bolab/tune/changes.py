@@ -6,8 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from bolab.config.saved import problem_file, recipe_contents
-from bolab.config.sources import objective_files
+from bolab.config.sources import objective_files, problem_file, recipe_contents
 from bolab.core.errors import InputError
 from bolab.core.recipe import differences
 from bolab.objectives.program.base import Program

@@ -7,10 +7,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bolab.config.problem_file import make_importable
-from bolab.config.saved import CONFIG, dump_config, read_config
-from bolab.config.sources import code_files, import_roots, is_installed
-from bolab.config.yaml_files import dump_yaml
+from bolab.config.sources import (
+    CONFIG,
+    code_files,
+    dump_config,
+    import_roots,
+    is_installed,
+    read_config,
+)
+from bolab.config.yaml_files import dump_yaml, make_importable
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.records import Incumbent

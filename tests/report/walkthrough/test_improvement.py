@@ -7,7 +7,7 @@ from scipy.stats import norm
 
 from bolab.report.walkthrough.captions import why
 from bolab.report.walkthrough.frame import zoom
-from bolab.report.walkthrough.slices import Improvement
+from bolab.report.walkthrough.replay import Improvement
 
 
 def test_the_terms_of_a_point_just_below_the_incumbent():

@@ -364,3 +364,28 @@ def require_ordered(space: Space, name: str) -> None:
         if parameter.when or (parameter.type == "categorical" and parameter.size > 2):
             kind = "conditions" if parameter.when else "categoricals of more than two choices"
             raise UnsupportedError(f"{name} searches ordered ranges only, and takes no {kind}")
+
+
+def configuration_space(coding: Coding, seed: int) -> Any:
+    """The space as SMAC and DEHB read it."""
+    import ConfigSpace  # installed with those two only
+
+    space = ConfigSpace.ConfigurationSpace(seed=seed)
+    added: list[Any] = []
+    for alias, p in coding.parameters.items():
+        if isinstance(p, Choice):
+            codes = list(range(len(p.choices)))
+            added.append(ConfigSpace.Categorical(alias, codes, ordered=p.type == "ordinal"))
+        elif p.type == "int":
+            added.append(ConfigSpace.Integer(alias, (int(p.low), int(p.high)), log=p.log))
+        else:
+            added.append(ConfigSpace.Float(alias, (p.low, p.high), log=p.log))
+    space.add(added)
+    for alias in coding.parameters:
+        parts = [
+            ConfigSpace.InCondition(space[alias], space[parent], codes)
+            for parent, codes in coding.conditions(alias).items()
+        ]
+        if parts:
+            space.add(ConfigSpace.AndConjunction(*parts) if len(parts) > 1 else parts[0])
+    return space

@@ -21,10 +21,10 @@ from bolab.optimizers.peers.adapter import (
     Feedback,
     Job,
     Peer,
+    configuration_space,
     quiet,
     require_plain,
 )
-from bolab.optimizers.peers.configspace import configuration_space
 from bolab.optimizers.rungs import require_fidelity
 
 

@@ -25,7 +25,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from bolab.core.errors import one_line
 from bolab.core.parameters import Choice, Parameter
-from bolab.report.wording import better, duration, number, shown
+from bolab.report.sentences import better, duration, number, shown
 from bolab.store.ownership import replace_file
 
 #: Okabe and Ito's colours without their yellow, then four of Paul Tol's muted ones.

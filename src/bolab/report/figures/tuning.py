@@ -14,10 +14,10 @@ from bolab.analysis.ranking import CANNOT_TELL
 from bolab.analysis.surrogate import MATTERS, ResponseSurface, settings
 from bolab.core.parameters import Array
 from bolab.core.space import Params
-from bolab.report.figures import canvas, progress
+from bolab.report.figures import canvas, study
 from bolab.report.figures.canvas import PALETTE, Look, drawable, metric_label, panels, shorten
 from bolab.report.search import Search
-from bolab.report.wording import share
+from bolab.report.sentences import share
 
 _DOT: dict[str, Any] = {"linestyle": "none", "markersize": 3.5}
 _MARKS: dict[str, dict[str, Any]] = {
@@ -130,4 +130,4 @@ def front(search: Search) -> Figure:
         "other trials": Look("#aaaaaa", "none", "."),
         "the front": Look(PALETTE[0], marker="o"),
     }
-    return progress.fronts(search.problem, "The front", points, looks)
+    return study.fronts(search.problem, "The front", points, looks)

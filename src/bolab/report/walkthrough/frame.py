@@ -23,10 +23,9 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.report.figures import canvas
 from bolab.report.figures.canvas import PALETTE, drawable
+from bolab.report.sentences import shown
 from bolab.report.walkthrough import captions
-from bolab.report.walkthrough.replay import Reasons, Round
-from bolab.report.walkthrough.slices import Improvement, Slice
-from bolab.report.wording import shown
+from bolab.report.walkthrough.replay import Improvement, Reasons, Round, Slice
 
 #: Of a panel, in inches.
 _SIZE = (4.3, 2.6)
