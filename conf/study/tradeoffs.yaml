@@ -36,6 +36,6 @@ optimizer:
   - optuna_tpe
   - optuna_nsga2
 reference: gp_ei
-seeds: 4
+seeds: 2
 budget: 50
 run_on: false

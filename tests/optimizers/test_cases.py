@@ -22,7 +22,8 @@ def case(request, search_with):
     """A search on an objective that ignores its fidelity of 1 to 3."""
 
     def make(budget, space=None, function=None, **more):
-        search = search_with(request.param, budget, space, fidelity=(1, 3), **more)
+        reports = request.param in ("median_rule", "stopping_asha")  # they need them
+        search = search_with(request.param, budget, space, fidelity=(1, 3, False, reports), **more)
         plain = function or (lambda p, bowl=search.function: bowl(p, None))
         search.function = lambda params, fidelity: plain(params)
         return search
@@ -56,7 +57,8 @@ def test_null_is_a_choice_and_an_inactive_parameter_is_absent(case):
         "depth": {"type": "ordinal", "choices": [None, 3, 8], "when": {"features": ["sqrt"]}},
     }
     session = case(20, space, lambda p: p.get("depth") or 1).run()
-    full = [trial.params for trial in session.history.trials.values() if trial.fidelity == 3]
+    ended = (r for r in session.history.results if r.trial.fidelity == 3 or r.outcome.reached)
+    full = [result.trial.params for result in ended]  # or stopped, which is as final
     expected = [{"features": 0.5}, *({"features": "sqrt", "depth": d} for d in (None, 3, 8))]
     assert len(full) == 4 and all(params in full for params in expected)
     assert session.run.ending.reason == "exhausted"
@@ -105,7 +107,8 @@ def test_failures_are_recorded_with_their_reason_and_never_lead(case):
             if y < 0.2
             else None
         )
-        assert result.outcome.status == ("failed" if reason else "ok")
+        fine = "stopped" if result.outcome.reached else "ok"
+        assert result.outcome.status == ("failed" if reason else fine)
         assert not reason or reason in result.outcome.error
     failed = Counter(r.trial.key for r in history.results if r.outcome.value is None)
     assert set(failed.values()) == {1}
