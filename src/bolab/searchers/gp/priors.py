@@ -26,7 +26,7 @@ def default_priors(
     choices = np.arange(features.width) >= len(features.ordered)
     lengths[choices] = 2.5 * settings.lengthscale * root
     priors: dict[str, LogNormal] = {
-        "lengthscale": (lengths, np.where(choices, 0.25, 1.0), 5e-3, 1e3),
+        "lengthscale": (lengths, np.where(choices, 0.25, 1.0 if joint else 0.7), 5e-3, 1e3),
         "outputscale": (4.0, 0.3, 1e-3, 1e4) if choices.any() else (2.0, 1.5, 1e-3, 1e4),
         "noise": (*NOISE[False], 1e-8, 10.0),
     }
