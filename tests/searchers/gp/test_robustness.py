@@ -16,6 +16,7 @@ from bolab.core.space import Space
 from bolab.objectives.awkward import Awkward
 from bolab.runtime.session import Session
 from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths
+from bolab.searchers.gp.candidates import Candidates
 from bolab.searchers.gp.kernels import WithMainEffects
 from bolab.searchers.gp.local import quadratic_step
 from bolab.searchers.gp.model import worst_outliers
@@ -195,3 +196,17 @@ def test_whole_functions_can_be_drawn_with_main_effects():
     assert isinstance(kernel.base_kernel, WithMainEffects)
     exact = kernel(points).to_dense()
     assert (features @ features.T - exact).abs().max() < 0.03 * exact.max()
+
+
+@pytest.mark.parametrize("repeat_differs", [False, True])
+def test_near_copies_are_candidates_only_under_real_noise(repeat_differs):
+    def rough(params):
+        return bowl(params) + 0.07 * np.sin(300 * params["x"] + 500 * params["y"])
+
+    session = session_of(rows=[(params, Outcome(rough(params))) for params in POINTS])
+    check = run(session, lambda trial: rough(trial.params) + 0.05 * repeat_differs, 1)[-1]
+    assert "repeats" in check.state and shows_noise(session.history) is repeat_differs
+    surrogate = belief_of(session).surrogate
+    candidates = Candidates(surrogate, np.empty((0, 2)), np.random.default_rng(0))
+    units = surrogate.leaders[0] + np.outer([0.002, 0.05], candidates.reach)
+    assert candidates.new(units).tolist() == (units if repeat_differs else units[1:]).tolist()

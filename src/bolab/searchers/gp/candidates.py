@@ -3,17 +3,20 @@
 import itertools
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from bolab.core.limits import check_limit
 from bolab.core.parameters import Array
 from bolab.searchers.gp.features import FINE
-from bolab.searchers.gp.surrogate import Surrogate
+from bolab.searchers.gp.surrogate import NOTABLE_NOISE, Surrogate
 
 #: A table with more rows than this is sampled.
 _ROWS = 4096
 _GRID_POINTS = 100_000
 #: The largest mutation is this many times the smallest.
 _STEP_RANGE = 40.0
+#: A setting within this many lengthscales of one of so many best results is a near-copy of it.
+_NEAR, _BEST = 0.01, 64
 
 
 class Candidates:
@@ -36,6 +39,11 @@ class Candidates:
         lengths, ordered = surrogate.model.lengthscales, self._features.ordered
         if lengths is not None:
             self.reach[ordered] = lengths[: len(ordered)].clip(max=1)
+        # A model that takes a rough landscape for noise learns next to nothing from a near-copy,
+        # so it would ask for the same one again and again.
+        seen = surrogate.observations
+        rough = seen.noisy is False and surrogate.noise > NOTABLE_NOISE and not surrogate.joint
+        self._shunned = self._scaled(seen.units[surrogate.ranking[:_BEST]]) if rough else None
         #: The box that mutations stay in.
         self.low, self.high = np.zeros(self._space.dim), np.ones(self._space.dim)
         self._is_local = bool(region)
@@ -46,8 +54,13 @@ class Candidates:
             radius[fine] = region * self.reach[fine]
             self.low, self.high = np.fmax(centre - radius, 0), np.fmin(centre + radius, 1)
 
+    def _scaled(self, units: Array) -> Array:
+        return np.asarray(np.nan_to_num(units) / self.reach)
+
     def new(self, units: Array) -> Array:
-        """Without repeats, which would crowd out the rest in a finite space."""
+        """Without useless near-copies, or repeats, which crowd out the rest in a finite space."""
+        if self._shunned is not None:
+            units = units[cdist(self._scaled(units), self._shunned).min(axis=1) > _NEAR]
         if self._known is None:
             return units
         fresh = {key: i for i, row in enumerate(units) if (key := row.tobytes()) not in self._known}
