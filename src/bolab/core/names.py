@@ -34,7 +34,7 @@ _MODULES = {
     "optimizers.peers.optuna": "optuna.full_budget optuna.hyperband",
     "optimizers.peers.smac": "smac.full_budget smac.multi_fidelity",
     "optimizers.stopping": "MedianRule StoppingASHA",
-    "searchers.gp.cost_acquisitions": "GittinsIndex LogEIPerSecond",
+    "searchers.gp.cost": "GittinsIndex LogEIPerSecond",
     "searchers.gp.design": "Uniform",
     "searchers.gp.forest": "Forest",
     "searchers.gp.searcher": "GPSearcher",

@@ -15,7 +15,7 @@ from bolab.config.compose import optimizer_recipe
 from bolab.core.problem import declared_problem
 from bolab.core.records import Outcome
 from bolab.runtime.session import Session
-from bolab.searchers.gp.cost_acquisitions import GittinsIndex, LogEIPerSecond
+from bolab.searchers.gp.cost import GittinsIndex, LogEIPerSecond
 from bolab.store.run import Header
 
 SPACE = {name: {"type": "float", "low": 0, "high": 1} for name in ("x", "size")}

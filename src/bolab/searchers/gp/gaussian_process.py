@@ -1,5 +1,7 @@
 """bolab's own model: a dense ``SingleTaskGP`` whose fit goes on from the last step's."""
 
+import math
+
 import numpy as np
 import torch
 from botorch.models import SingleTaskGP
@@ -10,7 +12,7 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe
 from bolab.searchers.gp.features import Features
-from bolab.searchers.gp.hyperparameters import Hyperparameters
+from bolab.searchers.gp.hyperparameters import Hyperparameters, LogNormal
 from bolab.searchers.gp.kernels import (
     MainEffectsKernel,
     WithMainEffects,
@@ -20,7 +22,6 @@ from bolab.searchers.gp.kernels import (
 )
 from bolab.searchers.gp.model import DenseGP, worst_outliers
 from bolab.searchers.gp.models import Data
-from bolab.searchers.gp.priors import NOISE, default_priors
 from bolab.searchers.gp.settings import ModelSettings
 
 #: With fewer results than this, neither noise nor an outlier can be told from the landscape.
@@ -124,3 +125,31 @@ class GaussianProcess:
         if lengths is None or lengths.numel() != self._width:
             return None
         return lengths.detach().numpy().ravel()  # type: ignore[no-any-return]
+
+
+#: The median and the log spread of the noise variance, by whether the results are known as noisy.
+NOISE = {False: (1e-4, 3.0), True: (0.1, 2.0)}
+
+
+def default_priors(
+    problem: Problem, features: Features, settings: ModelSettings, joint: bool
+) -> dict[str, LogNormal]:
+    """By the end of a hyperparameter's name."""
+    # Distances in the cube grow as the root of its dimension (Hvarfner et al. 2024).
+    root = math.sqrt(problem.space.dim)
+    median = settings.joint_lengthscale if joint else settings.lengthscale
+    lengths = np.where(features.coarse, 2.0, 1.0) * median * root
+    # A choice is seen a few times at most. Fitted freely, its length and the amplitude would
+    # write it off after one poor result.
+    choices = np.arange(features.width) >= len(features.ordered)
+    lengths[choices] = 2.5 * settings.lengthscale * root
+    priors: dict[str, LogNormal] = {
+        "lengthscale": (lengths, np.where(choices, 0.25, 1.0 if joint else 0.7), 5e-3, 1e3),
+        "outputscale": (4.0, 0.3, 1e-3, 1e4) if choices.any() else (2.0, 1.5, 1e-3, 1e4),
+        "noise": (*NOISE[False], 1e-8, 10.0),
+    }
+    if joint:
+        terms = "covar_module.base_kernel.kernels"  # the two of ``across_fidelities``
+        priors[f"{terms}.0.kernels.1.lengthscale"] = (2.0, 1.0, 0.02, 1e2)
+        priors[f"{terms}.1.kernels.0.variance"] = (1e-4, 3.0, 1e-8, 1e2)
+    return priors

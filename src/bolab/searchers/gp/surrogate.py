@@ -17,9 +17,8 @@ from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.models import Data, Model
 from bolab.searchers.gp.observations import Metric, Observations, Rows, representatives
-from bolab.searchers.gp.scale import Scale
 from bolab.searchers.gp.settings import ModelSettings
-from bolab.searchers.gp.warps import Warp
+from bolab.searchers.gp.warps import Scale, Warp
 
 #: The fit runs again once the results have grown by this factor: at first at every step.
 _REFIT_GROWTH = 1.09
