@@ -177,6 +177,14 @@ def test_runs_that_all_stopped_before_their_plan_are_not_full(read):
     assert [row.fidelity for row in read(from_zero, fidelity=EPOCHS).rows] == [1, 9]
 
 
+@pytest.mark.parametrize("epochs", [(2, 8), (0, 4)])
+def test_epochs_that_may_count_from_zero_are_asked_about(read, epochs):
+    text = "lr,epoch,value\n0.2,{},1\n0.1,{},7\n".format(*epochs)
+    with pytest.raises(InputError, match="if it counts from 0, add 1"):
+        read(text, fidelity=EPOCHS)
+    assert read(text.replace("epoch", "fidelity"), fidelity=EPOCHS).rows[-1].fidelity == epochs[1]
+
+
 def test_one_report_of_a_whole_run_is_no_fidelity(read):
     text = "config/lr,training_iteration,value\n0.2,1,1\n0.1,1,7\n"
     assert [row.fidelity for row in read(text, fidelity=EPOCHS).rows] == [None, None]

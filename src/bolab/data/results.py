@@ -310,10 +310,13 @@ def fidelity_reached(sheet: Sheet, fidelity: Fidelity, taken: Collection[str]) -
         elif reports.nunique() > 1 and all(sheet.numbers(c).nunique() == 1 for c in named):
             raise _unknown_progress(sheet, fidelity, ray)
     if named:  # of the planned and the reached fidelity, the one that varies tells what happened
-        return max(
+        column = max(
             named,
             key=lambda c: (sheet.numbers(c).nunique(), fidelity.high in sheet.numbers(c).array),
         )
+        if column != own:
+            _refuse_count_from_zero(sheet, fidelity, column)
+        return column
     if "n_resources" in counts:  # rows of data: another resource would have a param_ column too
         return None
     for column in sheet.cells.columns:
@@ -328,6 +331,17 @@ def fidelity_reached(sheet: Sheet, fidelity: Fidelity, taken: Collection[str]) -
         if not whole or (levels % 1 == 0).all():
             raise _unknown_progress(sheet, fidelity, column)
     return None
+
+
+def _refuse_count_from_zero(sheet: Sheet, fidelity: Fidelity, column: str) -> None:
+    """Most trainers log the first epoch as 0, so their whole runs end one short of the top."""
+    first, last = sheet.numbers(column).min(), sheet.numbers(column).max()
+    one_short = last == fidelity.high - 1 and last > fidelity.low
+    if isinstance(fidelity.high, int) and (one_short or (first == 0 and last < fidelity.high)):
+        raise InputError(
+            f"{sheet.path}: {column} runs from {first:g} to {last:g}, and a whole run has "
+            f"{fidelity.high}; if it counts from 0, add 1 to it, or else rename it to fidelity"
+        )
 
 
 def _unknown_progress(sheet: Sheet, fidelity: Fidelity, column: str) -> InputError:
