@@ -83,9 +83,9 @@ def overhead(_):
 
     asking, ask = [], Session.ask
 
-    def timed_ask(session):
+    def timed_ask(*args):
         began = time.process_time()
-        trial = ask(session)
+        trial = ask(*args)
         asking.append(time.process_time() - began)
         return trial
 

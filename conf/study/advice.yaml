@@ -11,6 +11,6 @@ objective:
   - {name: nasbench201, overrides: ["objective.task=cifar100,imagenet"]}
   - {name: materials, overrides: ["objective.task=AutoAM,Perovskite"]}
 optimizer: [gp_ei, {name: random, budget: 1000}]
-seeds: 4
+seeds: 2
 budget: 65
 run_on: false
