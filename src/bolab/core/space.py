@@ -112,8 +112,7 @@ class Space:
         if self.rows is not None:
             if not self.broken(params):
                 return params
-            distances = np.nansum((self.row_units - self.encode(params)) ** 2, axis=1)
-            return self.rows[int(distances.argmin())]
+            return self.rows[int(self.row_distances(np.array(self.encode(params))).argmin())]
         stepped = {n: p.decode(p.encode(params[n])) for n, p in self._stepped if n in params}
         if self.region is None or not self.broken(params | stepped):
             return params | stepped
@@ -227,6 +226,10 @@ class Space:
     def row_units(self) -> Array:
         """The ``(len(rows), dim)`` coordinates of a table's settings."""
         return np.array([self.encode(row) for row in self.rows or ()])
+
+    def row_distances(self, units: Array) -> Array:
+        """The squared distance of each of a table's settings from a point of the cube."""
+        return np.asarray(np.nansum((self.row_units - units) ** 2, axis=1))
 
     def settings(self) -> Iterator[Params]:
         """Every allowed setting, lazily. A continuous parameter stands at its centre.

@@ -20,7 +20,7 @@ def untried_at(history: History, units: Array, fidelity: float | None) -> Params
     if space.rows is None:
         settings = iter([space.nearest(space.decode(units.tolist()))])
     else:
-        distances = np.nansum((space.row_units - units) ** 2, axis=1)
+        distances = space.row_distances(units)
         settings = map(space.rows.__getitem__, np.argsort(distances, kind="stable").tolist())
     return next((s for s in settings if not history.tried(space.key(s), fidelity)), None)
 

@@ -80,7 +80,7 @@ class Candidates:
         units = self._space.row_units
         if len(units) <= _ROWS:
             return units
-        nearest = np.argpartition(np.nansum((units - leader) ** 2, axis=1), _ROWS // 2)
+        nearest = np.argpartition(self._space.row_distances(leader), _ROWS // 2)
         return units[np.append(nearest[: _ROWS // 2], self._rng.choice(len(units), _ROWS // 2))]
 
     def near(self, centres: Array, count: int, radius: float) -> Array:
