@@ -12,6 +12,7 @@ optimizer:
   - optuna_gp
   - optuna_hyperband
   - dehb
+  - {name: smac_mf, seeds: 2}
 seeds: 5
 budget: 30
 run_on: false

@@ -2,7 +2,7 @@
 objective:
   - {name: lcbench, label: good_lcbench, overrides: ["objective.task=167168,167190,168329,168868"]}
   - {name: lcbench, label: useless_lcbench, overrides: ["objective.task=167168,167190,168329,168868", objective.mislead=1]}
-  - {name: bbob, label: rough_bbob, overrides: ["objective.task=2,9,15,22", objective.dim=4]}
+  - {name: bbob, label: rough_bbob, overrides: ["objective.task=2,13,15,22", objective.dim=4]}
 optimizer:
   - gp_halving
   - random

@@ -1,4 +1,4 @@
-# GP-EI against Optuna, Ax and SMAC, on 23 objectives that its defaults were not tuned on.
+# GP-EI against every peer, on 23 objectives that its defaults were not tuned on.
 objective:
   - {name: bbob, overrides: ["objective.task=4,16,23", objective.dim=3]}
   - {name: bbob, overrides: ["objective.task=2,15,22,24", objective.dim=5]}
@@ -15,8 +15,8 @@ optimizer:
   - cobyqa
   - cma_es
   - blend_search
-  - {name: ax, seeds: 1}
-  - {name: smac, seeds: 1}
-seeds: 8
+  - {name: ax, seeds: 3}
+  - {name: smac, seeds: 3}
+seeds: 12
 budget: 50
 run_on: false
