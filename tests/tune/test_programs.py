@@ -325,3 +325,9 @@ def test_a_score_may_be_named_later_if_the_logs_agree():
         search("budget=2")
     write(script, "metric: loss\n")
     assert len(search("budget=2").results) == 2
+
+
+def test_rich_keeps_a_value_on_the_line_of_its_name(monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)
+    write("import rich\nrich.print('-' * 68, 'val_loss: 0.25')", "metric: val_loss")
+    assert search("budget=1").best.value == 0.25

@@ -37,7 +37,8 @@ class _Worker:
     """A guard and, below it, the process that evaluates."""
 
     def __init__(self, environment: Mapping[str, str]) -> None:
-        defaults = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
+        # Without COLUMNS, rich wraps at 80 characters and may part a value from its name.
+        defaults = {"PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8", "COLUMNS": "240"}
         # Libraries read their variables as they load; but PYTHONPATH could hide bolab itself.
         early = {name: value for name, value in environment.items() if name != "PYTHONPATH"}
         self._guard = system.start(

@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bolab.core.errors import InputError, UnclearScoreError
+from bolab.core.problem import declared_problem
 from bolab.objectives.program.logs import readable
-from bolab.objectives.program.scores import Curve, Output, compile_pattern
+from bolab.objectives.program.scores import Curve, NoScoreError, Output, compile_pattern, what_to_do
 
 
 def score(text, metric=None, pattern=None, stderr=""):
@@ -96,6 +97,7 @@ def test_an_earlier_value_never_stands_in_for_a_missing_one(last, keys):
         "val_loss: 0.31",
         "val_loss = 0.31, loss = 9",
         "Val loss 0.31",
+        "[4]\ttrain's loss: 0.2\tval's loss: 0.31 + 0.02",
         "{'loss': 9, 'val_loss': np.float32(0.31)}",
         "{'val_loss': tensor(0.3100), 'n': [1, 2]}",
         '{"val_loss": 0.5}\nfinal: {"val_loss": 0.31}',
@@ -199,6 +201,12 @@ def xgboost(values):
     yield '[08:18:45] WARNING: /src/learner.cc:740: Parameters: { "silent" } are not used.\n'
 
 
+def lightgbm(values):
+    for step, value in enumerate(values, 1):
+        yield "[LightGBM] [Warning] No further splits with positive gain, best gain: -inf\n"
+        yield f"[{step}]\ttrain's binary_logloss: 0.7\tval's binary_logloss: {value}\n"
+
+
 def logger(values):
     for epoch, value in enumerate(values, 1):
         yield f"2027-01-02 08:18:45,088 - train - INFO - epoch {epoch} val_loss={value} acc=0.9\n"
@@ -212,6 +220,7 @@ def logger(values):
         (lightning, "val_loss", {"test_acc": 0.9100000262}),
         (hugging_face, "eval_loss", {"train_loss": 0.65, "learning_rate": 5e-5}),
         (xgboost, "validation_1-rmse", {"validation_0-rmse": 0.7}),
+        (lightgbm, "val's_binary_logloss", {"train's_binary_logloss": 0.7}),
         (logger, "val_loss", {"acc": 0.9, "epoch": 3}),
     ],
 )
@@ -233,11 +242,25 @@ def test_what_libraries_print(library, metric, others):
         ("epoch 0 loss=3\nepoch 1 loss=2\n", 0, [1, 2]),
         ("epoch 3 loss=3\nepoch 4 loss=2\n", 3, [4, 5]),
         ("epoch 5 loss=3\ntrain loss: 9\nepoch 10 loss=2\nfinal loss=2\n", 0, [5, 10]),
+        ("{'epoch': 0.0}\n{'epoch': 0.01}\nepoch 1.0 loss=3\nepoch 2.0 loss=2\n", 0, [1, 2]),
+        # A Keras callback that prints ends the bar's line before the last batch.
+        (
+            "Epoch 1\n8/9 ━ 7s/step - loss: 7\n9/9 ━ 7s/step - loss: 3\nEpoch 2\nloss: 2\n",
+            0,
+            [1, 2],
+        ),
     ],
 )
 def test_the_steps_of_a_curve(text, start, steps):
     curve = Curve("epochs", "loss", None, start).read(0, text)
     assert [(step, found.number) for step, found, _ in curve] == [*zip(steps, [3, 2], strict=True)]
+
+
+def test_the_name_that_is_proposed_sounds_like_a_score():
+    error = NoScoreError("unclear")
+    error.numbers = Output("Modules in eval mode: 0\nloss=0.2 val_loss=0.3").numbers()
+    problem = declared_problem({"x": {"type": "float", "low": 0, "high": 1}})
+    assert "`metric: val_loss`" in what_to_do(error, problem)
 
 
 NAMES = ["loss", "val_loss", "acc", "top1", "top5", "val/f1", "recall@10", "eval-auc"]

@@ -53,7 +53,7 @@ _BRACKETED_COUNT = re.compile(r"(?i)\b(epoch|step|iter|iteration|batch) ?\[(\d+)
 _SPLIT = r"train(?:ing)?|val|valid|validation|test|testing|eval|evaluation|dev|holdout"
 #: These words make another metric of the name that follows: the best loss is not the loss.
 _QUALIFIER = re.compile(
-    rf"{_SPLIT}|valid_\d+'s|training's|best|worst|mean|avg|average|median|std|min|max|total"
+    rf"{_SPLIT}|\w+'s|best|worst|mean|avg|average|median|std|min|max|total"
     r"|previous|initial|baseline|target|running|smoothed",
     re.IGNORECASE,
 )
@@ -91,8 +91,8 @@ class Reading:
 
 
 def fold(name: str) -> str:
-    """``val_loss``, ``val/loss`` and ``Val loss`` are one name."""
-    return re.sub(r"[\s_/.-]+", "_", name.casefold())
+    """``val_loss``, ``val/loss``, ``Val loss`` and LightGBM's ``val's loss`` are one name."""
+    return re.sub(r"(?:'s)?[\s_/.-]+", "_", name.casefold())
 
 
 def to_number(numeral: str) -> float | None:

@@ -31,6 +31,8 @@ _SCORE = re.compile(r"(.*_)?(loss|acc|accuracy|score|error|r?mse|mae|auc|f1|r2|r
 _FRACTION = re.compile(r"(?<![\w.:])\d*(?:[.,]\d+|\de-\d+)(?![\d.])")
 _NUMERAL = re.compile(NUMERAL)
 _DURATION = re.compile(r"(.*_)?(took|time|runtime|elapsed|duration|seconds|secs?|eta)(_.*)?")
+#: Keras's progress bar, before its last batch.
+_UNFINISHED_BAR = re.compile(r" *(\d+)/(?!\1 )\d+ [━\[].*(/step|ETA)")
 
 
 class NoScoreError(UnclearScoreError):
@@ -54,14 +56,16 @@ def what_to_do(error: UnclearScoreError, problem: Problem) -> str:
     gave = ", ".join(f"{name}={number:.6g}" for name, number in numbers.items())
     names = [name for name in numbers if not _is_bookkeeping(name)]
     close = get_close_matches(error.metric or "", names)
-    held_out = [name for name in names if re.match("val|eval|dev", name, re.IGNORECASE)]
+    scores = [name for name in names if _SCORE.fullmatch(fold(name))]
+    held_out = [name for name in (*scores, *names) if re.match("(?i)val|eval|dev", name)]
     if not names:
         advice = r"Print the score as in loss=0.25, or add a line such as `pattern: 'got (\S+)'`"
     elif error.metric and len(problem.metrics) > 1:
         advice = "Use those names in the problem file"
     else:
+        likely = (close or held_out or scores or names)[0]
         advice = (
-            f"Name the score in the problem file, as in `metric: {(close or held_out or names)[0]}`"
+            f"Name the score in the problem file, as in `metric: {likely}`"
             " (with `direction: maximize` if more is better)"
         )
     return f"{error}. It gave {gave or 'no named number'}. {advice}. {rerun}"
@@ -218,7 +222,8 @@ class Curve:
     """Turns a running command's lines into reports: a step, and the score there.
 
     The step is the last number printed under the fidelity's name, or before the line as in
-    ``[12]``; a count that starts at 0 is moved up by one. Without either, the scores are counted.
+    ``[12]``; a count in whole numbers from 0 is moved up by one. Without either, the scores are
+    counted.
     """
 
     def __init__(
@@ -237,7 +242,7 @@ class Curve:
             readings = list(read_lines([line]))
             self._count(stream, line, readings)
             score = self._score(line, readings)
-            if not score or self._stream not in (None, stream):
+            if not score or self._stream not in (None, stream) or _UNFINISHED_BAR.match(line):
                 continue
             # A progress bar is redrawn with one batch's value, or still with the last epoch's.
             is_bar = ending == "\r" or re.search(r"\d%\|", line)
@@ -268,4 +273,6 @@ class Curve:
         if count := re.match(pattern, text):
             if not self._counters and float(count[1]) == self._start:
                 self._offset = 1
+            elif float(count[1]) % 1:  # as Hugging Face's 0.0, 0.01, ...: how much is done already
+                self._offset = 0
             self._counters[stream] = float(count[1])
