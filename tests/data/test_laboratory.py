@@ -189,3 +189,33 @@ def test_the_report_counts_a_row_outside_the_space_and_offers_no_command_to_reru
     page = (tmp_path / "lab/report.html").read_text(encoding="utf-8")
     assert "1 outside the space" in page
     assert "output=again" not in page
+
+
+def test_a_name_on_the_command_line_may_be_in_any_case_but_not_misspelt(history, capsys):
+    ask("week1.csv", "n=1")
+    results = ["tell", "lab", "0", "Yield=71", "cost=2", "impurity=1"]
+    assert main([*results, "temprature=62"]) == 2
+    assert "did you mean temperature?" in capsys.readouterr().err
+    assert main([*results, "Temperature=62", "colour=3"]) == 0
+    assert "further results: colour" in capsys.readouterr().out
+    assert (history().best.params["temperature"], history().best.value) == (62, 71)
+
+
+def test_a_failed_experiment_of_one_s_own_counts_once(history):
+    header, _ = ask("week1.csv", "n=1")
+    own = [["", 50, 2, "水", "failed"], ["", 60, 3, "水", 5, 1, 1]]
+    for _ in range(2):
+        assert tell("week1.csv", [header, *own]) == 0
+    assert [result.outcome.value for result in history().results] == [None, 5]
+
+
+def test_a_workbook_shows_few_digits_and_a_narrow_range_loses_no_change(history, tmp_path):
+    (tmp_path / "p.yaml").write_text("space: {kelvin: {type: float, low: 1000, high: 1002}}")
+    header, *rows = ask("week1.xlsx", "n=8")
+    assert openpyxl.load_workbook("week1.xlsx").active["B3"].number_format == "0.000"
+    asked = [row[1] for row in rows]
+    for digits in (3, 0):
+        assert tell("week1.xlsx", [header, *([n, round(k, digits), 1] for n, k, _ in rows)]) == 0
+        recorded = [result.trial.params["kelvin"] for result in history().results]
+        assert recorded == pytest.approx([round(k, digits) for k in asked], abs=0.02)
+        assert (recorded == pytest.approx(asked, abs=1e-9)) == (digits == 3)

@@ -41,7 +41,9 @@ def main(argv: list[str]) -> int:
         laboratory.check_new_sheet(sheet, folder)
         if sheet.parent.resolve() == folder.resolve() and sheet.name in (*REPORT, *WALKTHROUGH):
             raise InputError(f"sheet: bolab writes a {sheet.name} of its own; choose another name")
-    if args == ["--pending"]:
+    if "--pending" in args:
+        if others := set(args) - {"--pending", "--trust"}:
+            raise InputError(f"--pending changes nothing in the search; leave out {min(others)}")
         mend_best(folder)
         search = open_search(Request(purpose="tell", folder=folder))
         trials = list(search.stored.run.history.pending.values() if search.stored else ())

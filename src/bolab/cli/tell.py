@@ -13,6 +13,7 @@ sheet= records every filled row of a sheet from bolab ask.
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from difflib import get_close_matches
 from pathlib import Path
 
 from bolab.core.errors import InputError, blamed, one_line
@@ -42,7 +43,7 @@ def main(argv: list[str]) -> int:
     history = (search.stored or search.session).run.history
     if is_sheet:
         lines = _tell_sheet(search, history, Path(words[1].removeprefix("sheet=")).expanduser())
-    elif words[2:] == ["withdrawn"]:
+    elif [word.lower() for word in words[2:]] == ["withdrawn"]:
         Tuner._of(search).withdraw(int(words[1]))
         lines = [f"trial {words[1]}: withdrawn"]
     else:
@@ -70,7 +71,8 @@ def _tell_sheet(search: Search, history: History, path: Path) -> list[str]:
 def _tell_one(search: Search, history: History, number: int, words: list[str]) -> str:
     problem = search.problem
     earlier = next((r.outcome for r in history.results if r.trial.id == number), None)
-    named = dict(word.rsplit("=", 1) for word in words if "=" in word)
+    pairs = (word.rsplit("=", 1) for word in words if "=" in word)
+    named = {_declared_name(problem, name): text for name, text in pairs}
     values = [word for word in words if "=" not in word]
     changed = {name: named.pop(name) for name in problem.space.names if name in named}
     outcome = _outcome(problem, values, named)
@@ -78,7 +80,21 @@ def _tell_one(search: Search, history: History, number: int, words: list[str]) -
     params = asked.params | _setting(problem, changed) if asked and changed else None
     Tuner._of(search).tell(number, outcome, params=params)
     correction = f" (corrected from {_spelt(problem, earlier)})" if earlier else ""
-    return f"trial {number}: {_spelt(problem, outcome)}{correction}"
+    others = ", ".join(name for name in outcome.metrics if name not in problem.metrics)
+    kept = f"; kept as further results: {others}" if others else ""
+    return f"trial {number}: {_spelt(problem, outcome)}{correction}{kept}"
+
+
+def _declared_name(problem: Problem, name: str) -> str:
+    """Any other name is a further result, so a misspelt parameter must not pass for one."""
+    declared = [*problem.space.names, *problem.metrics]
+    if name in declared:
+        return name
+    if same := [known for known in declared if known.casefold() == name.casefold()]:
+        return same[0]
+    if close := get_close_matches(name, problem.space.names, n=1, cutoff=0.8):
+        raise InputError(f"{name} is no parameter; did you mean {close[0]}?")
+    return name
 
 
 def _outcome(problem: Problem, values: list[str], named: dict[str, str]) -> Outcome:

@@ -15,14 +15,15 @@ from bolab.core.history import History
 from bolab.core.parameters import Parameter, Range
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Trial
-from bolab.core.space import Params
+from bolab.core.space import Params, Space
 from bolab.data.history import Row, check_level
 from bolab.data.reader import read_sheet
 from bolab.data.sheet import MISSING, RejectedRows, Sheet, cell_value, fold
 
 _FAILED = r"(?i)\W*(fail(ed|ure)?|error|crashed|aborted|nan)\b.*"
-#: A spreadsheet that shows four digits of a setting has not changed it.
-_ROUNDING = 5e-4
+#: A spreadsheet that shows four digits of a setting has not changed it, unless the range is so
+#: narrow that this moves it by more than the second share of that range.
+_ROUNDING, _RANGE_SHARE = 5e-4, 0.01
 _ERRORS_SHOWN = 10
 
 
@@ -55,7 +56,7 @@ def write_sheet(path: Path, problem: Problem, trials: Sequence[Trial]) -> None:
         setting = [_cell(trial.params[name]) if name in trial.params else None for name in names]
         empty = [None] * len(problem.metrics)
         rows.append([trial.id, *setting, *[trial.fidelity] * len(level), *empty])
-    data = _as_workbook(rows) if path.suffix.lower() == ".xlsx" else _as_csv(rows)
+    data = _as_workbook(rows, problem.space) if path.suffix.lower() == ".xlsx" else _as_csv(rows)
     try:
         with path.open("xb") as file:
             file.write(data)
@@ -85,7 +86,7 @@ def _as_csv(rows: list[list[Any]]) -> bytes:
     return text.getvalue().encode("utf-8-sig")
 
 
-def _as_workbook(rows: list[list[Any]]) -> bytes:
+def _as_workbook(rows: list[list[Any]], space: Space) -> bytes:
     from openpyxl import Workbook  # slow to import
     from openpyxl.styles import Font
 
@@ -95,14 +96,25 @@ def _as_workbook(rows: list[list[Any]]) -> bytes:
         tab.append(row)
     for column in tab.iter_cols():
         column[0].font = Font(bold=True)
-        longest = max(len(str(cell.value)) for cell in column)
+        parameter = space.parameters.get(str(column[0].value))
+        longest = max(len(cell.value) for cell in column if isinstance(cell.value, str))
         tab.column_dimensions[column[0].coordinate[:-1]].width = min(max(longest, 9), 40) + 3
         for cell in column:
             if isinstance(cell.value, str):  # text, even where it starts like a formula
                 cell.data_type, cell.quotePrefix = "s", cell.value.startswith(tuple("=+-@"))
+            elif isinstance(parameter, Range) and isinstance(cell.value, float):
+                cell.number_format = _number_format(parameter, cell.value)
     tab.title, tab.freeze_panes = "experiments", "B2"
     book.save(data)
     return data.getvalue()
+
+
+def _number_format(parameter: Range, value: float) -> str:
+    """Shows four digits of a long number, or more in a narrow range. The cell keeps them all."""
+    if float(f"{value:.6g}") == value or parameter.low == parameter.high:
+        return "General"
+    decimals = 3 - math.floor(math.log10(min(abs(value), parameter.high - parameter.low)))
+    return "0.000E+00" if abs(value) < 1e-4 else f"{0:.{max(decimals, 0)}f}"
 
 
 @dataclass
@@ -122,6 +134,7 @@ def read_filled(path: Path, history: History) -> Filled:
     table = read_sheet(path, having=_id_column(problem))
     sheet = _FilledSheet(table, problem)
     told = {result.trial.id: result.outcome for result in history.results}
+    failures = {result.trial.key for result in history.results if result.outcome.value is None}
     filled, waiting, same = Filled(notes=sheet.rejected.notes()), [], 0
     for row in table.cells.index.tolist():
         if sheet.is_remark(row):
@@ -140,11 +153,14 @@ def read_filled(path: Path, history: History) -> Filled:
                 if params == trial.params and _is_same(problem, old, outcome):
                     same += 1
                     continue
-                sheet.refuse_stranger(trial, old, params, outcome)
+                sheet.refuse_other_search(trial, old, params, outcome)
                 filled.results += [(trial.id, outcome, None if params == trial.params else params)]
                 filled.notes += _describe(problem, trial, old, outcome, params)
-            elif outcome.value is not None and sheet.has_setting(row):
+            elif sheet.has_setting(row):
                 params = sheet.setting(row, {})
+                if outcome.value is None and problem.space.key(params) in failures:
+                    same += 1
+                    continue
                 outside = not problem.space.contains(params)
                 filled.extra.append(Row(params, outcome, sheet.level(row), outside))
             else:
@@ -154,7 +170,7 @@ def read_filled(path: Path, history: History) -> Filled:
     if count := len(sheet.rejected.rows):
         more = f"; and {count - _ERRORS_SHOWN:,} more rows" * (count > _ERRORS_SHOWN)
         reasons = "; ".join(sheet.rejected.reasons(_ERRORS_SHOWN))
-        raise InputError(f"{reasons}{more}. Nothing was recorded: mend that, and tell it again")
+        raise InputError(f"{reasons}{more}. Nothing was recorded: correct that, and tell it again")
     failed = sum(outcome.value is None for _, outcome, _ in filled.results)
     counts = [f"{len(filled.results):,} recorded" + f" ({failed:,} failed)" * bool(failed)]
     counts += [f"{same:,} as before"] * bool(same)
@@ -295,7 +311,7 @@ class _FilledSheet:
         except InputError as error:
             raise _UnclearCell(self._level, str(error)) from None
 
-    def refuse_stranger(
+    def refuse_other_search(
         self, trial: Trial, old: Outcome | None, params: Params, new: Outcome
     ) -> None:
         """Another search's sheet has the same ids, and must not write over this one's results."""
@@ -318,7 +334,8 @@ def _is_unchanged(parameter: Parameter, asked: Any, text: str, number: float) ->
         # Where the decimal mark is a comma, Excel opens 61.2345 as 612345.
         digits = (re.sub(r"\D", "", each).lstrip("0")[:12] for each in (text, written))
         return len(set(digits)) == 1 and len(written) > 4
-    return math.isclose(number, asked, rel_tol=_ROUNDING if _is_rounding(number, asked) else 1e-12)
+    slack = min(_ROUNDING * abs(asked), _RANGE_SHARE * (parameter.high - parameter.low))
+    return math.isclose(number, asked, rel_tol=1e-12, abs_tol=slack * _is_rounding(number, asked))
 
 
 def _is_rounding(value: Any, exact: Any) -> bool:
