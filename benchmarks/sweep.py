@@ -1,69 +1,177 @@
-"""Time and peak memory of every command and Python entry point: python benchmarks/sweep.py
+"""Time and peak memory of every feature through each interface: python benchmarks/sweep.py
 
-Each runs in a fresh process, imports included, at a small size and at ten times that.
+Each runs in a fresh process, imports included, at a usual size and at ten times that. A usual
+study has 12 runs of 20 trials, and a usual search 40 trials. The trials cost next to nothing.
 """
 
 import argparse
+import csv
+import json
+import random
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from measure import BOLAB, measure
+import workloads
+from measure import BOLAB, Cost, measure
 
-SPACE = {f"x{i}": {"type": "float", "low": 0, "high": 1} for i in range(3)}
-FUNCTION = "def f(**setting): return sum((x - 0.3) ** 2 for x in setting.values())"
-TUNER = f"""
-import sys, bolab
-{FUNCTION}
-tuner = bolab.Tuner({SPACE}, budget=int(sys.argv[1]))
-while trial := tuner.ask():
-    tuner.tell(trial, f(**trial.params))
+Steps = Iterator[tuple[str, list[str]]]
+
+APP = """
+import hydra, workloads
+hydra.main(version_base=None)(lambda cfg: workloads.train(**cfg))()
 """
+SWEEP = (
+    "+lr=tag(log,interval(1e-5,1)) +width=range(16,520,8) +dropout=interval(0,0.8) "
+    "+decay=interval(0,1) +norm=batch,layer,group hydra/sweeper=bolab hydra.sweep.dir=swept"
+)
+#: The shell starts in a millisecond, so a command's time is bolab's own.
+SCRIPT = 'for e in $(seq $2); do echo "epoch=$e loss=$(($1 * ($1 - 400) + 50000 + 9000 / e))"; done'
 
 
-def steps(folder: Path, size: int) -> Iterator[tuple[str, str, list[str]]]:
-    """Each one's name, size and command. Later ones use the folders that earlier ones wrote."""
-    (folder / "train.py").write_text(FUNCTION)
-    (folder / "problem.yaml").write_text(f"function: train.py:f\nspace: {SPACE}")
+def bolab(line: str) -> list[str]:
+    return [*BOLAB, *line.split()]
+
+
+def python(code: str, *args: str) -> list[str]:
+    return [sys.executable, "-c", code, *args]
+
+
+def write_csv(path: Path, rows: list[dict]) -> None:
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def write_problem(path: Path, **keys: object) -> None:
+    path.write_text(json.dumps({"space": workloads.SPACE, **keys}))
+
+
+def write_runs(path: Path, count: int) -> None:
+    rng, rows = random.Random(0), []
+    for _ in range(count):
+        setting = {
+            "lr": 10 ** rng.uniform(-5, 0),
+            "width": rng.randrange(16, 520, 8),
+            "dropout": rng.uniform(0, 0.8),
+            "decay": rng.random(),
+            "norm": rng.choice(workloads.SPACE["norm"]["choices"]),
+        }
+        rows.append(setting | {"value": workloads.train(**setting)})
+    write_csv(path, rows)
+
+
+def studies(folder: Path, size: int) -> Steps:
     (folder / "conf/objective").mkdir(parents=True)
     for number in range(100 * size):
         (folder / f"conf/objective/{number}.yaml").write_text("# One of many.")
+    theirs = [
+        {"objective": "hartmann6", "optimizer": "theirs", "seed": seed, "value": -random.random()}
+        for seed in range(2 * size)
+        for _ in range(20)
+    ]
+    write_csv(folder / "theirs.csv", theirs)
+    write_runs(folder / "table.csv", 10_000 * size)
+    write_problem(folder / "table.yaml", table="table.csv", target="value")
+    scale = f"budget=20 seeds={2 * size}"
+    study = f"objective=branin,hartmann6 optimizer=gp_ei,random,successive_halving {scale}"
+    paper = "objective=botorch optimizer=gp_ei,random,sobol shared_design=5 reference=gp_ei"
 
-    def bolab(line: str) -> list[str]:
-        return [*BOLAB, *line.split()]
+    yield "--help", bolab("--help")
+    yield "list, 100 configs", bolab("list --config-dir conf")
+    yield "run --dry-run", bolab(f"run {study} --dry-run")
+    yield "run", bolab(f"run {study} output=study")
+    yield "run, finished", bolab(f"run {study} output=study")
+    yield "run, shared design", bolab(f"run {paper} objective.task=Levy,Rastrigin {scale} output=a")
+    goals = (
+        "objective=botorch objective.task=BraninCurrin,WeldedBeamSO optimizer=gp_ei,random,sobol"
+    )
+    yield "run, goals and limits", bolab(f"run {goals} {scale} output=b")
+    table = "objective=./table.yaml optimizer=gp_ei,random budget=20 seeds=2"
+    yield "run, table of 10,000 rows", bolab(f"run {table} output=c")
+    yield "report", bolab("report study")
+    yield "report --deadline", bolab("report study --eval-time 40min --deadline 10h")
+    yield "report theirs.csv", bolab("report study theirs.csv output=both")
+    yield "bolab.run", python("import sys, bolab; bolab.run(sys.argv[1:])", *study.split())
+    yield "bolab.load", python("import bolab; bolab.load('study').summary")
+    yield "Results.plot", python("import bolab; bolab.load('study').plot('branin')")
 
-    def python(code: str, *args: str) -> list[str]:
-        return [sys.executable, "-c", code, *args]
 
-    study = "objective=branin,hartmann6 optimizer=gp_ei,random,successive_halving budget=20"
-    study += f" seeds={2 * size}"
-    runs, trials = f"{12 * size} runs", f"{10 * size} trials"
-    yield "--help", "", bolab("--help")
-    yield "list", f"{100 * size} configs", bolab("list --config-dir conf")
-    yield "run --dry-run", runs, bolab(f"run {study} --dry-run")
-    yield "run", runs, bolab(f"run {study} output=study")
-    yield "run, no-op", runs, bolab(f"run {study} output=study")
-    yield "report", runs, bolab("report study")
-    yield "tune", trials, bolab(f"tune objective=./problem.yaml budget={10 * size} output=search")
-    yield "explain", trials, bolab("explain search")
-    yield "ask", trials, bolab(f"ask search budget={10 * size + 1}")
-    yield "tell", trials, bolab(f"tell search {10 * size} 1.0")
-    yield "bolab.run", runs, python("import sys, bolab; bolab.run(sys.argv[1:])", *study.split())
-    yield "bolab.load", runs, python("import bolab; bolab.load('study').summary")
-    yield "Tuner", trials, python(TUNER, str(10 * size))
+def searches(folder: Path, size: int) -> Steps:
+    goals = {"goals": workloads.GOALS, "constraints": workloads.CONSTRAINTS}
+    write_problem(folder / "function.yaml", function="workloads.py:train")
+    write_problem(folder / "goals.yaml", function="workloads.py:metrics", **goals)
+    (folder / "train.sh").write_text(SCRIPT)
+    command = {"metric": "loss", "direction": "minimize", "command": "sh train.sh {width} 27"}
+    command["space"] = {"width": {"type": "int", "low": 1, "high": 2000}}
+    write_problem(folder / "command.yaml", **command)
+    write_problem(folder / "reports.yaml", fidelity=workloads.EPOCHS, **command)
+    (folder / "app.py").write_text(APP)
+    trials = 40 * size
+
+    for name in ("function", "command", "goals"):
+        yield f"tune, {name}", bolab(f"tune objective=./{name}.yaml budget={trials} output={name}")
+    yield "tune, reports", bolab(f"tune objective=./reports.yaml budget={trials // 5}")
+    yield "tune, finished", bolab("tune output=function")
+    yield "report of a search", bolab("report function")
+    yield "explain", bolab("explain function")
+    yield "ask", bolab(f"ask function budget={trials + 1}")
+    yield "tell", bolab(f"tell function {trials} 1.0")
+    sweep = [*SWEEP.split(), f"hydra.sweeper.budget={trials}"]
+    yield "Hydra sweeper", [sys.executable, "app.py", "-m", *sweep]
+
+
+def sheets(folder: Path, size: int) -> Steps:
+    write_problem(folder / "lab.yaml", direction="minimize")
+    write_runs(folder / "runs.csv", 100 * size)
+    first = f"ask lab objective=./lab.yaml history=runs.csv n={8 * size} sheet=week1.csv"
+    yield "ask, 8 on a sheet after 100 results", bolab(first)
+    with (folder / "week1.csv").open(encoding="utf-8-sig") as file:
+        rows = [row | {"value": random.random()} for row in csv.DictReader(file)]
+    write_csv(folder / "week1.csv", rows)
+    yield "tell, that sheet", bolab("tell lab sheet=week1.csv")
+    yield "ask, 8 in a workbook", bolab(f"ask lab n={8 * size} sheet=week2.xlsx")
+
+
+def loops(folder: Path, size: int) -> Steps:
+    write_runs(folder / "runs.csv", 100 * size)
+    names = {
+        "tuner": "Tuner",
+        "goals": "Tuner, goals and limits",
+        "deadline": "Tuner, deadline",
+        "batches": "Tuner.ask_batch",
+        "reports": "Tuner.report",
+        "questions": "Tuner.predict and .advice, 100 results",
+        "sampler": "OptunaSampler",
+        "search_cv": "SearchCV",
+    }
+    for loop, name in names.items():
+        yield name, [sys.executable, "workloads.py", loop, str(40 * size)]
+
+
+def costs(part, size: int) -> dict[str, Cost]:
+    """Later steps of a part use the files that its earlier ones wrote."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(shutil.copy(workloads.__file__, scratch)).parent
+        return {name: measure(command, folder) for name, command in part(folder, size)}
 
 
 def main() -> None:
+    parts = {part.__name__: part for part in (studies, searches, sheets, loops)}
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--sizes", type=int, nargs="+", default=[1, 10])
-    print(f"{'':<14}{'size':>13}{'seconds':>9}{'CPU':>7}{'peak MB':>9}")
-    for size in parser.parse_args().sizes:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, amount, command in steps(Path(folder), size):
-                cost = measure(command, Path(folder))
-                figures = f"{cost.seconds:9.2f}{cost.cpu:7.1f}{cost.megabytes:9.0f}"
-                print(f"{name:<14}{amount:>13}{figures}", flush=True)
+    options = parser.parse_args()
+    print(" " * 40 + "".join(f"{size:>8}x: s   CPU    MB" for size in options.sizes))
+    for part in options.parts:
+        found = [costs(parts[part], size) for size in options.sizes]
+        for name in found[0]:
+            cells = (each[name] for each in found)
+            figures = (f"{c.seconds:12.1f}{c.cpu:6.1f}{c.megabytes:6.0f}" for c in cells)
+            print(f"{name:<40}{''.join(figures)}", flush=True)
 
 
 if __name__ == "__main__":
