@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import metadata
 
 from bolab.core.errors import InputError, nearest, notify
+from bolab.core.garbage import collect_rarely
 
 COMMANDS = {
     "run": "compare optimisers on objectives; the same command again resumes",
@@ -49,6 +50,7 @@ def _dispatch(args: list[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_rarely()
     try:
         status = _dispatch(list(sys.argv[1:] if argv is None else argv))
         sys.stdout.flush()

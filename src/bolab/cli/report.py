@@ -1,7 +1,5 @@
 """``bolab report``: rebuild a study's report, merge studies, or re-price one."""
 
-import atexit
-import gc
 import json
 from dataclasses import asdict
 from pathlib import Path
@@ -82,10 +80,6 @@ def main(argv: list[str]) -> int:
     if output:
         check(output, REPORT, folders)
 
-    # Nearly all that a report makes lives until its end, so collecting garbage as often as Python
-    # does, and once more on the way out, would take a sixth of the time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
     # Imported late, so that help and mistakes are answered at once.
     from bolab.report import terminal
     from bolab.report.results import rebuild

@@ -9,6 +9,7 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from bolab.core.garbage import collect_rarely
 from bolab.core.recipe import Recipe, locate
 from bolab.engines.base import Engine
 from bolab.runtime import system
@@ -17,6 +18,7 @@ from bolab.runtime import system
 def _serve_parent() -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
     system.ignore_interrupts()
+    collect_rarely()
 
     def watch() -> None:
         if parent := multiprocessing.parent_process():
