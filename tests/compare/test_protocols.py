@@ -192,6 +192,14 @@ def test_a_shared_design_starts_every_optimiser_and_survives_a_kill(study, same_
     same_tables("out", "killed")
 
 
+def test_no_rule_stops_a_shared_trial(study):
+    args = "optimizer=median_rule,stopping_asha", "+objective.fidelity.reports=true"
+    study(*SMALL, *args, "budget=9", "shared_design=7", "run_on=false")
+    trials = bolab.load("out").trials
+    shared = trials[trials["origin"] == "shared"]
+    assert shared["cost"].tolist() == [1] * 28 and "stopped" in set(trials["status"])
+
+
 def test_a_users_random_searcher_is_a_seeded_baseline(study, same_tables):
     Path("user_torchy.py").write_text(
         "import random, numpy, torch\nfrom bolab.core.records import Suggestion\n"

@@ -21,7 +21,7 @@ from bolab.compare.run_on import Totals, run_on
 from bolab.core.errors import InputError, StorageError, UnclearScoreError
 from bolab.core.protocols import execution
 from bolab.core.recipe import build
-from bolab.core.records import Result
+from bolab.core.records import SHARED, Result
 from bolab.engines.parcel import Files, read_files, unpack, write_files
 from bolab.objectives.program.checkpoints import prune
 from bolab.objectives.program.imports import file_versions
@@ -41,8 +41,7 @@ SCORES = "work/scores"
 _PATIENCE = 10.0
 #: Seconds between deliveries of a remote run's new records.
 _RELAY_EVERY = 1.0
-#: The ``origin`` of a trial of the shared design, and the optimiser that chooses those.
-_SHARED = "shared"
+#: The optimiser that chooses the shared design.
 _SOBOL = {
     "_target_": "bolab.optimizers.full_budget.FullBudget",
     "searcher": {"_target_": "bolab.searchers.sobol.SobolSearcher"},
@@ -209,9 +208,9 @@ def _enqueue_shared_design(session: Session, job: Job) -> None:
     for row in job.history:
         design.add(*row)
     trials = [design.ask() for _ in range(job.spec.shared_design)]
-    asked = sum(trial.origin == _SHARED for trial in session.history.trials.values())
+    asked = sum(trial.origin == SHARED for trial in session.history.trials.values())
     for trial in filter(None, trials[asked + len(session.run.queue) :]):
-        session.enqueue(trial.params, _SHARED)
+        session.enqueue(trial.params, SHARED)
 
 
 def _for_program(

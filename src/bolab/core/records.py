@@ -18,6 +18,8 @@ HISTORY = "history"
 DEFAULT = "default"
 #: The ``origin`` of a setting that the user asked to have tried.
 ENQUEUED = "enqueued"
+#: A trial of the design that every optimiser of a study starts with. It is never stopped early.
+SHARED = "shared"
 #: The ``origin`` of a random point that stood in for a failed model step.
 FALLBACK = "fallback"
 #: The origins that only an optimiser with a model gives.

@@ -20,6 +20,7 @@ from bolab.core.records import (
     ENQUEUED,
     FALLBACK,
     HISTORY,
+    SHARED,
     Outcome,
     Prediction,
     Progress,
@@ -348,7 +349,7 @@ class Session:
 
     def _stops(self, report: Report) -> bool:
         optimizer = self.optimizer
-        if not isinstance(optimizer, Stopper):
+        if not isinstance(optimizer, Stopper) or self._trial(report.trial).origin == SHARED:
             return False
         began = time.perf_counter()
         stops = optimizer.should_stop(self.history, report)
