@@ -50,7 +50,7 @@ def test_kept_models_are_bounded(built_in, trial_of, monkeypatch):
     objective = built_in("boosting_diabetes")
     trial = trial_of(objective, centre(objective), 3)
     objective.evaluate(trial)
-    assert objective._reached(trial.key) is None
+    assert objective._folds[0][0].reached(trial.key) is None
 
 
 def test_a_larger_share_learns_more(built_in, trial_of):

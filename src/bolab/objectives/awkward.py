@@ -1,8 +1,6 @@
 """Test functions made awkward in the ways that real tuning is, with no word of it to optimisers."""
 
-import inspect
 from collections.abc import Callable
-from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -50,8 +48,7 @@ class Awkward:
         names = [f"x{i + 1}" for i in range(dim + _IDLE_PARAMETERS * (task == "idle"))]
         self._active = [names[i] for i in rng.permutation(len(names))[:dim]]
         space = Space({name: {"type": "float", "low": 0.0, "high": 1.0} for name in names})
-        sources = (Path(inspect.getfile(off_centre)),)
-        self.problem = Problem(space, optimum=0.0, sources=sources)
+        self.problem = Problem(space, optimum=0.0)
 
     @staticmethod
     def tasks() -> list[str]:

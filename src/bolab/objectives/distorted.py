@@ -111,7 +111,7 @@ class Distorted:
         amounts, depth = self._amounts, self._depth(trial.fidelity)
         if depth and amounts.mislead:
             way = amounts.mislead * depth ** (1 - amounts.mislead)
-            seen = self._call(replace(trial, params=self._astray(trial, way)))
+            seen = self._call(replace(trial, params=self._misleading_setting(trial, way)))
             seconds = self._call(trial).seconds if seen.declared else None
         else:
             seen = self._call(trial)
@@ -140,8 +140,8 @@ class Distorted:
             return 0.0
         return math.log(fidelity.high / level) / math.log(fidelity.high / fidelity.low)
 
-    def _astray(self, trial: Trial, way: float) -> Params:
-        """A step towards a decoy, which is the same at every fidelity and for every optimiser."""
+    def _misleading_setting(self, trial: Trial, way: float) -> Params:
+        """A share ``way`` towards a random setting, the same for every fidelity and optimiser."""
         space, stream = self.problem.space, Random(repr((self._seed, trial.key)))
         if space.rows is not None:  # there is nothing between two rows, so ``way`` is a chance
             return stream.choice(space.rows) if stream.random() < way else trial.params

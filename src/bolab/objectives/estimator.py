@@ -146,7 +146,7 @@ class EstimatorObjective:
             raise InputError("estimator: expected one such as {_target_: sklearn.svm.SVC}")
         self._estimator, self._seed, self._preprocess = estimator, seed, preprocess
         classes = is_classifier(estimator)
-        sources = [Path(inspect.getfile(part)) for part in (datasets, type(estimator))]
+        sources = [Path(inspect.getfile(type(estimator)))]
         if data is None:
             raise InputError(
                 f"data is missing; name a file or one of {', '.join(datasets.BUNDLED)}"
@@ -174,10 +174,7 @@ class EstimatorObjective:
         self.target = None
         seconds = None if timeout is None else parse_duration(timeout, "timeout")
         self.execution = Execution(isolated=timeout is not None, timeout=seconds)
-        self.problem = replace(
-            problem,
-            sources=tuple(sources),
-        )
+        self.problem = replace(problem, sources=tuple(sources))
         for name in self.problem.space.names:
             if name not in (settings := estimator.get_params()):
                 kind, hint = type(estimator).__name__, nearest(name, settings)
@@ -228,14 +225,11 @@ class EstimatorObjective:
         key, full = self.problem.space.key(params), self.problem.full_fidelity
         if key not in self._scores:
             try:
-                self.evaluate(Trial(0, params, full, key, SCORING, start=self._reached(key)))
+                trainer, _, _ = self._folds[0]
+                self.evaluate(Trial(0, params, full, key, SCORING, start=trainer.reached(key)))
             except Exception:  # a setting may do well early, and diverge later
                 self._scores[key] = Score(None)
         return self._scores[key]
-
-    def _reached(self, key: Key) -> float | None:
-        trainer, _, _ = self._folds[0]
-        return trainer.reached(key)
 
 
 def _mean(scores: list[float]) -> float | None:

@@ -1,11 +1,8 @@
 """Closed-form objectives with exact optima, one for each kind of space."""
 
-import inspect
 import math
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -37,11 +34,6 @@ class _Shape(BaseModel):
 def _generator(seed: int) -> np.random.Generator:
     """Apart from every searcher's stream, so that no first trial is related to the optimum."""
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 0)))
-
-
-def _problem(spec: dict[str, Any], optimum: float | None, direction: str = "minimize") -> Problem:
-    sources = (Path(inspect.getfile(off_centre)),)
-    return Problem(Space(spec), direction, optimum=optimum, sources=sources)
 
 
 def _plain(name: str, dim: int) -> Landscape:
@@ -83,7 +75,7 @@ class Continuous:
         function = found.function
         slacks = range(1, getattr(function, "num_constraints", 0) + 1)
         limits = tuple(Limit(f"slack{i}", ">=", 0.0) for i in slacks)
-        self.problem = replace(_problem(spec, found.optimum), limits=limits)
+        self.problem = Problem(Space(spec), optimum=found.optimum, limits=limits)
         if function.num_objectives > 1:
             others = (Goal(f"f{i}", "minimize") for i in range(2, function.num_objectives + 1))
             # BoTorch leaves the origin as a placeholder for these two, and no result reaches it.
@@ -128,7 +120,7 @@ class LearningRate:
         if validated(_Shape, {"shift": shift}, "objective").shift:
             self._peak = 4 * float(off_centre(np.array([0.5]), _generator(seed))[0]) - 4
         spec = {"lr": {"type": "float", "low": 1e-4, "high": 1.0, "log": True}}
-        self.problem = _problem(spec, 5.0, "maximize")
+        self.problem = Problem(Space(spec), "maximize", optimum=5.0)
 
     def evaluate(self, trial: Trial) -> float | None:
         return self.score(trial.params).quality
@@ -163,7 +155,7 @@ class Mixed:
         spec = {f"x{i}": entry for i, entry in enumerate(found.ranges(), 1)}
         self._floats = list(spec)
         spec |= {name: {"type": "categorical", "choices": labels} for name in self._effects}
-        self.problem = _problem(spec, found.optimum)
+        self.problem = Problem(Space(spec), optimum=found.optimum)
 
     def evaluate(self, trial: Trial) -> float | None:
         return self.score(trial.params).quality
@@ -196,7 +188,7 @@ class Conditional:
             when = {"when": {"branch": [label]}}
             spec |= {name: entry | when for name, entry in zip(names, own, strict=True)}
             self.branches[label] = (["x1", *names], found.shifted(rng), handicap)
-        self.problem = _problem(spec, found.optimum)
+        self.problem = Problem(Space(spec), optimum=found.optimum)
 
     def evaluate(self, trial: Trial) -> float | None:
         return self.score(trial.params).quality

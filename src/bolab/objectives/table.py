@@ -1,6 +1,5 @@
 """A table of settings and results as an objective: optimisers choose among its rows."""
 
-import inspect
 import json
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -313,7 +312,7 @@ def _load(path: Path, version: object, spelt_keys: str) -> Measurements:
     """With the optimum. Cached, since every run builds its objective."""
     keys = TableKeys(*json.loads(spelt_keys))
     found = measure(read_sheet(path, having=keys.target and str(keys.target)), keys)
-    problem = replace(found.problem, sources=(path, Path(inspect.getfile(TableKeys))))
+    problem = replace(found.problem, sources=(path,))
     means = [found.mean(found.at(row, problem.full_fidelity)) for row in problem.space.rows or ()]
     columns = {n: np.array([problem.measured(mean, n) for mean in means]) for n in problem.metrics}
     problem = with_optimum(problem, columns)

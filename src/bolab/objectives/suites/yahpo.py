@@ -3,7 +3,6 @@
 Regret is against the best known setting of each task.
 """
 
-import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -159,7 +158,7 @@ class Yahpo:
             self._fidelity,
             optimum=best and self.score(best).quality,
             metric=network.scenario.metric,
-            sources=(*network.files, BEST_KNOWN, Path(inspect.getfile(Network))),
+            sources=tuple(network.files),
         )
 
     @staticmethod
