@@ -1,0 +1,299 @@
+"""A table of settings and results, read as a problem and the replicates of each setting."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+
+from bolab.core.constraints import parse_constraints
+from bolab.core.errors import InputError, nearest
+from bolab.core.limits import PARAMETERS, check_limit
+from bolab.core.problem import Fidelity, Problem, declared_problem, parse_fidelity
+from bolab.core.records import Outcome
+from bolab.core.space import Key, Params, Space
+from bolab.data import inference, results
+from bolab.data.sheet import MISSING, RejectedRows, Sheet, literal, read_settings
+
+
+@dataclass(frozen=True)
+class TableKeys:
+    """The keys of a problem file that say how a table is read."""
+
+    target: str | None
+    direction: str | None
+    space: Any
+    fidelity: dict[str, Any] | None
+    cost: str | None
+    goals: Any
+    constraints: Any
+
+
+@dataclass(frozen=True)
+class Measurements:
+    problem: Problem
+    #: The names of the metrics.
+    metrics: list[str]
+    #: For each setting and fidelity (1 where there is none), its replicates: the metrics, and last
+    #: the seconds.
+    replicates: Mapping[Key, Mapping[float, list[list[float]]]]
+    notes: list[str]
+
+    def at(self, params: Params, level: float | None) -> list[list[float]]:
+        """At ``level`` or, in a gap, at the last one before it: never more than was paid for."""
+        curve, level = self.replicates.get(self.problem.space.key(params), {}), level or 1
+        return curve.get(level) or curve.get(max((n for n in curve if n < level), default=0), [])
+
+    def mean(self, replicates: list[list[float]]) -> Outcome:
+        means = zip(self.metrics, map(fmean, zip(*replicates, strict=True)), strict=False)
+        named = {name: mean for name, mean in means if not math.isnan(mean)}
+        if self.problem.metric not in named:
+            return Outcome(None, "failed", "the table has no result from here on")
+        return Outcome(named[self.problem.metric], metrics=named if len(self.metrics) > 1 else {})
+
+
+@dataclass(frozen=True)
+class _Roles:
+    """What the columns that are not parameters hold."""
+
+    #: As under ``goals`` in a problem file.
+    goals: Any
+    #: The column of each goal.
+    metrics: dict[str, str]
+    level: str | None
+    cost: str | None
+    #: Those, and the columns of status and progress.
+    columns: list[str]
+
+
+def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
+    """Find what each column holds, leave out the rows that cannot be used, and group the rest."""
+    sheet = results.without_bolab_columns(sheet)
+    rejected, listed = RejectedRows(sheet), _listed_columns(sheet, keys.space)
+    roles = _find_roles(sheet, keys, listed, rejected)
+    levels, seconds, diverged = _check_rows(sheet, keys.fidelity, roles, rejected)
+
+    usable = replace(sheet, cells=sheet.cells.drop(list(rejected.rows)))
+    parameters = listed or _unlisted_columns(usable, keys.constraints, roles.columns)
+    usable, respelt = _one_spelling(usable, parameters, keys.space)
+    spec = _infer_space(usable, parameters, keys.space)
+    if not keys.fidelity:
+        results.refuse_curves(usable, parameters.values(), [*roles.columns, *parameters.values()])
+    # A first draft of the problem tells which metrics its limits name.
+    draft = declared_problem(spec, goals=roles.goals, constraints=keys.constraints, rows=[])
+    needed = {
+        n: roles.metrics.get(n) or _metric_column(sheet, n, "constraints") for n in draft.metrics
+    }
+    for column in needed.values():
+        rejected.add_non_numbers(column, sheet.numbers(column)[~diverged])
+    taken = [*roles.columns, *parameters.values(), *needed.values()]
+    metrics = needed | {
+        n: c for n, c in results.other_metrics(sheet, taken).items() if n not in needed
+    }
+    numbers, signs = results.read_metrics(sheet, draft, metrics, percent=True)
+    settings = read_settings(usable, draft.space, parameters, rejected)
+    _require_rows(sheet, int((~diverged)[list(settings)].sum()), rejected)
+
+    records = pd.concat([levels, numbers, seconds], axis=1).loc[list(settings)].to_numpy()
+    rows, replicates = _curves(draft.space, settings.values(), records.tolist())
+    steps = [literal("", n) for n in sorted({n for curve in replicates.values() for n in curve})]
+    finished = [params for key, params in rows.items() if _has_ended(replicates[key], steps[-1])]
+    fidelity = keys.fidelity and keys.fidelity | {
+        "low": steps[0],
+        "high": steps[-1],
+        "levels": steps,
+    }
+    problem = declared_problem(
+        spec, fidelity=fidelity, goals=roles.goals, constraints=keys.constraints, rows=finished
+    )
+
+    notes, file = [*rejected.notes(), *signs, *respelt], sheet.path.name
+    if short := len(rows) - len(finished):
+        reason = f"{short:,} settings never reach {steps[-1]:g}"
+        notes.append(f"{file}, column {roles.level}: {reason}; left out")
+    if broken := len(finished) - len(problem.space.rows or ()):
+        notes.append(f"{file}: {broken:,} settings break a constraint; left out")
+    if unused := [column for column in sheet.cells if column not in taken]:
+        notes.append(f"{file}: not parameters: {', '.join(map(str, unused))}")
+    return Measurements(problem, list(metrics), replicates, notes)
+
+
+def _find_roles(
+    sheet: Sheet, keys: TableKeys, listed: dict[str, str], rejected: RejectedRows
+) -> _Roles:
+    """Rejects the runs that did not finish."""
+    level = _fidelity_column(sheet, str(keys.fidelity["name"])) if keys.fidelity else None
+    cost = sheet.column(keys.cost, "cost") if keys.cost else None
+    columns = [column for column in (level, cost) if column]
+    columns += results.reject_unfinished(sheet, list(listed.values()), rejected)
+    if not level:
+        counts = results.progress_columns(sheet, list(listed.values()))
+        results.reject_short_runs(sheet, counts, rejected)
+        columns += counts + [
+            c for c in sheet.cells.columns for n in counts if _repeats(sheet, c, n)
+        ]
+    goals, metrics = _goal_columns(sheet, keys, [*columns, *listed.values()])
+    columns += metrics.values()
+    for name, column in listed.items():
+        if column in columns:
+            raise InputError(f"space.{name}: {column} is the target, the fidelity or the cost")
+    return _Roles(goals, metrics, level, cost, columns)
+
+
+def _check_rows(
+    sheet: Sheet, fidelity: dict[str, Any] | None, roles: _Roles, rejected: RejectedRows
+) -> tuple["pd.Series[float]", "pd.Series[float]", "pd.Series[bool]"]:
+    """Each row's level and seconds, and whether it is a report of a run that may have diverged."""
+    ones = pd.Series(1.0, sheet.cells.index)
+    levels = sheet.numbers(roles.level) if roles.level else ones
+    diverged = ones < 0
+    if fidelity and fidelity.get("reports") and roles.metrics:
+        result = next(iter(roles.metrics.values()))
+        last = levels[sheet.numbers(result).notna()].max()
+        diverged = sheet.cells[result].str.fullmatch(f"{MISSING}|none") & (levels <= last)
+    for column in [*roles.metrics.values(), *filter(None, [roles.cost])]:
+        rejected.add_non_numbers(column, sheet.numbers(column)[~diverged])
+    seconds = sheet.numbers(roles.cost).fillna(0) if roles.cost else 0 * ones
+    rejected.add(seconds.index[seconds < 0], str(roles.cost), "a time cannot be negative")
+    if fidelity and roles.level:
+        rejected.add_non_numbers(roles.level, levels)
+        bounds = _bounds(fidelity, levels)
+        outside = levels.index[~levels.between(bounds.low, bounds.high)]
+        rejected.add(outside, roles.level, f"outside {bounds.low:g} to {bounds.high:g}")
+    _require_rows(sheet, len(sheet.cells) - len(rejected.rows), rejected)
+    return levels, seconds, diverged
+
+
+def _curves(
+    space: Space, settings: Iterable[Params], records: list[list[float]]
+) -> tuple[dict[Key, Params], dict[Key, dict[float, list[list[float]]]]]:
+    """The distinct settings, and their replicates, from each row's level, metrics and seconds."""
+    rows: dict[Key, Params] = {}
+    curves: dict[Key, dict[float, list[list[float]]]] = {}
+    blanks = []
+    for params, (level, *record) in zip(settings, records, strict=True):
+        rows[key := space.key(params)] = params
+        if math.isnan(record[0]):
+            blanks.append((curves.setdefault(key, {}), level, record))
+        else:
+            curves.setdefault(key, {}).setdefault(level, []).append(record)
+    # A blank before a later result is a gap. One after the last result shows that the run diverged.
+    for curve, level, record in [each for each in blanks if each[1] > max(each[0], default=0)]:
+        spent = max([record[-1], *(rows[0][-1] for rows in curve.values())])  # it may be blank too
+        curve[level] = [[*record[:-1], spent]]
+    return rows, curves
+
+
+def _has_ended(curve: dict[float, list[list[float]]], top: float) -> bool:
+    """Whether a run reached the top level, or diverged before it."""
+    return top in curve or math.isnan(curve[max(curve)][0][0])
+
+
+def _repeats(sheet: Sheet, column: str, count: str) -> bool:
+    """scikit-learn lists the resource of a halving search as a parameter too."""
+    return bool(column.startswith("param_") and sheet.numbers(column).equals(sheet.numbers(count)))
+
+
+def _listed_columns(sheet: Sheet, space: Any) -> dict[str, str]:
+    if space is None:
+        return {}
+    if not isinstance(space, Mapping | list) or not space:
+        raise InputError(f"space: expected the parameter columns of {sheet.path}, got {space!r}")
+    check_limit(len(space), PARAMETERS, "parameters", "name fewer in space")
+    return {
+        name: results.parameter_column(sheet, name) or sheet.column(name, f"space.{name}")
+        for name in map(str, space)
+    }
+
+
+def _unlisted_columns(sheet: Sheet, constraints: Any, roles: list[str]) -> dict[str, str]:
+    check_limit(len(sheet.cells.columns), PARAMETERS, "parameters", "name fewer in space")
+    parts, _ = parse_constraints(constraints, list(sheet.cells.columns))
+    bounded = [part.names[0] for part in parts if len(part.names) == 1]
+    return {column: column for column in inference.parameter_columns(sheet, roles, bounded)}
+
+
+def _fidelity_column(sheet: Sheet, name: str) -> str:
+    found = results.fidelity_columns(sheet, name, ())
+    return found[0] if found else sheet.column(name, "fidelity")
+
+
+def _metric_column(sheet: Sheet, name: str, key: str) -> str:
+    if column := results.metric_column(sheet, name):
+        return column
+    hint = nearest(name, sheet.cells.columns)
+    raise InputError(f"{key}: {sheet.path} has no column {name!r}; {hint}")
+
+
+def _goal_columns(sheet: Sheet, keys: TableKeys, taken: list[str]) -> tuple[Any, dict[str, str]]:
+    """The goals, as under ``goals`` in a problem file, and the column of each."""
+    if keys.goals is not None:
+        if keys.target is not None or keys.direction is not None:
+            raise InputError("goals: it takes the place of target and direction; leave those out")
+        names = map(str, keys.goals if isinstance(keys.goals, Mapping) else ())
+        return keys.goals, {name: _metric_column(sheet, name, "goals") for name in names}
+    if keys.target is not None:
+        column = _metric_column(sheet, str(keys.target), "target")
+    else:
+        column = results.unnamed_result(sheet, keys.direction, taken) or _last_column(sheet, keys, taken)
+    scores = results.is_sklearn_score(sheet, column) and (sheet.numbers(column) > 0).any()
+    return {column: keys.direction or ("maximize" if scores else "minimize")}, {column: column}
+
+
+def _last_column(sheet: Sheet, keys: TableKeys, taken: list[str]) -> str:
+    """The result of a table that names none is its last column, unless another may be meant."""
+    columns = [column for column in sheet.cells.columns if not results.is_bookkeeping(column)]
+    left = [c for c in columns if c not in taken and sheet.numbers(c).notna().any()]
+    *others, last = left or sheet.cells.columns
+    rivals = [column for column in others if results.sounds_like_score(column)]
+    after_it = columns[columns.index(last) + 1 :] if left else []
+    if rivals or (
+        others and any(sheet.numbers(c).notna().any() for c in after_it if c != keys.cost)
+    ):
+        raise results.which_result(sheet, "does not say what to optimise", left)
+    if keys.direction is None:
+        results.check_direction(sheet, last, None)
+    return last
+
+
+def _bounds(given: Mapping[str, Any], levels: "pd.Series[float]") -> Fidelity:
+    """Level 0, before any training, costs nothing and so cannot be a fidelity."""
+    positive = levels[levels > 0].tolist() or [1.0]
+    bounds = parse_fidelity({"low": min(positive), "high": max(positive), **given})
+    assert bounds is not None
+    return bounds
+
+
+def _require_rows(sheet: Sheet, count: int, rejected: RejectedRows) -> None:
+    if not count:
+        first = next(iter(rejected.reasons(1)), "it has only a header")
+        raise InputError(f"{sheet.path} has no usable row ({first}); check target and space")
+
+
+def _one_spelling(sheet: Sheet, columns: dict[str, str], space: Any) -> tuple[Sheet, list[str]]:
+    """``Water`` and ``water`` are one choice, unless the space lists the choices itself."""
+    cells, notes = sheet.cells.copy(), []
+    for name, column in columns.items():
+        given = space.get(name) if isinstance(space, Mapping) else None
+        if isinstance(given, Mapping) and "choices" in given:
+            continue
+        if usual := inference.respellings(sheet, column):
+            cells[column] = cells[column].map(lambda text, usual=usual: usual.get(text, text))
+            pairs = ", ".join(f"{rare} as {common}" for rare, common in list(usual.items())[:12])
+            notes.append(f"{sheet.path.name}, column {column}: read {pairs}")
+    return (replace(sheet, cells=cells) if notes else sheet), notes
+
+
+def _infer_space(sheet: Sheet, columns: dict[str, str], space: Any) -> dict[str, Any]:
+    """The mapping of the space: what the problem file gives, and the rest from the data."""
+    entries = {str(name): v for name, v in space.items()} if isinstance(space, Mapping) else {}
+    spec = {}
+    for name, column in columns.items():
+        if not isinstance(given := entries.get(name) or {}, Mapping):
+            raise InputError(f"space.{name}: expected keys such as type, or none; got {given!r}")
+        blank_is_choice = isinstance(given.get("choices"), list) and None in given["choices"]
+        when = {} if blank_is_choice else inference.infer_condition(sheet, column, columns)
+        spec[name] = inference.infer_parameter(sheet, column, {**when, **given})
+    return spec
