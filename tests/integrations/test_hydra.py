@@ -107,3 +107,10 @@ def test_goals_can_be_added_after_a_sweep_stopped_for_want_of_them(app, tmp_path
     done = app(*args, "+hydra.sweeper.goals={loss:minimize,size:maximize}")
     assert done.returncode == 0, done.stderr
     assert set(bolab.load(tmp_path / "out").front.goal_size) == {3}
+
+
+def test_a_sweep_that_had_only_a_deadline_still_ends_when_resumed_without_it(app, tmp_path):
+    args = [LR, "hydra.sweeper.optimizer=random"]
+    assert app(*args, "hydra.sweeper.max_time=1h", DIE_AT="2").returncode == 9
+    assert app(*args, DIE_AT="30").returncode == 0
+    assert len(bolab.load(tmp_path / "out").trials) == 15

@@ -16,7 +16,7 @@ Search for the best setting of your own function or command. The same command ag
   engine=dask       run the trials on a Dask cluster
 """
 
-from bolab.core.errors import notify, one_line
+from bolab.core.errors import notify
 
 
 def main(argv: list[str]) -> int:
@@ -24,7 +24,7 @@ def main(argv: list[str]) -> int:
         print(__doc__, end="")
         return 0
     from bolab.runtime.parallel import Interrupted
-    from bolab.tune.status import conclusion, show_last_lines
+    from bolab.tune.status import all_failed, conclude, show_last_lines
     from bolab.tune.tuning import tune
 
     try:
@@ -32,19 +32,11 @@ def main(argv: list[str]) -> int:
     except Interrupted as signal:
         notify("bolab: interrupted; finished trials are kept, and the same command resumes")
         return signal.status
-    folder, session = search.folder, search.session
-    assert folder is not None
-    for line in conclusion(search):
-        print(one_line(line), flush=True)
-
-    from bolab.report.output import write
-
-    write(folder)
-    print(one_line(f"The tables, plots and report.html are in {folder}"))
-    own = session.history.own_results
-    if own and all(result.outcome.value is None for result in own):
-        notify(f"bolab: every trial failed; the first with: {own[0].outcome.error}")
-        show_last_lines(folder, own[0].trial)
+    conclude(search)
+    if search.folder and all_failed(search.session.history):
+        first = search.session.history.own_results[0]
+        notify(f"bolab: every trial failed; the first with: {first.outcome.error}")
+        show_last_lines(search.folder, first.trial)
         notify("bolab: once that is fixed, the same command starts again with the whole budget")
         return 1
     return 0

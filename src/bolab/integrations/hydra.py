@@ -13,14 +13,14 @@ from joblib import effective_n_jobs
 from omegaconf import OmegaConf
 
 from bolab.core.clock import parse_duration
-from bolab.core.errors import InputError, notify, one_line
+from bolab.core.errors import InputError, notify
 from bolab.core.problem import Problem, declared_problem
 from bolab.core.records import Outcome, Trial
 from bolab.integrations import in_order
 from bolab.store.manifest import NAME, Manifest
 from bolab.tune.request import Request
 from bolab.tune.search import DEFAULT_BUDGET, open_search
-from bolab.tune.status import conclusion
+from bolab.tune.status import all_failed, conclude, metrics_line
 from bolab.tune.tuner import Tuner
 
 
@@ -100,8 +100,7 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
     keys: Any = OmegaConf.to_container(hydra.sweeper, resolve=True)
     listed = [f"{name}={values}" for name, values in (keys["params"] or {}).items()]
     overrides = _Overrides([*listed, *arguments], sweeper.hydra_context.config_loader)
-    request = _request(keys, hydra, overrides)
-    search, folder = open_search(request), Path(hydra.sweep.dir)
+    search = open_search(_request(keys, hydra, overrides))
     first = {name: p.decode(0.5) for name, p in search.problem.space.parameters.items()}
     sweeper.validate_batch_is_legal([overrides.of(first)])
     tuner, history = Tuner._of(search), search.session.history
@@ -112,28 +111,16 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
         began = time.perf_counter()
         returned = _launch(sweeper.launcher, overrides, batch)
         for trial, value in zip(batch, returned, strict=True):
-            if value is None and not history.results:
+            if value is None and not history.own_results:
                 raise InputError("the application returned nothing; return the score from main")
             outcome = _outcome(search.problem, value)
             tuner.tell(trial, outcome, seconds=time.perf_counter() - began)
-            notify(f"trial {trial.id}: {outcome.error or _numbers(search.problem, outcome)}")
-    for line in conclusion(search):
-        print(one_line(line), flush=True)
-    if answer := tuner.recommended:
-        print(one_line(f"As overrides: {shlex.join(overrides.of(answer.params))}"))
-
-    from bolab.report.output import write
-
-    write(folder)
-    print(one_line(f"The tables, plots and report.html are in {folder}"))
-    if all(result.outcome.value is None for result in history.results):
-        raise SystemExit("bolab: every job failed")
-
-
-def _numbers(problem: Problem, outcome: Outcome) -> str:
-    if outcome.value is None:
-        return "failed"
-    return ", ".join(f"{name} {problem.measured(outcome, name):.6g}" for name in problem.metrics)
+            notify(f"trial {trial.id}: {outcome.error or metrics_line(search.problem, outcome)}")
+    answer = tuner.recommended
+    pasted = [f"As overrides: {shlex.join(overrides.of(answer.params))}"] if answer else []
+    conclude(search, *pasted)
+    if all_failed(history):
+        raise SystemExit("bolab: every job failed; once that is fixed, give a new hydra.sweep.dir")
 
 
 def _request(keys: dict[str, Any], hydra: Any, overrides: _Overrides) -> Request:
@@ -145,10 +132,10 @@ def _request(keys: dict[str, Any], hydra: Any, overrides: _Overrides) -> Request
         notify("hydra.sweeper.max_failure_rate has no effect: the search learns from a failed job")
     folder, name = Path(hydra.sweep.dir).absolute(), str(hydra.job.name)
     command = shlex.join([name, "-m", "hydra/sweeper=bolab", *sorted(overrides.fixed)])
-    resumes = (folder / NAME).exists()
-    if resumes and (earlier := Manifest.read(folder).command) != command:
+    earlier = Manifest.read(folder) if (folder / NAME).exists() else None
+    if earlier and earlier.command != command:
         raise InputError(
-            f"{folder} holds the results of {earlier}, and this is {command}; "
+            f"{folder} holds the results of {earlier.command}, and this is {command}; "
             "undo the change, or give another hydra.sweep.dir"
         )
     direction, goals = keys["direction"], keys["goals"]
@@ -156,7 +143,7 @@ def _request(keys: dict[str, Any], hydra: Any, overrides: _Overrides) -> Request
         goals = {f"value_{index}": way.lower() for index, way in enumerate(direction)}
         direction = None
     budget = keys["n_trials"] if keys["budget"] is None else keys["budget"]
-    if budget is None and keys["max_time"] is None and not resumes:
+    if budget is None and keys["max_time"] is None and not (earlier and earlier.runs[0].budget):
         notify(f"no hydra.sweeper.budget was given, so it is {DEFAULT_BUDGET}")
         budget = DEFAULT_BUDGET
     problem = declared_problem(

@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 
 from bolab.core.clock import format_duration
@@ -42,7 +43,7 @@ class Status:
         session, max_time = search.session, search.request.max_time
         self._history, self._budget = session.history, session.budget
         self._folder, self._slots = folder, slots
-        self._flying: dict[int, tuple[Trial, float]] = {}
+        self._in_flight: dict[int, tuple[Trial, float]] = {}
         self._shown_errors: set[str | None] = set()
         #: Of the finished trials: their cost, and the seconds that they took.
         self._cost = self._seconds = 0.0
@@ -68,11 +69,11 @@ class Status:
 
     def update(self, event: Trial | Result) -> None:
         if isinstance(event, Trial):
-            self._flying[event.id] = event, time.monotonic()
+            self._in_flight[event.id] = event, time.monotonic()
             notify(f"trial {event.id} started: {setting_line(self._history.problem, event)}")
             return
         trial, outcome = event.trial, event.outcome
-        del self._flying[trial.id]
+        del self._in_flight[trial.id]
         self._count(event)
         took = format_duration(outcome.seconds or 0.0)
         if outcome.value is not None:
@@ -80,7 +81,7 @@ class Status:
             verb = "gave"
             if outcome.status == "stopped" and problem.fidelity:
                 verb = f"was stopped at {problem.fidelity.name} {trial.fidelity:g} with"
-            gave = _metrics(problem, outcome) if problem.metrics[1:] else f"{outcome.value:.6g}"
+            gave = metrics_line(problem, outcome) if problem.metrics[1:] else f"{outcome.value:.6g}"
             notify(f"trial {trial.id} {verb} {gave} in {took} ({self._summary()})")
             return
         notify(f"trial {trial.id} failed after {took}: {outcome.error} ({self._summary()})")
@@ -105,7 +106,7 @@ class Status:
         parts = [
             lead,
             f"{round(self._cost, 1):g} of {self._budget:g} spent" if self._budget else "",
-            f"{len(self._flying)} in flight" if self._slots > 1 else "",
+            f"{len(self._in_flight)} in flight" if self._slots > 1 else "",
             f"about {format_duration(left)} left" if left else "",
         ]
         return ", ".join(filter(None, parts))
@@ -114,7 +115,7 @@ class Status:
         now, bounds = time.monotonic(), []
         if self._budget and self._cost:
             work = (self._budget - self._cost) * self._seconds / self._cost
-            work -= sum(now - began for _, began in list(self._flying.values()))
+            work -= sum(now - began for _, began in list(self._in_flight.values()))
             bounds.append(work / self._slots)
         if self._deadline is not None:
             bounds.append(self._deadline - now)
@@ -125,7 +126,7 @@ class Status:
         lines = [self._summary()]
         if best := self._history.best:
             lines.append(f"best: {setting_line(problem, best)}")
-        for trial, began in list(self._flying.values()):
+        for trial, began in list(self._in_flight.values()):
             elapsed = format_duration(round(now - began))
             lines.append(f"trial {trial.id}, for {elapsed}: {setting_line(problem, trial)}")
         return lines
@@ -141,6 +142,22 @@ WHY_STOPPED = {
     "patience": "patience ran out without a better result; a larger patience= goes on",
     "max_time": "max_time leaves no time for another trial; a longer max_time= goes on",
 }
+
+
+def conclude(search: Search, *more: str) -> None:
+    """Print the closing lines, and ``more`` after them. Then write the folder's report."""
+    for line in chain(conclusion(search), more):
+        print(one_line(line), flush=True)
+    from bolab.report.output import write  # slow to import, so the answer comes first
+
+    assert search.folder is not None
+    write(search.folder)
+    print(one_line(f"The tables, plots and report.html are in {search.folder}"))
+
+
+def all_failed(history: History) -> bool:
+    own = history.own_results
+    return bool(own) and all(result.outcome.value is None for result in own)
 
 
 def conclusion(search: Search) -> Iterator[str]:
@@ -206,7 +223,7 @@ def answer_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:
             yield f"and {len(front) - len(places):,} more between those."
     else:
         is_best = answer.trial == best.trial
-        limited = f" ({_metrics(problem, answer, 1)})" if problem.metrics[1:] else ""
+        limited = f" ({metrics_line(problem, answer, 1)})" if problem.metrics[1:] else ""
         line = setting = setting_line(problem, answer)
         if command := getattr(search.objective, "shell_line", None):
             line = command(history.trials[answer.trial], folder=search.folder)
@@ -224,10 +241,10 @@ def answer_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:
 
 def _described(problem: Problem, entry: Incumbent) -> str:
     setting = setting_line(problem, entry)
-    return f"trial {entry.trial} gave {_metrics(problem, entry)}, with {setting}"
+    return f"trial {entry.trial} gave {metrics_line(problem, entry)}, with {setting}"
 
 
-def _metrics(problem: Problem, of: Outcome | Incumbent, first: int = 0) -> str:
+def metrics_line(problem: Problem, of: Outcome | Incumbent, first: int = 0) -> str:
     return ", ".join(f"{name} {problem.measured(of, name):.6g}" for name in problem.metrics[first:])
 
 
