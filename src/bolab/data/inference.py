@@ -98,9 +98,8 @@ def _ask_for_space(sheet: Sheet, columns: list[str], unbounded: list[str]) -> st
         if cells[column].nunique() <= min(_LEVELS, len(cells) / 2)
         or sheet.numbers(column).isna().all()
     ]
-    if factors and _distinct(cells[factors]) == len(
-        cells
-    ):  # the rest is not needed to tell rows apart
+    # The other columns are not needed to tell the rows apart.
+    if factors and _distinct(cells[factors]) == len(cells):
         likely = factors
     rest = [column for column in columns if column not in likely]
     return (

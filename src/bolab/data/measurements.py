@@ -237,7 +237,9 @@ def _goal_columns(sheet: Sheet, keys: TableKeys, taken: list[str]) -> tuple[Any,
     if keys.target is not None:
         column = _metric_column(sheet, str(keys.target), "target")
     else:
-        column = results.unnamed_result(sheet, keys.direction, taken) or _last_column(sheet, keys, taken)
+        column = results.unnamed_result(sheet, keys.direction, taken) or _last_column(
+            sheet, keys, taken
+        )
     scores = results.is_sklearn_score(sheet, column) and (sheet.numbers(column) > 0).any()
     return {column: keys.direction or ("maximize" if scores else "minimize")}, {column: column}
 

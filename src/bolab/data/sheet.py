@@ -131,9 +131,8 @@ class RejectedRows:
             self.rows.setdefault(row, (column, reason))
 
     def add_non_numbers(self, column: str, numbers: "pd.Series[float]") -> None:
-        for row, text in (
-            self._sheet.cells.loc[numbers.index[numbers.isna()], column].to_dict().items()
-        ):
+        texts = self._sheet.cells.loc[numbers.index[numbers.isna()], column]
+        for row, text in texts.to_dict().items():
             reason = f"expected a number, got {text!r}" if text else "the cell is blank"
             self.add([int(str(row))], column, reason)
 

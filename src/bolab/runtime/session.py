@@ -82,7 +82,7 @@ class Session:
         self.patience: float | None = None
         #: Called before the optimiser is built, to refuse a recipe that is not to be trusted.
         self.check_optimizer: Callable[[], None] | None = None
-        #: What notices call the optimiser. A study's runs have none: its summary speaks for them.
+        #: The optimiser's name in notices. A study passes none, and so gets no notices.
         self.name = name
         self.run = Run(header, History(header.problem))
         #: Whether the last ``ask`` gave nothing because of the budget, or of the deadline.
@@ -316,31 +316,31 @@ class Session:
         stopped where the optimiser says so. A program that ``ends_itself`` is left to finish
         after its last step, since it may have a model to save, unless it trains on.
         """
-        trial, ladder = self._trial(trial_id), self.header.problem.fidelity
+        trial, fidelity = self._trial(trial_id), self.header.problem.fidelity
         step, outcome = progress.step, progress.outcome
-        if not (ladder and ladder.reports and trial.fidelity):
+        if not (fidelity and fidelity.reports and trial.fidelity):
             example = "{name: epoch, low: 1, high: 50, reports: true}"
             raise InputError(f"report: this search takes none; give it a fidelity like {example}")
         if not (trial.start or 0) < step < math.inf:
             raise InputError(
-                f"report: a step is the {ladder.name} reached so far, which is above "
+                f"report: a step is the {fidelity.name} reached so far, which is above "
                 f"{trial.start or 0:g}, got {step!r}; if you count from 0, add 1"
             )
         if trial_id not in self.history.pending:
             return False
         last = self._latest.get(trial_id)
-        may_save = ends_itself and (ladder.resumable or trial.fidelity == ladder.high)
+        may_save = ends_itself and (fidelity.resumable or trial.fidelity == fidelity.high)
         if step > trial.fidelity and last and last.step == trial.fidelity:
             self.tell(trial_id, replace(last.outcome, seconds=outcome.seconds))
         elif outcome.value is None:
-            error = f"it diverged at {ladder.name} {step:g}: {outcome.error}"
+            error = f"it diverged at {fidelity.name} {step:g}: {outcome.error}"
             self.tell(trial_id, replace(outcome, error=error, reached=min(step, trial.fidelity)))
         elif step > trial.fidelity or (step == trial.fidelity and not may_save):
             self.tell(trial_id, self.header.problem.outcome(outcome))
         else:
             report = Report(trial_id, step, outcome.value)
-            # Either record says all, so a kill cannot come between a report and its verdict.
-            if ladder.low <= step < trial.fidelity and self._stops(report):
+            # Only the report or the result is journalled, so a kill cannot fall between two.
+            if fidelity.low <= step < trial.fidelity and self._stops(report):
                 self.tell(trial_id, replace(outcome, status="stopped", reached=step))
             else:
                 self.record(report)

@@ -27,7 +27,10 @@ _NOT_ITS_IDENTITY = (
 
 
 def refuse_changes(folder: Path, stored: Run, wanted: Header, score_is_open: bool) -> None:
-    """``score_is_open``: no result depends yet on which printed number is the score."""
+    """Refuse another space, goal, optimiser or seed than the stored search has.
+
+    The goals may still change if ``score_is_open``; see ``is_score_open``.
+    """
     before, after = (_definition(header, score_is_open) for header in (stored.header, wanted))
     changes: list[str] = []
     for key in before | after:
@@ -67,7 +70,7 @@ def refuse_another_problem(
     same_code: bool,
     score_is_open: bool,
 ) -> None:
-    """Each problem is its name and its recipe. An edit of the folder's own problem may go on."""
+    """Refuse a problem that is no edit of the folder's own. Each is a name and a recipe."""
     (old_name, old), (new_name, new) = stored, wanted
     if any(key in old for key in ("function", "command")):
         keys = () if score_is_open else _SCORE
@@ -113,7 +116,10 @@ def has_same_code(stored: StoredSearch, header: Header, code: str) -> bool | Non
 
 
 def is_score_open(request: Request, run: Run, objective: Any) -> bool:
-    """No trial has given a value yet, or a program's ``metric`` names the values that it gave."""
+    """Whether the search may still be told which of a trial's numbers is the score.
+
+    It may if no trial has given a value yet, or if the new ``metric`` names the values given.
+    """
     valued = [result for result in run.history.results if result.outcome.value is not None]
     own, before = [result for result in valued if not result.trial.imported], run.header.problem
     if request.problem and before.metric == "value" != request.problem.metric:

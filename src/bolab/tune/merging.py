@@ -61,7 +61,10 @@ def merge(
     seen_before: bool = False,
     same_task: bool = True,
 ) -> list[str]:
-    """Returns notes. Rows of another task can match nothing that was run here."""
+    """Record each row as a new result, a waiting trial's, or a correction. Returns notes on that.
+
+    Unless they are of the ``same_task``, rows can match only imported results.
+    """
     problem, history = session.header.problem, session.history
 
     def is_from_source(result: Result) -> bool:
@@ -113,9 +116,8 @@ class _Matcher:
         exact = [name for name in space.names if name not in floats]
 
         def group(of: Row | Trial) -> object:
-            return repr(
-                [of.params.get(name) for name in exact]
-            ), of.fidelity or problem.full_fidelity
+            values = [of.params.get(name) for name in exact]
+            return repr(values), of.fidelity or problem.full_fidelity
 
         def numbers(settings: Sequence[Row | Trial], results: Sequence[Outcome]) -> Array:
             """``(m, floats + metrics)``, with 0 for what is inactive or not known yet."""

@@ -79,7 +79,8 @@ class Search:
     def writing(self, wait: float = WAIT, importing: bool = False) -> Iterator[Session]:
         """Be the only writer, having read what others wrote. Afterwards best.yaml is up to date.
 
-        While earlier results are imported one by one before any trial, no model is fitted for it.
+        With ``importing``, and before any trial, best.yaml holds the best value seen: the model's
+        pick would cost a fit for each earlier result.
         """
         with self._lock:
             self.claim_folder()
@@ -137,7 +138,7 @@ class Search:
         session = self.session
         try:
             return session.recommended() if session.history.best else None
-        except ForeignCodeError:  # telling trusts no folder, so the incumbent has to do
+        except ForeignCodeError:  # the model is the user's own code, which tell does not run
             return None
 
     def update_best(self) -> None:

@@ -115,25 +115,39 @@ class Tuner:
                 pass
 
     def add(self, params: Mapping[str, Any], value: Any, fidelity: float | None = None) -> None:
-        """Record an earlier result, by default at full fidelity. It costs none of the budget."""
+        """Record an earlier result. It costs none of the budget.
+
+        Args:
+            params: Its setting, which must lie in the space.
+            value: As for ``tell``.
+            fidelity: How long it was trained; by default in full.
+
+        Example:
+            >>> tuner.add({"x": 2.0}, 1.0)
+        """
         outcome = self._search.problem.outcome(value)
         with self._search.writing(importing=True) as session:
-            session.add(_setting(params), outcome, self._checked(fidelity))
+            session.add(_setting(params), outcome, self._checked_fidelity(fidelity))
 
-    def _checked(self, fidelity: float | None) -> float | None:
+    def _checked_fidelity(self, fidelity: float | None) -> float | None:
         if fidelity is None:
             return None
-        knob = self._search.problem.fidelity
-        if knob is None:
+        allowed = self._search.problem.fidelity
+        if allowed is None:
             raise InputError("fidelity: this search has none; leave it out")
-        if not isinstance(fidelity, float | Real) or knob.snap(fidelity) != fidelity:
-            raise InputError(f"fidelity: expected {knob.low} to {knob.high}, got {fidelity!r}")
-        return knob.snap(fidelity)
+        if not isinstance(fidelity, float | Real) or allowed.snap(fidelity) != fidelity:
+            span = f"{allowed.low} to {allowed.high}"
+            raise InputError(f"fidelity: expected {span}, got {fidelity!r}")
+        return allowed.snap(fidelity)
 
     def ask(self) -> Trial | None:
         """The next trial, with ``id``, ``params`` and ``fidelity``; None once the search is over.
 
         An optimiser with rungs also gives None while it waits for the values of ``pending``.
+
+        Example:
+            >>> while trial := tuner.ask():
+            ...     tuner.tell(trial, train(**trial.params))
         """
         return next(iter(self.ask_batch(1)), None)
 
@@ -148,9 +162,7 @@ class Tuner:
             ...     for trial, value in zip(trials, pool.map(train, [t.params for t in trials])):
             ...         tuner.tell(trial, value)
         """
-        if isinstance(n, bool) or not isinstance(n, int | Integral) or n < 1:
-            raise InputError(f"ask_batch: expected a whole number from 1, got {n!r:.80}")
-        check_limit(n, WORKERS, "trials in a batch", "ask for fewer at a time")
+        check_limit(_count(n, "ask_batch"), WORKERS, "trials in a batch", "ask for fewer at a time")
         trials = []
         with self._search.writing() as session:
             for wanted in range(n, 0, -1):
@@ -192,6 +204,9 @@ class Tuner:
             value: A number, or a dict of metrics. None, NaN or an infinity marks it failed.
             seconds: How long it took; by default the time since its ``ask``.
             params: The whole setting that was really run, if it is not the one asked for.
+
+        Example:
+            >>> tuner.tell(trial, {"accuracy": 0.91, "size_mb": 12}, seconds=840)
         """
         number, outcome, now = _id(trial), self._search.problem.outcome(value), time.time()
         if seconds is not None:
@@ -202,7 +217,7 @@ class Tuner:
         with self._search.writing() as session:
             if outcome.seconds is None:
                 outcome = replace(outcome, seconds=self._seconds(number, now))
-            session.tell(number, outcome, params)
+            session.tell(number, outcome, None if params is None else _setting(params))
             self._finished(number)
 
     def report(self, trial: Trial | int, step: float, value: Any) -> bool:
@@ -252,17 +267,30 @@ class Tuner:
         """
         from bolab.analysis.advice import Adviser
 
-        if isinstance(more, bool) or not isinstance(more, int | Integral) or more < 1:
-            raise InputError(f"advice: expected a whole number from 1, got {more!r:.80}")
-        return Adviser(self._search.problem, self.trials).advice(int(more))
+        return Adviser(self._search.problem, self.trials).advice(_count(more, "advice"))
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
-        """Have a setting of your own tried: a coming ``ask`` gives it, at full fidelity."""
+        """Have a setting of your own tried: a coming ``ask`` gives it, at full fidelity.
+
+        Args:
+            params: A value for each active parameter, within the space and its constraints.
+
+        Example:
+            >>> tuner.enqueue({"x": 2.0})
+        """
         with self._search.writing() as session:
             session.enqueue(_setting(params))
 
     def withdraw(self, trial: Trial | int) -> None:
-        """Take back a pending trial that will never run. It costs nothing and teaches nothing."""
+        """Take back a pending trial that will never run. It costs nothing and teaches nothing.
+
+        Args:
+            trial: A trial from ``ask``, or its id.
+
+        Example:
+            >>> for trial in tuner.pending:
+            ...     tuner.withdraw(trial)
+        """
         with self._search.writing() as session:
             session.withdraw(_id(trial))
             self._finished(_id(trial))
@@ -270,8 +298,15 @@ class Tuner:
     def retry(self, trial: Trial | int) -> Trial:
         """Forget a failure that was no fault of the setting, such as a lost machine.
 
+        Args:
+            trial: A failed trial, or its id.
+
         Returns:
             The trial, pending again: run it and ``tell`` its value. It counts once in the budget.
+
+        Example:
+            >>> trial = tuner.retry(3)
+            >>> tuner.tell(trial, train(**trial.params))
         """
         with self._search.writing() as session:
             again = session.retry(_id(trial))
@@ -383,6 +418,12 @@ def _setting(params: object) -> Mapping[str, Any]:
     if not isinstance(params, Mapping):
         raise InputError(f"params: expected names and values, got {params!r:.80}")
     return params
+
+
+def _count(number: object, method: str) -> int:
+    if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < 1:
+        raise InputError(f"{method}: expected a whole number from 1, got {number!r:.80}")
+    return int(number)
 
 
 def _id(trial: object) -> int:

@@ -55,13 +55,10 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
     if not own or any(result.outcome.value is not None or not result.code for result in own):
         return
     # Unchanged code is tried again too, as a missing package may be there now; not after timeouts.
-    retry = changed or (ending and all(result.outcome.status == "failed" for result in own))
-    goes_on = (search.entry.budget or 0) > (stored.entry.budget or 0)
-    if (
-        search.request.retry
-        or not retry
-        or (goes_on and not (ending and ending.reason == "exhausted"))
-    ):
+    may_be_fixed = changed or (ending and all(r.outcome.status == "failed" for r in own))
+    has_more_budget = (search.entry.budget or 0) > (stored.entry.budget or 0)
+    goes_on = has_more_budget and not (ending and ending.reason == "exhausted")
+    if search.request.retry or goes_on or not may_be_fixed:
         return
     aside = set_aside(folder)
     notify(f"every trial so far failed, so the search starts again; they are in {aside}")
@@ -107,29 +104,29 @@ def _workers(search: Search, folder: Path) -> Iterator[ParallelWorkers]:
             yield workers
 
 
-class _Versioned:
-    """Has each result recorded with the version of the code that its trial began on."""
+class _VersionedWorkers:
+    """Workers whose results are recorded with the version of the code that each trial began on."""
 
     def __init__(self, workers: ParallelWorkers, search: Search, scores: ScoreFolder) -> None:
         self.slots, self.answer, self._scores = workers.slots, workers.answer, scores
         self._workers, self._session, self._objective = workers, search.session, search.objective
-        self._files, self._code, self._edited = self._look(), search.session.code, False
+        self._files, self._code, self._edited = self._file_versions(), search.session.code, False
         self._codes: dict[int, str | None] = {}
         scores.pin(self._files[1])
 
-    def _look(self) -> tuple[object, dict[str, str | None]]:
+    def _file_versions(self) -> tuple[object, dict[str, str | None]]:
         objective = self._objective
         named = objective.named_files(self._scores) if isinstance(objective, Program) else {}
         return file_versions(objective.problem.sources), named
 
     def submit(self, trial: Trial) -> None:
-        if self._look() != self._files:
+        if self._file_versions() != self._files:
             if not self._edited:
                 notify("the code changed during the search; each trial records its version")
             recipe = self._session.header.objective or {}
             self._objective = build(recipe, seed=self._session.header.seed, folder=None)
             self._code = objective_digest(recipe, self._objective.problem, self._scores)
-            self._files, self._edited = self._look(), True
+            self._files, self._edited = self._file_versions(), True
         self._codes[trial.id] = self._code
         self._workers.submit(trial)
 
@@ -155,4 +152,4 @@ def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
     free = not execution(objective).isolated and isinstance(objective, Scorer)
     scoring = partial(score, objective, session.header.seed) if free else lambda trial: None
     with status.shown():
-        loop.search(session, _Versioned(workers, search, scores), scoring, on_event)
+        loop.search(session, _VersionedWorkers(workers, search, scores), scoring, on_event)

@@ -51,7 +51,7 @@ def what_to_do(error: UnclearScoreError, problem: Problem) -> str:
     """The message that stops a search."""
     rerun = "Then run the same command again: unless the script has changed, no trial runs twice."
     if not isinstance(error, NoScoreError):
-        return f"{error}. Mend that with metric: or pattern:, or in the script. {rerun}"
+        return f"{error}. Correct that with metric: or pattern:, or in the script. {rerun}"
     numbers = dict([*error.numbers.items()][-_SHOWN:])
     gave = ", ".join(f"{name}={number:.6g}" for name, number in numbers.items())
     names = [name for name in numbers if not _is_bookkeeping(name)]
@@ -101,10 +101,8 @@ class Output:
             last = {r.words: r for r in readings if r.words in metrics}
             counts = Counter(reading.name for reading in last.values())
             for words, reading in last.items():
-                name = "_".join(words if counts[reading.name] > 1 else [reading.name]).replace(
-                    " ", "_"
-                )
-                numbers[name] = reading.number
+                name = " ".join(words) if counts[reading.name] > 1 else reading.name
+                numbers[name.replace(" ", "_")] = reading.number
         return {name: number for name, number in numbers.items() if number is not None}
 
     def named(self, metric: str) -> Reading:
