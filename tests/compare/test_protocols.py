@@ -39,7 +39,11 @@ def composed(*args):
         ("20 + dim*2", 26),
         ("dim+1", 4),
         ("0.5*dim", 2),
-        ("dims", "dims"),
+        ("10(D+1)", 40),
+        ("11*d - 1", 32),
+        ("dim^2/2", 5),
+        ("max(20, 2*dim)", 20),
+        *((text, text) for text in ("dims", "20", "1.2.3*dim", "9**9**9*d", "exit(d)")),
     ],
 )
 def test_a_formula_scales_with_the_dimension(text, expected):
@@ -68,6 +72,11 @@ def test_budgets_and_designs_follow_the_objective():
     [
         ("budget=10*n", "formula such as 10\\*dim"),
         ("shared_design=30", "nothing of a budget of 30"),
+        ("budget=dim-2", "with dim = 2"),
+        ("budget=${seeds}", "only output may hold"),
+        ("+optimizer=sobol", "cannot add to the study's list"),
+        ("~optimizer=random", "name all that you want"),
+        ("~optimizer/kernel=rbf", "cannot remove a group"),
         ("reference=gp", "no optimiser 'gp'"),
         ("reference=gp_ei optimizer/kernel=rbf,rq", "several variants"),
         ("hydra.run.dir=x", "hydra.run.dir belongs to a Hydra application.*output="),
@@ -102,6 +111,43 @@ def test_a_study_file_builds_on_its_defaults():
     Path("studies/base.yaml").write_text("defaults: [../top]")
     with pytest.raises(InputError, match="lead back"):
         composed("study=./top.yaml")
+
+
+def test_picks_and_overrides_of_several_files_add_up_and_the_later_wins():
+    Path("parts.yaml").write_text("defaults: [optimizer/kernel: rq, optional optimizer/warp: none]")
+    Path("top.yaml").write_text(
+        "defaults: [default, parts]\noverrides: [optimizer/kernel=rbf]\nbudget: ???"
+    )
+    found = composed("study=./top.yaml", "budget=4").optimizer[0].settings
+    assert found == {"optimizer/kernel": "rbf", "optimizer/warp": "none"}
+    with pytest.raises(InputError, match=r"budget is \?\?\?"):
+        composed("study=./top.yaml")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("objective.dim: 3", r"overrides: \[objective.dim="),
+        ("objective: {name: botorch, task: Levy}", r"overrides: \[objective.task="),
+        ("defaults: [optimizer/kernel: null]", "cannot be null"),
+        ("defaults: [optimizer@o: random]", "@package"),
+    ],
+)
+def test_a_study_file_with_a_hydra_habit_is_told_what_to_write(text, message):
+    Path("top.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        composed("study=./top.yaml")
+
+
+def test_a_task_can_have_a_budget_of_its_own():
+    found = composed("objective=botorch", "objective.task=Levy,Ackley", "budgets.ackley=9")
+    assert [choice.budget for choice in found.objective] == [None, 9]
+
+
+def test_output_may_name_the_keys():
+    args = "objective=./bowl.yaml,branin", "seed=3", "budget=10*dim"
+    found = composed(*args, "output=${objective}/${seed}_${budget}")
+    assert found.folder == Path("bowl-branin/3_10dim")
 
 
 def test_cfg_job_prints_the_config_with_the_time_in_its_output(capsys):

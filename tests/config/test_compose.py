@@ -53,7 +53,7 @@ def test_a_bracketed_list_is_an_axis_and_not_a_merge():
 
 def test_a_swept_history_is_named_by_its_file(project):
     (project / "old.csv").write_text("x,value\n0.5,1\n")
-    args = ["objective=./bowl.yaml", "optimizer=random", "seeds=1", "history=[null,old.csv]"]
+    args = ["objective=./bowl.yaml", "optimizer=random", "seeds=1", "history=null,old.csv"]
     assert [(entry.optimizer, entry.settings) for entry in prepare(args)[1].entries] == [
         ("random[history=null]", {"history": None}),
         ("random[history=old.csv]", {"history": "old.csv"}),

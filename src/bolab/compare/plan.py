@@ -144,11 +144,12 @@ def _spec(
 ) -> RunSpec:
     """One optimiser on one objective, with each size worked out for its dimension."""
     run, dim = arm.settings, max(problem.space.dim, 1)
-    budget = scaled(arm.budget or objective.budget or run["budget"], dim)
+    budget = _size("budget", arm.budget or objective.budget or run["budget"], dim, least=1)
     if budget is None and run["max_time"] is None:
         raise InputError("a run needs an end; add budget=30 or max_time=10min")
     own_design = objective.shared_design
-    design = scaled(settings.shared_design if own_design is None else own_design, dim) or 0
+    design = settings.shared_design if own_design is None else own_design
+    design = _size("shared_design", design or 0, dim, least=0)
     if budget and design >= budget:
         raise InputError(
             f"shared_design: its {design} trials would leave {arm.label or arm.name} nothing of a "
@@ -176,6 +177,13 @@ def _spec(
         live=how.live,
         may_run_on=settings.run_on and not unfit,
     )
+
+
+def _size(key: str, given: Any, dim: int, least: int) -> Any:
+    size = scaled(given, dim)
+    if isinstance(given, str) and (size is given or size < least):
+        raise InputError(f"{key}: with dim = {dim}, {given} is no number from {least} up")
+    return size
 
 
 def _run_digest(optimizer: str, spec: RunSpec) -> str:

@@ -77,21 +77,30 @@ def study(arguments: Arguments) -> Settings:
             "optimizer: a shared_design is for all; give it to the study or an objective"
         )
     typed = {override.key for override in arguments.overrides}
-    for key, field in (("budgets", "budget"), ("max_seeds", "seeds")):
-        owners = [*settings.optimizer, *(settings.objective if field == "budget" else ())]
-        for name, value in getattr(settings, key).items():
-            labelled = [c for c in owners if name == (c.label or c.name)]
-            named = labelled or [c for c in owners if name == c.name]
-            if not named and (f"{key}.{name}" in typed or typed.isdisjoint(KINDS[:2])):
-                hint = nearest(name, {c.label or c.name: None for c in owners})
-                what = "optimiser or objective" if field == "budget" else "optimiser"
-                raise InputError(f"{key}.{name}: the study has no such {what}; {hint}")
-            for choice in named:
-                setattr(choice, field, value)
-        setattr(settings, key, {})
+    _hand_out(settings, "budgets", "budget", typed)
+    _hand_out(settings, "max_seeds", "seeds", typed)
     if len(settings.budget) > 1 and any(choice.budget for choice in settings.objective):
         raise InputError("budget: it cannot be an axis while an objective has a budget of its own")
     return settings
+
+
+def _hand_out(settings: Settings, key: str, field: str, typed: set[str]) -> None:
+    """Move each of the ``budgets`` or ``max_seeds`` to the choices of that label, name or task."""
+    owners = [*settings.optimizer, *(settings.objective if key == "budgets" else ())]
+    for name, value in getattr(settings, key).items():
+        named = (
+            [c for c in owners if name == (c.label or c.name)]
+            or [c for c in owners if name == c.name]
+            or [c for c in owners if name.lower() == str(c.resolved.get("task", "")).lower()]
+        )
+        # A study file may name a choice that the command line has left out.
+        if not named and (f"{key}.{name}" in typed or typed.isdisjoint(KINDS[:2])):
+            hint = nearest(name, {c.label or c.name: None for c in owners})
+            what = "optimiser or objective" if key == "budgets" else "optimiser"
+            raise InputError(f"{key}.{name}: the study has no such {what}; {hint}")
+        for choice in named:
+            setattr(choice, field, value)
+    setattr(settings, key, {})
 
 
 def single(args: Sequence[str]) -> dict[str, Any]:

@@ -87,6 +87,8 @@ def parse_override(text: str) -> Override:
         raise InputError(f"expected key=value, as in {example}; got {text!r}")
     if "@" in key:
         raise InputError(f"{key}: Hydra's @package is not supported; write {key.partition('@')[0]}")
+    if prefix == "~" and "/" in key.partition(".")[0] and not key.startswith("hydra"):
+        raise InputError(f"{text}: ~ cannot remove a group; pick another with {key}=NAME")
     values = _values(key, value)
     check_limit(len(values), RUNS, f"values of {key}", "sweep fewer")
     if not values:
@@ -96,9 +98,10 @@ def parse_override(text: str) -> Override:
 
 def _values(key: str, value: str) -> tuple[Any, ...]:
     spelt_out = value.startswith(("'", '"', "[", "{", "choice(", "range(", "glob("))
-    if key in _NAMES and not spelt_out and value != "null":
+    if key in _NAMES and not spelt_out:
         whole = key in ("output", "reference") or ("," in value and Path(value).exists())
-        return (value,) if whole else tuple(part.strip() for part in value.split(","))
+        parts = [value] if whole else [part.strip() for part in value.split(",")]
+        return tuple(None if part == "null" else part for part in parts)
     try:
         parsed = OverridesParser.create().parse_override(f"key={value}")
     except HydraException:

@@ -1,11 +1,13 @@
 """The top-level keys: conf/config.yaml, then the study, then the command line."""
 
+import ast
 import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 from hydra.core.utils import setup_globals
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -16,6 +18,7 @@ from bolab.config.overrides import Override
 from bolab.config.sources import read_config
 from bolab.config.yaml_files import read_yaml
 from bolab.core.clock import parse_duration
+from bolab.core.constraints import evaluate
 from bolab.core.errors import InputError, nearest, validated
 from bolab.core.limits import RUNS, WORKERS, check_limit
 from bolab.store.manifest import NAME
@@ -25,49 +28,50 @@ KINDS = ("objective", "optimizer", "engine")
 #: The keys that apply to a whole run, and may be swept.
 RUN_AXES = ("budget", "workers", "batch", "max_time", "history")
 _SINGLE = ("study", "engine", "jobs", "output", "shared_design", "reference", "run_on")
+_NOT_PATHS = ("seeds", "budget", "budgets", "workers", "batch", "max_time", "shared_design", "jobs")
 _GROUPS = ("kernel", "acquisition", "warp", "searcher", "model", "design")
-#: One term of a size that grows with the dimension: ``20``, ``10*dim``, ``10d`` or ``dim*10``.
-_TERM = re.compile(
-    r"(?P<constant>[\d.]+)|(?:(?P<before>[\d.]+)\*?)?(?:dim|d)(?:\*(?P<after>[\d.]+))?"
-)
 #: What takes the place of each of Hydra's own settings.
 _FOR_HYDRA = {
     r"hydra\.(run|sweep)\.dir": "write output=FOLDER",
     r"hydra[./]launcher": "write jobs=N, or engine=dask or slurm",
     r"hydra[./]sweeper": "write optimizer=NAME",
     r"hydra\.searchpath": "write --config-dir DIR",
-    r"hydra\b": "bolab keeps no Hydra job, so leave it out",
+    r"hydra\b": "leave it out; output names the folder, and jobs and engine say where to run",
     r"experiment$": "write study=NAME",
 }
 
 
 def scaled(size: Any, dim: int) -> Any:
-    """The number that a formula such as ``10*dim+20`` stands for. Anything else stays as it is."""
+    """The number that a formula such as ``10*dim+20`` or ``10(d+1)`` stands for, rounded up.
+
+    Anything that is no such formula stays as it is.
+    """
     if not isinstance(size, str):
         return size
-    terms = [term for text in size.replace(" ", "").split("+") if (term := _TERM.fullmatch(text))]
-    if len(terms) <= size.count("+") or all(term["constant"] for term in terms):
+    text, count = re.subn(r"(?<![a-z])(dim|d)\b", "dim", size.strip().lower().replace("^", "**"))
+    text = re.sub(r"(?<=\d) *(?=dim|\()", "*", text)
+    try:
+        with np.errstate(all="ignore"):
+            number = evaluate(ast.parse(text, mode="eval").body, {"dim": np.array(float(dim))})
+        return math.ceil(round(float(number), 9)) if count else size
+    except (SyntaxError, ValueError, KeyError, OverflowError, RecursionError, MemoryError):
         return size
-    total = sum(
-        float(term["constant"] or float(term["before"] or 1) * float(term["after"] or 1) * dim)
-        for term in terms
-    )
-    return math.ceil(round(total, 9))
 
 
 def is_formula(size: Any) -> bool:
-    return scaled(size, 1) is not size
+    return scaled(size, 2) is not size
 
 
 def _budget(value: Any) -> float | str:
-    number = scaled(value, 1)
-    if type(number) not in (int, float) or not 0 < number < math.inf:
+    if is_formula(value):
+        return str(value)
+    if type(value) not in (int, float) or not 0 < value < math.inf:
         raise ValueError(f"expected a number above 0, or a formula such as 10*dim, got {value!r}")
-    return value if isinstance(value, str) else float(value)
+    return float(value)
 
 
 def _design(value: Any) -> Any:
-    if type(number := scaled(value, 1)) is not int or number < 0:
+    if not is_formula(value) and (type(value) is not int or value < 0):
         raise ValueError(f"expected a count, or a formula such as 2*dim+1, got {value!r}")
     return value
 
@@ -116,8 +120,8 @@ class Settings(BaseModel):
     overrides: Annotated[list[str], Axis]
     seeds: list[Annotated[int, Field(strict=True, ge=0, lt=2**32)]] = Field(min_length=1)
     budget: Annotated[list[Budget | None], Axis, Field(min_length=1)]
-    budgets: dict[str, Budget]
-    max_seeds: dict[str, Count]
+    budgets: dict[str, Budget | None]
+    max_seeds: dict[str, Count | None]
     shared_design: DesignSize | None
     reference: str | None
     run_on: bool
@@ -137,6 +141,12 @@ class Settings(BaseModel):
     @classmethod
     def _choices(cls, value: Any, info: Any) -> Any:
         items = [{"name": item} if isinstance(item, str) else item for item in _as_list(value)]
+        for item in items:
+            for key in item.keys() - Choice.model_fields if isinstance(item, dict) else ():
+                raise ValueError(
+                    f"an entry has no key {key!r}; {nearest(str(key), Choice.model_fields)} "
+                    f"(a nested setting goes into overrides: [{info.field_name}.{key}=...])"
+                )
         choices = [validated(Choice, item, "in the study") for item in items if item is not None]
         return choices[0] if info.field_name == "engine" and len(choices) == 1 else choices
 
@@ -179,7 +189,19 @@ def load_settings(folders: Sequence[Path], given: Sequence[Override], study: boo
     name = typed.get("study", data["study"] if study else None)
     if isinstance(name, str):
         data |= _study(folders, name, data["output"])
+    for key, value in (data | typed).items():
+        if value == "???":  # Hydra's mark for a value that has to be given
+            raise InputError(f"study={name}: {key} is ???; give it, as in {key}=...")
+        if key in _NOT_PATHS and "${" in str(value):
+            raise InputError(f"{key}: only output may hold ${{...}}; write the value out")
+    data |= {key: typed[key] for key in data if data[key] == "???"}
     listed = validated(Settings, data, f"study={name}")
+    for override in given:
+        if override.prefix == "+" and override.key in KINDS[:2] and getattr(listed, override.key):
+            raise InputError(
+                f"{override.text}: + cannot add to the study's list; "
+                f"name all that you want, as in {override.key}=a,b"
+            )
     for kind in ("objective", "optimizer"):
         if kind in typed:  # a name that the study lists keeps the overrides it has there
             picks = [(pick, _listed(getattr(listed, kind), pick)) for pick in _as_list(typed[kind])]
@@ -192,19 +214,29 @@ def load_settings(folders: Sequence[Path], given: Sequence[Override], study: boo
         for choice in (*settings.objective, *settings.optimizer):
             setattr(choice, key, None)
     if "${" in (settings.output or ""):
-        settings.output = _interpolated(data | typed)
+        settings.output = _interpolated(data | typed, settings)
     return settings
 
 
-def _interpolated(keys: dict[str, Any]) -> str:
-    """``output``, with its ``${now:...}``, its ``${oc.env:...}`` and other keys filled in."""
+def _interpolated(keys: dict[str, Any], settings: Settings) -> str:
+    """``output``, with its ``${now:...}``, its ``${oc.env:...}`` and other keys filled in.
+
+    The values of an axis are joined by hyphens, and a file goes by its name.
+    """
     setup_globals()  # which registers ``now``
-    plain = {k: v for k, v in keys.items() if k == "output" or isinstance(v, int | float)}
+    axes = {key: _as_list(keys[key]) for key in (*_NOT_PATHS, "reference") if key != "budgets"}
+    axes |= {"seed": settings.seeds, "study": [Path(settings.study or "study").stem]}
+    for kind in KINDS:
+        axes[kind] = [c.label or Path(c.name).stem for c in _as_list(getattr(settings, kind))]
+    words = {
+        key: "-".join("null" if value is None else str(value).replace("*", "") for value in values)
+        for key, values in axes.items()
+    }
     try:
-        return str(OmegaConf.create(plain | {"study": Path(keys["study"] or "study").stem}).output)
+        return str(OmegaConf.create(words | {"output": settings.output}).output)
     except (OmegaConfBaseException, ValueError) as error:
         cause = str(error).partition("\n")[0]
-        usable = "${now:%Y-%m-%d}, ${oc.env:NAME}, ${study} or a number such as ${budget}"
+        usable = "${now:%Y-%m-%d}, ${oc.env:NAME}, or a key such as ${objective} or ${budget}"
         raise InputError(f"output: {cause}; it may hold {usable}") from None
 
 
@@ -217,49 +249,70 @@ def _study(folders: Sequence[Path], name: str, output: str | None) -> dict[str, 
     file = file / "config.yaml" if file.is_dir() else file
     saved = file.name == "config.yaml" and (file.parent / NAME).exists()
     default = file.parent if saved else output or Path("results", file.stem)
-    return {"output": str(default)} | _with_defaults(folders, file, ())
+    keys, picks = _with_defaults(folders, file, ())
+    overrides = [*_as_list(keys.get("overrides", [])), *picks.values()]
+    return {"output": str(default)} | keys | {"overrides": overrides}
 
 
-def _with_defaults(folders: Sequence[Path], file: Path, above: tuple[Path, ...]) -> dict[str, Any]:
-    """A study file on top of its ``defaults``: other studies, and picks from groups.
+def _with_defaults(
+    folders: Sequence[Path], file: Path, above: tuple[Path, ...]
+) -> tuple[dict[str, Any], dict[str, str]]:
+    """A study file's keys on top of its ``defaults``, and each nested group's pick as an override.
 
     As in Hydra, a later entry wins, and the file itself is ``_self_`` or else comes last.
     """
     if file.resolve() in above:
         raise InputError(f"{file}: its defaults lead back to itself")
-    own, picks = _anchored(file), []
+    own = _study_file(file)
     entries = _as_list(own.pop("defaults", None) or [])
     keys: dict[str, Any] = {}
+    picks: dict[str, str] = {}
     for entry in entries if "_self_" in entries else [*entries, "_self_"]:
-        if not (isinstance(entry, str) or (isinstance(entry, dict) and len(entry) == 1)):
-            raise InputError(f"{file}: defaults: expected a study, or group: name; got {entry!r}")
-        [(group, name)] = entry.items() if isinstance(entry, dict) else [("study", entry)]
-        group, layer = str(group).removeprefix("override ").lstrip("/"), {}
+        group, name = _default(file, entry)
+        layer: dict[str, Any] = {}
+        picked: dict[str, str] = {}
         if entry == "_self_":
             layer = own
         elif group == "study":
-            name = str(name).removeprefix("/study/")
-            near = file.parent / (
-                name if Path(name).suffix in (".yaml", ".yml") else f"{name}.yaml"
-            )
-            base = (
-                near
-                if is_path(name) or (near.is_file() and near != file)
-                else find(folders, "study", name)
-            )
-            layer = _with_defaults(folders, base, (*above, file.resolve()))
+            base = _base_study(folders, file, str(name).removeprefix("/study/"))
+            layer, picked = _with_defaults(folders, base, (*above, file.resolve()))
             layer.pop("output", None)
         elif group in KINDS:
             layer = {group: name}
-        elif group.partition("/")[0] in KINDS:
-            picks.append(f"{group}={','.join(map(str, _as_list(name)))}")
         else:
-            _refuse_hydras(group)
-            raise InputError(f"{file}: defaults: no group {group!r}; {nearest(group, KINDS)}")
+            picked = {group: f"{group}={','.join(map(str, _as_list(name)))}"}
+        for text in _as_list(layer.get("overrides", [])):
+            picks.pop(str(text).lstrip("+").partition("=")[0], None)
+        picks |= picked
         for key, value in layer.items():
             merges = key in ("budgets", "max_seeds") and isinstance(value, dict)
             keys[key] = keys.get(key, {}) | value if merges else value
-    return keys | {"overrides": [*_as_list(keys.get("overrides", [])), *picks]}
+    return keys, picks
+
+
+def _default(file: Path, entry: Any) -> tuple[str, Any]:
+    """The group and the name in an entry of ``defaults``. A name alone is a study's."""
+    if isinstance(entry, str):
+        return "study", entry
+    if not (isinstance(entry, dict) and len(entry) == 1):
+        raise InputError(f"{file}: defaults: expected a study, or group: name; got {entry!r}")
+    [(key, name)] = entry.items()
+    group = re.sub(r"^((override|optional) +)*/?", "", str(key))
+    _refuse_hydras(group)
+    if "@" in group:
+        raise InputError(f"{file}: defaults: {key}: Hydra's @package is not supported")
+    if group != "study" and group.partition("/")[0] not in KINDS:
+        raise InputError(f"{file}: defaults: no group {group!r}; {nearest(group, KINDS)}")
+    if name is None and group not in KINDS:
+        raise InputError(f"{file}: defaults: {group} cannot be null; name one, or leave it out")
+    return group, name
+
+
+def _base_study(folders: Sequence[Path], file: Path, name: str) -> Path:
+    """A study that ``file`` builds on: a file beside it, or else one that ``bolab list`` shows."""
+    near = file.parent / (name if Path(name).suffix in (".yaml", ".yml") else f"{name}.yaml")
+    is_near = is_path(name) or (near.is_file() and near != file)
+    return near if is_near else find(folders, "study", name)
 
 
 def _refuse_hydras(key: str) -> None:
@@ -268,10 +321,12 @@ def _refuse_hydras(key: str) -> None:
             raise InputError(f"{key} belongs to a Hydra application, not to bolab; {advice}")
 
 
-def _anchored(file: Path) -> dict[str, Any]:
+def _study_file(file: Path) -> dict[str, Any]:
     keys = read_config(file)
     for key in keys:
         _refuse_hydras(key)
+        if re.match(rf"({'|'.join(KINDS)})[./]", key):
+            raise InputError(f"{file}: a nested key goes into overrides: [{key}=...]")
 
     def beside(item: Any) -> Any:
         """Paths in a file are relative to that file."""
@@ -292,6 +347,8 @@ def _typed(given: Sequence[Override]) -> dict[str, Any]:
     for override in given:
         key, values = override.key, override.values
         value = None if override.prefix == "~" else values[0] if len(values) == 1 else list(values)
+        if override.prefix == "~" and key in KINDS:
+            raise InputError(f"{override.text}: name all that you want instead, as in {key}=a,b")
         if override.kind in ("budgets", "max_seeds") and "." in key:
             typed.setdefault(override.kind, {})[key.partition(".")[2]] = value
         elif key == "seed":

@@ -79,7 +79,7 @@ class Constraint:
     def gap(self, values: Mapping[str, Array]) -> Array:
         """For each setting, 0 where it holds and otherwise how far the sides are from holding."""
         with np.errstate(all="ignore"):
-            left, right = _evaluate(self.left, values), _evaluate(self.right, values)
+            left, right = evaluate(self.left, values), evaluate(self.right, values)
             rounding = _EQUATION_ROUNDING if self.relation == "==" else _ROUNDING
             equal = np.abs(left - right) <= rounding * (np.abs(left) + np.abs(right))
             holds = {"<": left < right, ">": left > right, "!": True, "=": False}[self.relation[0]]
@@ -94,7 +94,7 @@ class Constraint:
             return None
         names = self.names
         corners = dict(zip(names, np.eye(len(names), len(names) + 1), strict=True))
-        *sums, constant = _evaluate(self.left, corners) - _evaluate(self.right, corners)
+        *sums, constant = evaluate(self.left, corners) - evaluate(self.right, corners)
         return dict(zip(names, np.subtract(sums, constant).tolist(), strict=True)), float(constant)
 
 
@@ -166,7 +166,7 @@ def _as_limit(part: Constraint, parameters: Collection[str], metrics: Collection
             f"{unknown[0]} is not a parameter; {nearest(unknown[0], parameters)} "
             f"(a limit on a metric reads like `{unknown[0]}` <= 50)"
         )
-    return Limit(unknown[0], relation, float(_evaluate(bound, {})))
+    return Limit(unknown[0], relation, float(evaluate(bound, {})))
 
 
 def _is_misspelling(name: str, known: str) -> bool:
@@ -181,20 +181,21 @@ def _names(node: ast.AST) -> Iterator[str]:
     return (n.id for n in ast.walk(node) if isinstance(n, ast.Name) and n not in functions)
 
 
-def _evaluate(node: ast.expr, values: Mapping[str, Array]) -> Any:
+def evaluate(node: ast.expr, values: Mapping[str, Array]) -> Any:
+    """The value of an arithmetic expression, given those of its names."""
     match node:
         case ast.Constant(value=int(number) | float(number)):
             return np.float64(number)
         case ast.Name(id=name):
             return values[name]
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_evaluate(operand, values))
+            return _OPERATORS[type(op)](evaluate(operand, values))
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-            return _OPERATORS[type(op)](_evaluate(left, values), _evaluate(right, values))
+            return _OPERATORS[type(op)](evaluate(left, values), evaluate(right, values))
         case ast.Call(ast.Name(id=name), [argument], []) if name in _OF_ONE:
-            return _OF_ONE[name](_evaluate(argument, values))
+            return _OF_ONE[name](evaluate(argument, values))
         case ast.Call(ast.Name(id=name), [_, _, *_] as arguments, []) if name in _OF_SEVERAL:
-            return reduce(_OF_SEVERAL[name], (_evaluate(each, values) for each in arguments))
+            return reduce(_OF_SEVERAL[name], (evaluate(each, values) for each in arguments))
     functions = ", ".join([*_OF_ONE, *_OF_SEVERAL])
     raise InputError(f"it may hold only numbers, names, + - * / // % ** and {functions}")
 
