@@ -44,7 +44,12 @@ def test_the_interval_widens_with_the_spread_of_seeds(tmp_path):
     for script in scripts[::2]:
         script.values = [1.0] * 9 + [1 / (20.5 + 6 * script.seed)]
     row = measured(tmp_path, scripts)
-    assert 3 / 53 < row["low_seconds"] < row["break_even_seconds"] < row["high_seconds"] < 3 / 11
+    # Of eight seeds the interval is their range: the baseline needs from 21 to 63 trials.
+    assert row[["low_seconds", "high_seconds"]].tolist() == pytest.approx(
+        [3 / 53, 3 / 11], rel=0.06
+    )
+    assert row["low_seconds"] < row["break_even_seconds"] < row["high_seconds"]
+    assert np.isnan(measured(tmp_path / "few", scripts[:10])["high_seconds"])
 
 
 @pytest.mark.parametrize(("factor", "leader"), [(1 / 3, "random"), (3, "model")])

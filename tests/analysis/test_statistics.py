@@ -7,6 +7,7 @@ from bolab.analysis.ranking import judge
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
+from bolab.report import tables
 from bolab.report.results import load, rebuild
 from bolab.report.sentences import answer
 from tests.analysis.scripted import LINE, Script, write_study
@@ -34,10 +35,26 @@ def test_p_is_scipys(gains):
     )
 
 
-def test_the_interval_is_scipys():
-    values = np.random.default_rng(1).normal(size=200)
-    expected = stats.bootstrap((values,), np.median, method="percentile", rng=1)
-    assert statistics.interval(values) == pytest.approx(expected.confidence_interval, abs=0.03)
+@pytest.mark.parametrize("seeds", [6, 7, 8, 9, 10, 16, 17, 30, 200])
+def test_the_interval_is_scipys_and_covers_the_median(seeds):
+    rng = np.random.default_rng(seeds)
+    skewed = rng.lognormal(sigma=3, size=(4000, seeds))
+    expected = stats.quantile_test(skewed[0]).confidence_interval(0.95)
+    assert statistics.interval(skewed[0]) == expected
+    failing = np.where(skewed > 20, np.inf, skewed)
+    for values in (skewed, failing, skewed.round(), rng.uniform(0, 2, skewed.shape)):
+        low, high = statistics.interval(values)
+        assert np.mean((low <= 1) & (high >= 1)) > 0.94  # 0.95, less three standard errors
+
+
+def test_five_seeds_give_no_interval_and_the_table_says_so(tmp_path):
+    seeds = {"few": 5, "enough": 6}
+    scripts = [Script(name, [seed], seed) for name in seeds for seed in range(seeds[name])]
+    results = load(write_study(tmp_path, scripts))
+    shown = {row["optimiser"]: row["median"] for row in tables.cells(results.summary)}
+    assert shown == {"few": "2", "enough": "2.5 [0, 5]"}
+    assert results.comparisons[["effect_low", "effect_high"]].isna().all(axis=None)
+    assert "Fewer than 6 seeds cannot give a 95% interval" in tables.legend(results.summary)
 
 
 def test_holm():
@@ -100,7 +117,7 @@ def test_failed_runs_count_as_the_worst(tmp_path):
     summary = load(write_study(tmp_path, scripts)).summary
     assert summary["optimizer"].tolist() == ["steady", "brittle"]
     assert summary["failed_runs"].tolist() == [0, 2]
-    assert summary[["quality_low", "quality", "quality_high"]].iloc[0].tolist() == [5, 6, 7]
+    assert summary["quality"][0] == 6
 
 
 def test_runs_that_miss_the_target_are_censored(tmp_path):

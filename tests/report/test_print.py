@@ -35,7 +35,7 @@ def test_the_table_compiles_within_the_text_width(tmp_path, options, values):
         )
         for objective in NAMES[:2]
         for place, name in enumerate(NAMES)
-        for seed in range(3)
+        for seed in range(6)
     ]
     results = load(write_study(tmp_path, scripts))
     (tmp_path / "summary.tex").write_text(tables.latex(results.summary, results.standings), "ascii")

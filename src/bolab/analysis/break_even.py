@@ -20,7 +20,7 @@ import pandas as pd
 
 from bolab.analysis.columns import schema, table
 from bolab.analysis.ranking import Finding, Race, Standing
-from bolab.analysis.statistics import ALPHA, envelope, gains, lead, resamples
+from bolab.analysis.statistics import SEEDS_FOR_AN_INTERVAL, gains, interval, lead
 from bolab.analysis.traces import ROUND_TIMES, Cohort, Trace
 from bolab.core.parameters import Array
 
@@ -67,38 +67,32 @@ def _measure(models: list[Trace], baselines: list[Trace]) -> dict[str, Any]:
     deadlines = [trace.priced(EVAL_TIMES).end[:, None] for trace in models]
     found = [b.priced(EVAL_TIMES).at(d) for b, d in zip(baselines, deadlines, strict=True)]
     held, observed = (np.hstack(part) for part in zip(*found, strict=True))
-    # The first draw is the study itself; the others are its bootstrap.
-    draws = np.arange(len(finals))[None]
-    if len(finals) > 1:
-        draws = np.vstack([draws, resamples(len(finals))])
-    least = _crossing(finals, held, draws)
-    most = _crossing(finals, np.where(observed, held, -np.inf), draws)
+    # The model's gain on each seed, at best and at worst: they differ where a baseline had stopped.
+    best, worst = gains(finals, held), gains(finals, np.where(observed, held, -np.inf))
+    least, most = _ahead_from(lead(best) > 0), _ahead_from(lead(worst) > 0)
     row: dict[str, Any] = {
         "budget": max(trace.end("cost") for trace in models),
         "baseline_budget": max(trace.end("cost") for trace in baselines),
         "seeds": len(finals),
-        "at_least_seconds": least[0],
-        "at_most_seconds": most[0],
+        "at_least_seconds": least,
+        "at_most_seconds": most,
     }
-    if len(finals) > 1:
-        row["low_seconds"] = envelope(least[1:], ALPHA / 2)[0]
-        row["high_seconds"] = envelope(most[1:], ALPHA / 2)[1]
-    if least[0] == most[0]:
-        outcome = {0.0: "always", math.inf: "never"}.get(most[0], "above")
-        return row | {"outcome": outcome, "break_even_seconds": most[0]}
-    needed = _needed_budget(models, baselines, max(least[0], EVAL_TIMES[0]))
+    if len(finals) >= SEEDS_FOR_AN_INTERVAL:
+        # From when the interval of the median gain reaches above zero, and from when all of it is.
+        row["low_seconds"] = min(_ahead_from(interval(best)[1] > 0), least)
+        row["high_seconds"] = _ahead_from(interval(worst)[0] > 0)
+    if least == most:
+        outcome = {0.0: "always", math.inf: "never"}.get(most, "above")
+        return row | {"outcome": outcome, "break_even_seconds": most}
+    needed = _needed_budget(models, baselines, max(least, EVAL_TIMES[0]))
     setting = f"budgets.{baselines[0].run.optimizer.partition('[')[0]}={needed}"
     return row | {"outcome": "bound", "needed_budget": needed, "setting": setting}
 
 
-def _crossing(finals: Array, baseline: Array, draws: Any) -> Array:
-    """For each draw of seeds, from the baseline's ``(eval_times, seeds)`` losses."""
-    gained, crossing = gains(finals, baseline), np.zeros(len(draws))
-    above = np.append(EVAL_TIMES[1:], np.inf)
-    # Only the last of a stretch of equal rows can be the last at which the model is behind.
-    for index in np.flatnonzero(np.append((baseline[1:] != baseline[:-1]).any(axis=1), True)):
-        crossing[lead(gained[index][draws]) <= 0] = above[index]
-    return crossing
+def _ahead_from(ahead: Any) -> float:
+    """The least of ``EVAL_TIMES`` from which ``ahead`` stays true: 0 if always, inf if never."""
+    behind = np.flatnonzero(~ahead)
+    return float(np.append(EVAL_TIMES, np.inf)[behind[-1] + 1]) if len(behind) else 0.0
 
 
 def _needed_budget(models: list[Trace], baselines: list[Trace], eval_time: float) -> int:

@@ -10,7 +10,8 @@ from scipy import special, stats
 from bolab.core.parameters import Array
 
 ALPHA = 0.05
-RESAMPLES = 1000
+#: With fewer seeds, even the range from the best to the worst holds the median too seldom.
+SEEDS_FOR_AN_INTERVAL = 6
 #: As in SciPy, the signed-rank test is exact up to this many seeds, without and with tied ranks.
 _EXACT, _EXACT_WITH_TIES = 50, 13
 
@@ -35,21 +36,19 @@ def envelope(values: Array, tail: float) -> tuple[Any, Any]:
     return ordered[..., step], ordered[..., -1 - step]
 
 
-@lru_cache(maxsize=16)
-def resamples(size: int) -> Any:
-    """The ``(RESAMPLES, size)`` positions of a bootstrap over seeds; the same at every call.
+def interval(values: Array) -> tuple[Any, Any]:
+    """An interval that holds the true median at least 95 times in 100, along the last axis.
 
-    SciPy's ``bootstrap`` interpolates its quantiles, which an infinite loss turns into NaN.
+    Its ends are the k-th least and the k-th greatest value. Each seed falls below the median like a
+    fair coin, so k follows from the binomial law, whatever the values' distribution (Thompson
+    1936). Both ends are blank below ``SEEDS_FOR_AN_INTERVAL``.
     """
-    return np.random.default_rng(0).integers(size, size=(RESAMPLES, size))
-
-
-def interval(values: Array) -> tuple[float, float]:
-    """The 95% percentile bootstrap interval of the median; blank for a single seed."""
-    if len(values) < 2:
-        return math.nan, math.nan
-    low, high = envelope(median(values[resamples(len(values))]), ALPHA / 2)
-    return float(low), float(high)
+    ordered = np.sort(values, axis=-1)
+    size = ordered.shape[-1]
+    if size < SEEDS_FOR_AN_INTERVAL:
+        return (np.full(ordered.shape[:-1], np.nan)[()],) * 2
+    k = int((special.bdtr(np.arange(size), size, 0.5) <= ALPHA / 2).sum())
+    return ordered[..., k - 1], ordered[..., -k]
 
 
 def gains(first: Array, second: Array) -> Array:

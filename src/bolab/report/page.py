@@ -191,7 +191,7 @@ def report_page(
         "report.html",
         terms={sentences.terms(verdict) for verdict in results.verdicts},
         answers=_answers(results),
-        legend=tables.LEGEND,
+        legend=tables.legend(results.summary),
         detailed=detailed,
         overall=tables.overall_cells(results.overall),
         machines=_machines(results),

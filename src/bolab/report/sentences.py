@@ -205,8 +205,10 @@ def break_even(row: Any) -> str:
     low, high = row.low_seconds, row.high_seconds
     if low == high or math.isnan(low):
         return f"{found}."
-    upper = "or more" if math.isinf(high) else f"to {duration(high)}"
-    return f"{found} (95% interval: {duration(low)} {upper})."
+    ends = [f"over {duration(low)}"] * (low > 0) + [f"under {duration(high)}"] * (high < math.inf)
+    if not ends:
+        return f"{found}, but the seeds differ too much to be sure of that."
+    return f"{found}. With 95% confidence, the break-even is {' and '.join(ends)}."
 
 
 def warnings(results: "Results") -> Iterator[str]:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from bolab.analysis.ranking import Standing
+from bolab.analysis.statistics import SEEDS_FOR_AN_INTERVAL
 from bolab.analysis.summary import SUMMARY
 from bolab.core.errors import one_line
 from bolab.report import sentences
@@ -23,10 +24,19 @@ from bolab.report.sentences import (
 
 Cells = list[dict[str, str]]
 
-LEGEND = (
-    "Ranks compare optimisers within each seed, and a star marks a significant lead over all the "
-    "others. Figures are medians over seeds [95% interval]. Overhead is for one suggestion."
-)
+
+def legend(summary: pd.DataFrame) -> str:
+    """How to read the table of ``cells``."""
+    counts = summary.loc[summary["seeds"] > 0, "seeds"]
+    enough = counts >= SEEDS_FOR_AN_INTERVAL
+    parts = {
+        "Ranks compare optimisers within each seed, so they need not follow the medians.": True,
+        "A star marks a significant lead over all the others.": summary["significant"].any(),
+        f"Figures are medians over seeds{' [95% interval]' * bool(enough.any())}.": True,
+        f"Fewer than {SEEDS_FOR_AN_INTERVAL} seeds cannot give a 95% interval.": not enough.all(),
+        "Overhead is the time of one suggestion.": True,
+    }
+    return " ".join(text for text, applies in parts.items() if applies)
 
 
 def without_blank_columns(rows: Cells) -> Cells:
@@ -89,7 +99,8 @@ def markdown(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     special = re.compile(r"[\\`*_<>|&$~!]|(?<=\])\(")
     lines += [[special.sub(r"\\\g<0>", cell) for cell in row.values()] for row in rows]
     terms = "; ".join(dict.fromkeys(sentences.terms(standing.verdict) for standing in standings))
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{terms}. {LEGEND}\n"
+    table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
+    return f"{table}\n{terms}. {legend(summary)}\n"
 
 
 _MATH = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "→": "to", "√": "surd"}
@@ -175,7 +186,7 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
 
     columns = "".join(wrapped.get(name, "l" if name == "rank" else "r") for name in rows[0])
     lines = [
-        f"% Needs booktabs. {LEGEND}",
+        f"% Needs booktabs. {legend(summary)}",
         r"\begingroup\ifdim\linewidth<300pt\scriptsize\else\footnotesize\fi",
         r"\setlength{\tabcolsep}{0.25em}\renewcommand{\_}{\textunderscore\allowbreak}\noindent",
         rf"\begin{{tabular*}}{{\linewidth}}{{@{{\extracolsep{{\fill}}}}{columns}@{{}}}}",
