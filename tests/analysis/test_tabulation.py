@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -163,3 +164,20 @@ def test_merging_pools_only_the_same_experiment(tmp_path):
         ["f (C)", "a", 2, 9],
     ]
     assert results.trials["value"].tolist() == [4, 5, 1, 2, 9]
+
+
+def test_an_earlier_result_is_told_by_its_field_and_not_by_its_cost(tmp_path):
+    events = []
+    for number, (origin, seconds) in enumerate([("history", 100.0), ("random", 7.0)]):
+        trial = Trial(number, {"x": number}, None, (), origin, cost=0.0)
+        events += [
+            trial,
+            Result(replace(trial, imported=not number), Outcome(1.0, seconds=seconds)),
+        ]
+    results = load(write_study(tmp_path / "a", [Script("a", [], events=events, budget=1)]))
+    assert results.trials["imported"].tolist() == [True, False]
+    assert results.runs["eval_seconds"].item() == results.summary["eval_seconds"].item() == 7
+    # Tables that were stored before the column existed.
+    write_table(results.trials.drop(columns="imported"), tmp_path / "b", "trials")
+    write_table(results.runs, tmp_path / "b", "runs")
+    assert load(tmp_path / "b").trials["imported"].tolist() == [True, False]

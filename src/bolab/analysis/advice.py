@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from bolab.analysis.surrogate import ResponseSurface, own_rows
+from bolab.analysis.surrogate import ResponseSurface, usable_rows
 from bolab.core.clock import format_duration
 from bolab.core.errors import InputError
 from bolab.core.parameters import Array
@@ -77,9 +77,9 @@ class Adviser:
 
     def __init__(self, problem: Problem, trials: pd.DataFrame) -> None:
         self._problem, self._trials = problem, trials.reset_index(drop=True)
-        self._own = own = self._trials[self._trials["cost"] > 0]
+        self._own = own = self._trials[~self._trials["imported"]]
         self._has_model = bool(own["origin"].isin(MODEL_BASED).any() | own["predicted"].count())
-        rows = own_rows(self._trials)
+        rows = usable_rows(self._trials)
         rows = rows[rows["feasible"].fillna(False)] if problem.limits and len(rows) else rows
         #: The results that can be the answer, and their losses.
         self._rows = rows[rows["fidelity"] == rows["fidelity"].max()] if problem.fidelity else rows
@@ -95,9 +95,8 @@ class Adviser:
         if not (len(self._gaps) and (useful := min(more, self._untried))):
             return Advice(more, 0.0, 0.0, 0.0)
         # An earlier result cost nothing here, but has taught the search as much as any.
-        costs = self._trials["cost"]
         shares = [problem.share(f) for f in self._trials["fidelity"].fillna(0).tolist()]
-        spent = costs.where(costs > 0, pd.Series(shares)).cumsum()
+        spent = self._trials["cost"].mask(self._trials["imported"], pd.Series(shares)).cumsum()
         terms = [
             1.0,
             math.log(useful / 15),
@@ -137,7 +136,7 @@ class Adviser:
     def _untried(self) -> float:
         problem = self._problem
         done = self._trials[self._trials["fidelity"] == problem.full_fidelity]
-        tried = len(done if problem.fidelity else self._trials.query("cost > 0"))
+        tried = len(done if problem.fidelity else self._own)
         return max(self._settings - tried, 0)
 
     @cached_property
@@ -166,7 +165,7 @@ class Adviser:
 
     def _seconds_each(self, units: Array) -> float:
         """Where times vary, a search's own trials are no fair sample of them, so a GP is asked."""
-        timed, sign = own_rows(self._own), self._problem.sign
+        timed, sign = usable_rows(self._own).query("cost > 0"), self._problem.sign
         paces = timed["eval_seconds"] / timed["cost"]
         varies = paces.max() > 2 * paces.min()
         if varies and (
@@ -213,7 +212,7 @@ class Adviser:
         if not self._has_model:
             return
         own, other = self._own, self.random_search
-        if other is None or self._rows["cost"].iloc[self._losses.argmin()] == 0:
+        if other is None or self._rows["imported"].iloc[self._losses.argmin()]:
             yield "Cannot tell from these trials whether the model paid."
             return
         each, took = other.seconds_each, own["eval_seconds"].sum() + own["overhead_seconds"].sum()

@@ -102,7 +102,7 @@ def schema(spelt: str) -> Schema:
 
 
 TRIALS = schema("""
-    step:int64 trial:int64 fidelity status:str origin:str value cost total_cost
+    step:int64 trial:int64 fidelity status:str origin:str imported:bool value cost total_cost
     eval_seconds overhead_seconds wall_seconds
     best_trial:Int64 best_value quality test_quality regret
     observations:int64 predicted predicted_low predicted_high error:str code:str

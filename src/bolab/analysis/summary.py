@@ -94,7 +94,7 @@ def _spending(standing: Standing, name: str) -> dict[str, Any]:
     for trace in traces if standing.deadline is None else (trace.longer for trace in traces):
         count = standing.count(trace)
         columns = {key: values[:count] for key, values in trace.columns.items()}
-        if not (own := columns["cost"] > 0).any():
+        if not (own := ~columns["imported"]).any():
             continue
         found = {
             "test_quality": columns["test_quality"][-1],

@@ -72,8 +72,8 @@ def settings(problem: Problem, trials: pd.DataFrame) -> list[Params]:
     return found
 
 
-def own_rows(trials: pd.DataFrame) -> pd.DataFrame:
-    """The results of this problem: those with a value, and not merely advisory."""
+def usable_rows(trials: pd.DataFrame) -> pd.DataFrame:
+    """The rows that have a value and may be the answer, which an advisory one may not."""
     advisory = trials["advisory"].fillna(False) if "advisory" in trials else False
     return trials[trials["value"].notna() & np.logical_not(advisory)]
 
@@ -149,7 +149,7 @@ class ResponseSurface:
         cls, problem: Problem, trials: pd.DataFrame, most: int = _MOST
     ) -> "ResponseSurface | None":
         """From rows of ``trials``; None if they are too few, or all alike."""
-        rows = own_rows(trials)
+        rows = usable_rows(trials)
         rows = rows.sample(most, random_state=0) if len(rows) > most else rows
         enough = len(rows) >= _FEWEST and rows["value"].clip(-1e150, 1e150).nunique() > 1
         return cls(problem, rows) if enough and 0 < problem.space.dim <= _MOST_PARAMETERS else None

@@ -138,7 +138,7 @@ def total_seconds(columns: dict[str, np.ndarray]) -> dict[str, float]:
     if np.isnan(columns["wall_seconds"]).any():  # it was run elsewhere
         return dict.fromkeys(("eval_seconds", "overhead_seconds", "wall_seconds"), math.nan)
     return {
-        "eval_seconds": np.nansum(columns["eval_seconds"][columns["cost"] > 0]),
+        "eval_seconds": np.nansum(columns["eval_seconds"][~columns["imported"]]),
         "overhead_seconds": columns["overhead_seconds"].sum(),
         "wall_seconds": columns["wall_seconds"].max(initial=0.0),
     }
@@ -220,6 +220,7 @@ def trial_columns(run: Run) -> dict[str, np.ndarray]:
         "fidelity": _floats([trial.fidelity for trial in trials]),
         "status": objects([outcome.status for outcome in outcomes]),
         "origin": objects([trial.origin for trial in trials]),
+        "imported": np.array([trial.imported for trial in trials], dtype=bool),
         "value": _floats([outcome.value for outcome in outcomes]),
         "cost": cost,
         # Rounded, so that 27 shares of 1/27 do not pass a budget of 1.

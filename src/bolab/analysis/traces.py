@@ -24,7 +24,7 @@ from bolab.store.run import COST_TOLERANCE
 AXES = {"cost": "total_cost", "wall_seconds": "wall_seconds"}
 
 _COLUMNS = (
-    *("trial", "observations", "cost", "total_cost", "quality", "test_quality"),
+    *("trial", "imported", "observations", "cost", "total_cost", "quality", "test_quality"),
     *("eval_seconds", "overhead_seconds", "wall_seconds"),
 )
 #: Evaluation times of 0, 1 µs, 2 µs, 5 µs, 10 µs and so on, up to 58 days.
@@ -58,6 +58,7 @@ class Trace:
         places = len(self.columns["trial"]) + np.arange(len(cost))
         added = {
             "trial": places,
+            "imported": np.zeros(len(cost), bool),
             "observations": places,
             "cost": cost,
             "total_cost": self.end("cost") + cost.cumsum(),
@@ -112,12 +113,12 @@ class Trace:
 
     def replay(self, eval_times: Sequence[float]) -> Array:
         """The ``(eval_times, results)`` clock readings, had a full evaluation taken so long."""
-        names = ("trial", "cost", "overhead_seconds", "observations")
+        names = ("trial", "cost", "overhead_seconds", "observations", "imported")
         asks, tells = [], []
-        for step, (number, cost, overhead, known) in enumerate(
+        for step, (number, cost, overhead, known, imported) in enumerate(
             zip(*(self.columns[name].tolist() for name in names), strict=True)
         ):
-            trial = Trial(number, {}, None, (), "", cost, overhead=overhead)
+            trial = Trial(number, {}, None, (), "", cost, overhead=overhead, imported=imported)
             asks.append(((known, 0, number), trial))
             tells.append(((step, 1, number), Result(trial, _ANY)))
         events: list[Any] = [event for _, event in sorted([*asks, *tells], key=lambda e: e[0])]

@@ -19,6 +19,7 @@ from bolab.analysis.tabulation import Records, read_records, tabulate
 from bolab.analysis.traces import AXES, Cohort, cohorts, reprice, traces
 from bolab.core.errors import InputError, nearest
 from bolab.store.manifest import NAME, Manifest
+from bolab.store.migrations import added_columns
 from bolab.store.ownership import TABLES
 
 if TYPE_CHECKING:
@@ -183,6 +184,11 @@ def _stored(folder: Path) -> dict[str, Path]:
     return {name: path for name in TABLES if (path := folder / f"{name}.parquet").is_file()}
 
 
+def _read(path: Path) -> pd.DataFrame:
+    table = read_table(path)
+    return table.assign(**added_columns(path.stem, table))
+
+
 def _manifest(folder: Path) -> Manifest:
     bare = holds_only_tables(folder) and not (folder / NAME).exists()
     return Manifest() if bare else Manifest.read(folder)
@@ -199,7 +205,7 @@ def _records(folder: Path, manifest: Manifest) -> Records:
         raise InputError(
             f"{folder} has no journals and no {missing[0]}.parquet; run its study again first"
         )
-    return Records(*(read_table(stored[part.name]) for part in fields(Records)))
+    return Records(*(_read(stored[part.name]) for part in fields(Records)))
 
 
 def _names(folders: Sequence[Path]) -> Mapping[str, Path]:
@@ -235,7 +241,7 @@ def load(
     folder, *rest = (Path(name).expanduser() for name in (directory, *others))
     if others or (eval_time, deadline) != (None, None) or not holds_only_tables(folder):
         return rebuild([folder, *rest], eval_time, deadline)
-    tables = {name: read_table(path) for name, path in _stored(folder).items()}
+    tables = {name: _read(path) for name, path in _stored(folder).items()}
     parts = {name: tables.get(name, empty) for name, empty in vars(tabulate([])).items()}
     results = Results(Records(**parts), {folder: _manifest(folder)})
     # What was stored is not computed again, and without trials nothing else can be.

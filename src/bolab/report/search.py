@@ -12,7 +12,7 @@ import yaml
 from bolab.analysis.advice import Adviser
 from bolab.analysis.columns import GOAL, METRIC, spell
 from bolab.analysis.ranking import Standing
-from bolab.analysis.surrogate import ResponseSurface, own_rows, settings
+from bolab.analysis.surrogate import ResponseSurface, settings, usable_rows
 from bolab.core.problem import Problem
 from bolab.core.space import Params
 from bolab.report import sentences
@@ -53,9 +53,14 @@ class Search:
         return self.results.front
 
     @cached_property
+    def own(self) -> pd.DataFrame:
+        """The trials that this search ran, without the earlier results."""
+        return self.trials[~self.trials["imported"]]
+
+    @cached_property
     def values(self) -> pd.DataFrame:
         """The trials that gave a value."""
-        return own_rows(self.trials)
+        return usable_rows(self.trials)
 
     @property
     def parameters(self) -> list[str]:
@@ -100,7 +105,7 @@ class Search:
         return ", ".join(f"{n}={spell(v) if exact else shown(v)}" for n, v in params.items())
 
     def answer(self) -> Iterator[str]:
-        problem, own = self.problem, self.trials[self.trials["cost"] > 0]
+        problem, own = self.problem, self.own
         trials = counted(len(own), "trial")
         when = f"After {trials}"
         if self.results.is_timed:
@@ -134,7 +139,7 @@ class Search:
         return Adviser(self.problem, self.trials).sentences(self.run.stop_reason if whole else None)
 
     def spending(self) -> str:
-        own = self.trials[self.trials["cost"] > 0]
+        own = self.own
         counts = {
             "failed": own["value"].isna().sum(),
             "stopped early": (own["status"] == "stopped").sum(),
@@ -167,7 +172,7 @@ class Search:
                 "recommended": row.trial == self.recommended,
                 "breaks a limit": not getattr(row, "feasible", True),
                 "stopped early": row.status == "stopped",
-                "earlier result": row.cost == 0,
+                "earlier result": row.imported,
             }
             cells["note"] = ", ".join(note for note, holds in notes.items() if holds) or BLANK
         return without_blank_columns(listed)
@@ -194,7 +199,7 @@ class Search:
 
     def failures(self) -> Cells:
         """A row for each cause, with the first setting that met it."""
-        failed = self.trials[self.trials["value"].isna() & (self.trials["cost"] > 0)]
+        failed = self.own[self.own["value"].isna()]
         groups = sorted(failed.groupby("error", dropna=False), key=lambda group: -len(group[1]))
         return [
             {

@@ -44,6 +44,13 @@ def forward(record: Record, version: int) -> Record:
     return record
 
 
+def added_columns(name: str, table: Any) -> dict[str, Any]:
+    """What a stored table lacks of today's columns; it is read where a folder has no journals."""
+    if name == "trials" and "imported" not in table:
+        return {"imported": table["origin"] == "history"}
+    return {}
+
+
 def _named(recipes: Any) -> Any:
     """Format 1 named bolab's parts by the modules that held them."""
     return map_code(recipes, lambda path: public_name(path) or path)

@@ -256,7 +256,7 @@ def calibration(objective: str, made: pd.DataFrame, looks: Mapping[str, Look]) -
 def overhead(trials: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
     """The mean time of a suggestion, in bins of observations that widen as they grow."""
     own = trials.loc[
-        (trials["cost"] > 0) & trials["overhead_seconds"].notna(),
+        ~trials["imported"] & trials["overhead_seconds"].notna(),
         ["optimizer", "observations", "overhead_seconds"],
     ]
     # Even widths, so that a model that is refitted at every second step does not zigzag.

@@ -38,10 +38,10 @@ def _kinds(search: Search) -> dict[str, Any]:
     rows = search.trials
     valued = rows.index.isin(search.values.index)
     rules = {
-        "failed": rows["value"].isna() & (rows["cost"] > 0),
+        "failed": rows["value"].isna() & ~rows["imported"],
         "breaks a limit": valued & ~rows.get("feasible", rows["value"].notna()),
         "at a lower fidelity": valued & (rows["fidelity"] < (search.problem.full_fidelity or 0)),
-        "earlier result": valued & (rows["cost"] == 0),
+        "earlier result": valued & rows["imported"],
         "trial": valued,
     }
     first = np.select([np.asarray(rule, bool) for rule in rules.values()], list(rules), "")
