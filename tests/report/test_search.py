@@ -1,12 +1,14 @@
 """The report of a single search."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import yaml
 from scipy.optimize import approx_fprime
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from bolab.cli.main import main
+from bolab.core.constraints import parse_constraints
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Result, Trial
 from bolab.core.space import Space
@@ -137,3 +139,18 @@ def test_choices_that_json_changes_are_reported_from_tables_too(tmp_path):
     found = Search.of(rebuild([tmp_path / "tables"]))
     assert yaml.safe_load(found.as_yaml()) == {"weights": {0: 1, 1: 5}}
     assert found.surface.effects[0].verdict == "matters"
+
+
+def test_a_part_of_a_mixture_is_not_blamed_for_what_another_does(tmp_path):
+    spec = dict.fromkeys(["real", "b", "c", "heat", "d"], UNIT)
+    space = Space(spec, constraints=parse_constraints(["real + b + c == 1"], spec)[0])
+    problem, found = Problem(space), []
+    for seed in range(10):
+        params = [space.decode(point) for point in space.sample(20, np.random.default_rng(seed))]
+        values = [4 * (p["real"] - 0.4) ** 2 + p["heat"] / 2 for p in params]
+        write_study(tmp_path, [Script("a", values, problem=problem, params=params)], kind="tune")
+        found.append(load(tmp_path).importance.set_index("parameter"))
+    shares = pd.DataFrame([table["importance"] for table in found])
+    assert not (shares[["b", "c", "d"]] >= 0.05).any(axis=None)
+    # Moving b moves the real part too, but none of the share may go to b for that.
+    assert (shares[["real", "heat"]].sum(axis=1) > 0.95).sum() >= 9

@@ -13,13 +13,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, optimize, stats
+from scipy import linalg, optimize, special
 
 from bolab.analysis.columns import PAIR, PARAM, schema, spell, table
 from bolab.analysis.ranking import CANNOT_TELL, Standing
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.space import Params
+from bolab.core.space import Params, Space
 
 CALIBRATION = schema("""
     objective:str optimizer:str predictions:int64 coverage overconfident:bool
@@ -36,6 +36,8 @@ _FEWEST, _MOST, _MOST_IN_A_STUDY = 5, 300, 80
 _MOST_PARAMETERS = 50
 #: By how much the log likelihood must fall, for the trials to rule a model out.
 _EVIDENCE = 2.5
+#: A part of a mixture needs so many times that: the other parts together can stand in for it.
+_IF_TIED = 1.5
 #: The rate of an exponential prior on each inverse length scale, which favours few parameters.
 _PRIOR = 0.5
 #: A parameter with less than this share of the variation has little effect.
@@ -52,7 +54,7 @@ def predictions(trials: pd.DataFrame) -> pd.DataFrame:
 def calibration(trials: pd.DataFrame) -> pd.DataFrame:
     inside = predictions(trials).groupby(PAIR, sort=False)["inside"]
     found = inside.agg(predictions="size", coverage="mean", hits="sum").reset_index()
-    by_chance = stats.binom.cdf(found["hits"].to_numpy(int), found["predictions"], 0.95)
+    by_chance = special.bdtr(found["hits"].to_numpy(int), found["predictions"].to_numpy(int), 0.95)
     found["overconfident"] = (found["coverage"] < _POOR_COVERAGE) & (by_chance < 0.01)
     return found[list(CALIBRATION)].astype(CALIBRATION)
 
@@ -76,6 +78,11 @@ def usable_rows(trials: pd.DataFrame) -> pd.DataFrame:
     """The rows that have a value and may be the answer, which an advisory one may not."""
     advisory = trials["advisory"].fillna(False) if "advisory" in trials else False
     return trials[trials["value"].notna() & np.logical_not(advisory)]
+
+
+def tied_parameters(problem: Problem) -> list[list[str]]:
+    """Those of each equation, such as the parts of a mixture: none can move by itself."""
+    return [each.names for each in problem.space.constraints if each.relation == "=="]
 
 
 @dataclass(frozen=True)
@@ -160,11 +167,13 @@ class ResponseSurface:
         # An inactive parameter stands at its centre; its parent already tells that it is inactive.
         squares = (np.nan_to_num(ours, nan=0.5) - np.nan_to_num(theirs, nan=0.5)) ** 2
         squares[self._unordered] = np.sign(squares[self._unordered]) / 4
-        return np.asarray(squares)
+        return np.ascontiguousarray(squares)
 
     def _kernel(self, logs: Array, squares: Array) -> tuple[Array, Array]:
         """The covariance, and its derivative by the weighted squared distance."""
-        r = np.sqrt(5 * np.tensordot(np.exp(logs[:-2]), squares, 1))
+        r = np.sqrt(5 * (np.exp(logs[:-2]) @ squares.reshape(len(squares), -1))).reshape(
+            squares.shape[1:]
+        )
         decay = np.exp(logs[-2] - r)
         return (1 + r + r * r / 3) * decay, -5 / 6 * (1 + r) * decay
 
@@ -181,7 +190,8 @@ class ResponseSurface:
         precision, log_root = self._precision(logs, covariance)
         weights = precision @ self._y
         excess = (precision - np.outer(weights, weights)) / 2
-        by_weight = np.tensordot(self._squares, excess * slope, 2) * np.exp(logs[:-2])
+        by_weight = self._squares.reshape(len(logs) - 2, -1) @ (excess * slope).ravel()
+        by_weight *= np.exp(logs[:-2])
         gradient = [*by_weight, (excess * covariance).sum(), excess.trace() * np.exp(logs[-1])]
         roughness = np.append(_PRIOR * np.exp(logs[:-2] / 2), [0, 0])
         return weights @ self._y / 2 + log_root + roughness.sum(), gradient + roughness / 2
@@ -203,10 +213,21 @@ class ResponseSurface:
             return False
         if log_weight > self._fit[place] and loss > 5 * evidence:
             return True  # no other parameter can undo variation that is not in the trials
-        # From a fresh start too: the best fit without a parameter may lie far from that with it.
-        fresh = np.append(np.zeros(len(logs) - 1), -1.0)
-        costs = (self._optimum(start, {place: log_weight})[0] for start in (logs, fresh))
+        # The best fit without a parameter may lie far from that with it, so start afresh too.
+        starts = [logs, np.append(np.zeros(len(logs) - 1), -1.0)]
+        for partner in self._partners(place):  # another part of a mixture may take its place
+            starts.append(logs.copy())
+            starts[-1][partner] = max(self._fit[[place, partner]])
+        costs = (self._optimum(start, {place: log_weight})[0] for start in starts)
         return all(cost - self._cost >= evidence for cost in costs)
+
+    def _partners(self, place: int) -> list[int]:
+        """The parameters that share an equation with this one."""
+        names = list(self.problem.space.free)
+        tied = {
+            n for group in tied_parameters(self.problem) if names[place] in group for n in group
+        }
+        return [other for other, name in enumerate(names) if name in tied and other != place]
 
     @cached_property
     def _fitted_precision(self) -> Array:
@@ -226,7 +247,7 @@ class ResponseSurface:
         """For each of ``m`` settings, the chance of a result as good as one of the best losses."""
         mean, variance = self._posterior(units)
         level = (math.log(max(loss - self._best, 0) + self._offset) - self._centre) / self._scale
-        return np.asarray(stats.norm.cdf(level, mean, np.sqrt(variance + np.exp(self._fit[-1]))))
+        return np.asarray(special.ndtr((level - mean) / np.sqrt(variance + np.exp(self._fit[-1]))))
 
     def band(self, units: Array) -> Array:
         """The ``(3, m)`` median and 95% band of the noiseless value, in the user's units."""
@@ -239,11 +260,14 @@ class ResponseSurface:
     def _shares(self) -> Array:
         """Sobol's total effects (Jansen 1999) on the rank of the GP's mean, summing to one."""
         space, weights = self.problem.space, self._fitted_precision @ self._y
-        base, other = np.random.default_rng(0).random((2, 256, space.dim))
-        units = space.snap(base)
-        mean, effects = self._cross(units) @ weights, []
+        rng = np.random.default_rng(0)
+        draws = space.sample(512, rng)
+        base, other = np.split(np.where(np.isnan(draws), rng.random(draws.shape), draws), 2)
+        # One parameter moves at a time. Keeping a constraint would move others, and blame this one.
+        snap = Space(space.to_dict()).snap
+        mean, effects = self._cross(snap(base)) @ weights, []
         for axis in np.eye(space.dim, dtype=bool):
-            moved = self._cross(space.snap(np.where(axis, other, base))) @ weights
+            moved = self._cross(snap(np.where(axis, other, base))) @ weights
             ranks = np.searchsorted(np.sort(mean), [moved, mean])
             effects.append(np.mean(np.diff(ranks, axis=0) ** 2))
         return np.asarray(np.array(effects) / (sum(effects) or 1.0))
@@ -258,7 +282,10 @@ class ResponseSurface:
         names, shares = list(self.problem.space.free), self._shares()
         # The more parameters are tried, the better the luckiest idle one fits.
         evidence = _EVIDENCE + math.log(len(names)) / 2
-        matter = [self._rules_out(place, -20.0, evidence) for place in range(len(names))]
+        matter = [
+            self._rules_out(place, -20.0, evidence * (_IF_TIED if self._partners(place) else 1))
+            for place in range(len(names))
+        ]
         small = math.log(_SMALL * np.exp(self._fit[:-3])[matter].sum() or 1.0)
         found = []
         for place, (name, share) in enumerate(zip(names, shares.tolist(), strict=True)):
