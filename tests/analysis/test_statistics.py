@@ -57,6 +57,28 @@ def test_five_seeds_give_no_interval_and_the_table_says_so(tmp_path):
     assert "Fewer than 6 seeds cannot give a 95% interval" in tables.legend(results.summary)
 
 
+@pytest.mark.parametrize("rivals", [3, 5, 40])
+def test_the_tests_across_objectives_are_scipys(rivals):
+    values = np.random.default_rng(rivals).integers(4, size=(6, rivals)).astype(float)
+    values[values == 3] = np.inf
+    ranks = statistics.mid_ranks(values)
+    assert ranks.tolist() == stats.rankdata(values, axis=1).tolist()
+    assert statistics.friedman_p(ranks) == pytest.approx(stats.friedmanchisquare(*ranks.T).pvalue)
+    width = stats.studentized_range.ppf(0.95, rivals, np.inf)
+    assert statistics.critical_difference(6, rivals) == pytest.approx(
+        width * np.sqrt(rivals * (rivals + 1) / 72)
+    )
+
+
+def test_the_censored_median_is_scipys():
+    rng = np.random.default_rng(0)
+    for size in rng.integers(1, 12, 60):
+        times, reached = rng.integers(1, 6, size).astype(float), rng.random(size) < 0.7
+        curve = stats.ecdf(stats.CensoredData.right_censored(times, ~reached)).cdf
+        expected = [*curve.quantiles[curve.probabilities >= 0.5 - 1e-12], np.nan][0]
+        np.testing.assert_equal(statistics.censored_median(times, reached), expected)
+
+
 def test_holm():
     assert statistics.holm(np.array([0.01, 0.04, 0.03, 0.005])) == pytest.approx(
         [0.03, 0.06, 0.06, 0.02]

@@ -7,6 +7,7 @@ seed that an optimiser did not run.
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -147,6 +148,19 @@ class Judgement:
         return Finding(named(first), significant, self.names[subject], *rivals, unseen)
 
 
+def _tests(losses: Array, pairs: Sequence[tuple[int, int]]) -> tuple[Array, Array]:
+    """Wilcoxon's ``(m, pairs)`` p and sides, from one call on every distinct row of gains."""
+    if not (pairs and losses.size):
+        return np.ones((len(losses), len(pairs))), np.ones((len(losses), len(pairs)))
+    found = [distinct(gains(losses[:, i], losses[:, j])) for i, j in pairs]
+    gained = np.concatenate([rows for rows, _ in found])
+    starts = np.cumsum([0, *(len(rows) for rows, _ in found[:-1])])
+    places = starts + np.column_stack([places for _, places in found])
+    # The test leaves out a gain of zero, as it must a seed that the pair does not share.
+    p, sides = signed_rank_test(np.where(np.isnan(gained), 0.0, gained))
+    return p[places], sides[places]
+
+
 def judge(
     names: Sequence[str], losses: Array, observed: Any = None, reference: str | None = None
 ) -> Judgement:
@@ -161,11 +175,7 @@ def judge(
     pairs = list(combinations(range(count), 2))
     if anchor is not None:
         pairs = [(anchor, other) for other in range(count) if other != anchor]
-    p, sides = np.ones((2, moments, len(pairs)))
-    for column, (i, j) in enumerate(pairs):
-        gained, places = distinct(_paired(losses, i, j))
-        if gained.size:
-            p[:, column], sides[:, column] = (part[places] for part in signed_rank_test(gained))
+    p, sides = _tests(losses, pairs)
     leads, p_holm = _leads(losses), holm(p)
     rows, columns = np.array(pairs, int).reshape(-1, 2).T
     sure = np.zeros(leads.shape, bool)
@@ -189,6 +199,12 @@ class Race:
     def __init__(self, cohort: Cohort, eval_times: Any) -> None:
         prices = None if eval_times is None else np.atleast_1d(eval_times).astype(float)
         self.cohort, self.runs = cohort, [trace.longer.priced(prices) for trace in cohort.traces]
+
+    def only(self, place: int) -> "Race":
+        """At one of its evaluation times."""
+        race = copy(self)
+        race.runs = [run.only(place) for run in self.runs]
+        return race
 
     @property
     def known_until(self) -> float:

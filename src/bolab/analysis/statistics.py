@@ -1,11 +1,16 @@
-"""Statistics over seeds. An infinite loss is a run with nothing to show: the worst, not a gap."""
+"""Statistics over seeds. An infinite loss is a run with nothing to show: the worst, not a gap.
+
+The tests are written out here, and checked against ``scipy.stats``. That module takes longer to
+import than a small report takes to compute, and is too slow for the thousands of rows of a map.
+"""
 
 import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
+import pandas as pd
+from scipy import optimize, special
 
 from bolab.core.parameters import Array
 
@@ -67,27 +72,36 @@ def lead(gained: Array) -> Any:
     return np.where(by_median, by_median, np.sign(np.sign(gained).sum(axis=-1))).astype(int)
 
 
+def mid_ranks(values: Array) -> Array:
+    """The ranks within each row, from 1. Equal values share the mean of their places."""
+    return pd.DataFrame(values.T, dtype=float).rank().to_numpy().T
+
+
 def signed_rank_test(gained: Array) -> tuple[Array, Array]:
     """Wilcoxon's two-sided p for each row of ``(m, seeds)`` gains, and the side that it favours.
 
-    It gives what ``scipy.stats.wilcoxon`` does, which is too slow for the thousands of rows behind
-    a map. Seeds on which the two are level are left out.
+    Seeds on which the two are level are left out.
     """
     zeros = (gained == 0).sum(axis=1, keepdims=True)
-    ranks = (stats.rankdata(np.abs(gained), axis=1) - zeros).clip(0)
+    ranks = (mid_ranks(np.abs(gained)) - zeros).clip(0)
     signed = (np.sign(gained) * ranks).sum(axis=1)
     spread = np.sqrt((ranks**2).sum(axis=1)).clip(1)
     p = 2 * special.ndtr(-np.abs(signed) / spread)
     lesser = (ranks.sum(axis=1) - np.abs(signed)).astype(int)  # twice the lesser sum of ranks
-    for row, doubled in enumerate((2 * np.sort(ranks, axis=1)).astype(int)):
-        if (cdf := _null_cdf(doubled.tobytes())) is not None:
-            p[row] = 2 * cdf[lesser[row]]
+    # Rows with the same ranks share one distribution, and most rows have no ties.
+    doubled = np.ascontiguousarray(2 * np.sort(ranks, axis=1), dtype=int)
+    patterns = pd.Series(
+        doubled.view(f"V{doubled.itemsize * doubled.shape[1]}").ravel().tolist(), dtype=object
+    )
+    for pattern, rows in patterns.groupby(patterns, sort=False).indices.items():
+        if (cdf := _null_cdf(pattern)) is not None:
+            p[rows] = 2 * cdf[lesser[rows]]
     return np.minimum(p, 1.0), np.sign(signed)
 
 
 @lru_cache(maxsize=4096)
 def _null_cdf(doubled_ranks: bytes) -> Array | None:
-    """Of the sum of the ranks that a fair coin keeps; None where a normal law stands in for it."""
+    """The exact distribution of Wilcoxon's statistic; None where the normal one is used instead."""
     ranks = np.trim_zeros(np.frombuffer(doubled_ranks, int)).tolist()
     if len(ranks) > (_EXACT if len(set(ranks)) == len(ranks) else _EXACT_WITH_TIES):
         return None
@@ -112,8 +126,30 @@ def seeds_needed(tests: int) -> int:
     return math.floor(math.log2(2 * max(tests, 1) / ALPHA)) + 1
 
 
+def friedman_p(ranks: Array) -> float:
+    """Friedman's test on ``(objectives, optimisers)`` mid-ranks, corrected for ties."""
+    rivals = ranks.shape[1]
+    centred = ranks - (rivals + 1) / 2
+    statistic = (rivals - 1) * (centred.sum(axis=0) ** 2).sum() / (centred**2).sum()
+    return float(special.chdtrc(rivals - 1, statistic))
+
+
+def critical_difference(objectives: int, rivals: int) -> float:
+    """The gap between two mean ranks that Nemenyi's test takes as real (Demšar 2006)."""
+    z, step = np.linspace(-8, 8, 321, retstep=True)
+
+    def chance_within(width: float) -> float:
+        """That ``rivals`` standard normal values all lie within ``width`` of the greatest."""
+        others = (special.ndtr(z) - special.ndtr(z - width)) ** (rivals - 1)
+        return float(rivals * step * (np.exp(-z * z / 2) * others).sum() / math.sqrt(2 * math.pi))
+
+    width: float = optimize.brentq(lambda width: chance_within(width) - (1 - ALPHA), 0, 16)
+    return width * math.sqrt(rivals * (rivals + 1) / (12 * objectives))
+
+
 def censored_median(times: Array, reached: Any) -> float:
     """The Kaplan-Meier median; blank if fewer than half are known to get there."""
-    curve = stats.ecdf(stats.CensoredData.right_censored(times, ~reached)).cdf
-    passed = curve.quantiles[curve.probabilities >= 0.5 - 1e-12]
+    order = np.lexsort((~reached, times))
+    waiting = np.cumprod(1 - reached[order] / np.arange(len(times), 0, -1))
+    passed = times[order][waiting <= 0.5 + 1e-12]
     return float(passed[0]) if len(passed) else math.nan

@@ -6,11 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from bolab.analysis.columns import schema, table
 from bolab.analysis.ranking import Race, Standing, at_costs, rank
-from bolab.analysis.statistics import ALPHA, censored_median, envelope, finite, interval, median
+from bolab.analysis.statistics import (
+    censored_median,
+    critical_difference,
+    envelope,
+    finite,
+    friedman_p,
+    interval,
+    median,
+    mid_ranks,
+)
 from bolab.analysis.tabulation import total_seconds
 from bolab.analysis.traces import AXES, Cohort, Trace
 from bolab.core.parameters import Array
@@ -159,10 +167,9 @@ def overall(summary: pd.DataFrame) -> pd.DataFrame:
     regrets = ranked[ranked["objective"].isin(ranks.index)].groupby("optimizer")
     shared = {"objectives": count, "critical_difference": math.nan, "friedman_p": math.nan}
     if rivals > 1 and count > 1:
-        reach = stats.studentized_range.ppf(1 - ALPHA, rivals, np.inf)
-        shared["critical_difference"] = reach * math.sqrt(rivals * (rivals + 1) / (12 * count))
+        shared["critical_difference"] = critical_difference(count, rivals)
     if rivals > 2 and count > 1 and ranks.nunique(axis=1).max() > 1:
-        shared["friedman_p"] = float(stats.friedmanchisquare(*ranks.to_numpy().T).pvalue)
+        shared["friedman_p"] = friedman_p(ranks.to_numpy())
     normalised = regrets["normalised_regret"].mean().to_dict()
     rows = (
         shared | {"optimizer": name, "mean_rank": rank, "normalised_regret": normalised[name]}
@@ -190,7 +197,7 @@ def ranks_over_time(standings: Sequence[Standing]) -> pd.DataFrame:
                 runs = Race(cohort, standing.verdict.eval_seconds)
                 end = standing.verdict.deadline_seconds
                 losses, _ = runs.at(_SHARES[None] * (runs.known_until if end is None else end))
-            ranks = stats.rankdata(rank(losses), axis=1)
+            ranks = mid_ranks(rank(losses))
             places.append(ranks[:, [list(cohort.included).index(name) for name in names]])
         for name, curve in zip(names, np.mean(places, axis=0).T if places else (), strict=False):
             labels = {"optimizer": name, "axis": axis, "objectives": len(places)}

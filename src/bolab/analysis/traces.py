@@ -40,7 +40,7 @@ _SLACK = 1 + 1e-12
 class Trace:
     #: Its row of ``runs``, and its columns of ``trials``.
     run: Any
-    columns: dict[str, Array]
+    columns: dict[str, Any]
     #: Its rows of ``trials``, and its problem as JSON.
     rows: slice
     stored_problem: Any
@@ -98,7 +98,8 @@ class Trace:
         return bool(self.run.status == "failed" or self.run.stop_reason == "exhausted")
 
     def along(self, axis: str) -> Array:
-        return self.columns[AXES[axis]]
+        values: Array = self.columns[AXES[axis]]
+        return values
 
     def end(self, axis: str) -> float:
         return float(self.along(axis)[-1]) if len(self.losses) > 1 else 0.0
@@ -187,6 +188,10 @@ class Priced:
     end: Array
     #: Before this time, a run with a larger budget could have had no further result.
     horizon: Array
+
+    def only(self, place: int) -> "Priced":
+        one = slice(place, place + 1)
+        return Priced(self.times[one], self.losses, self.end[one], self.horizon[one])
 
     @cached_property
     def events(self) -> Array:

@@ -18,10 +18,12 @@ import pandas as pd
 from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontEntry, fontManager
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from PIL import Image
 
 from bolab.core.errors import one_line
 from bolab.core.parameters import Choice, Parameter
@@ -42,7 +44,7 @@ _KNOWN = (
 _DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (5, 1.5, 1, 1.5, 1, 1.5)))
 _MARKERS = "os^DvPX"
 
-_SMALL_FONT = "bolab sans"
+_SMALL_FONT, _DPI = "bolab sans", 150
 _SETTINGS = {
     "font.family": [_SMALL_FONT, "DejaVu Sans"],
     "font.size": 9,
@@ -60,7 +62,7 @@ _SETTINGS = {
     "legend.fontsize": 8.5,
     "lines.linewidth": 1.7,
     "lines.markersize": 4.5,
-    "savefig.dpi": 150,
+    "figure.dpi": _DPI,
     "pdf.fonttype": 42,  # TrueType; many publishers refuse the default, Type 3
 }
 
@@ -115,20 +117,21 @@ def styled() -> Iterator[None]:
         yield
 
 
-def new_figure(width: float, height: float, **options: Any) -> Figure:
-    """In inches. Unknown to pyplot, so it needs no display and no closing."""
-    return Figure(figsize=(width, height), **options)
-
-
-def png(figure: Figure) -> bytes:
+def png(image: Image.Image) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png")
+    image.save(buffer, "png", compress_level=3, dpi=(_DPI, _DPI))  # more is slower, not smaller
     return buffer.getvalue()
+
+
+def pixels(figure: Figure) -> Image.Image:
+    canvas: Any = figure.canvas
+    canvas.draw()
+    return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
 
 
 def save(figure: Figure, stem: Path) -> bytes:
     """Write the figure as PNG and PDF, and give the PNG."""
-    picture, document = png(figure), io.BytesIO()
+    picture, document = png(pixels(figure)), io.BytesIO()
     figure.savefig(document, format="pdf", metadata={"CreationDate": None})
     replace_file(stem.with_name(f"{stem.name}.png"), picture)
     replace_file(stem.with_name(f"{stem.name}.pdf"), document.getvalue())
@@ -164,23 +167,35 @@ def _legend_columns(labels: list[str], width: float) -> int:
 
 
 def panels(
-    count: int, key: Mapping[str, Any], size: tuple[float, float] = (4.8, 3.2), across: int = 1
+    count: int,
+    key: Mapping[str, Any],
+    size: tuple[float, float] = (4.8, 3.2),
+    across: int = 1,
+    row_labels: Sequence[str] = (),
 ) -> tuple[Figure, list[Axes]]:
-    """``count`` panels of ``size``, above a legend of ``key``: a look or a handle by name."""
+    """``count`` panels of ``size``, above a legend of ``key``: a look or a handle by name.
+
+    ``row_labels`` name the rows of a chart from the top, in place of a y axis.
+    """
+    left = max([_LEFT, *(0.3 + _LETTER * len(label) for label in row_labels)])
     rows, (width, height) = math.ceil(count / across), size
     labels = [shorten(name, 60) for name in key]
     columns = _legend_columns(labels, across * width)
     foot = _LEGEND_ROW * math.ceil(len(labels) / columns) + 0.1 if labels else 0.0
     whole = np.array([across * width, rows * height + foot])
-    figure, axes = new_figure(*whole), []
+    figure, axes = Figure(tuple(whole)), []
+    FigureCanvasAgg(figure)  # unknown to pyplot, so it needs no display and no closing
     for index in range(count):
         row, column = divmod(index, across)
-        corner = (column * width + _LEFT, foot + (rows - 1 - row) * height + _BOTTOM)
-        inner = (width - _LEFT - _RIGHT, height - _TOP - _BOTTOM)
+        corner = (column * width + left, foot + (rows - 1 - row) * height + _BOTTOM)
+        inner = (width - left - _RIGHT, height - _TOP - _BOTTOM)
         panel = figure.add_axes(tuple(np.concatenate([corner / whole, inner / whole])))
         panel.xaxis.set_label_coords(0.5, -0.3 / inner[1])
         panel.yaxis.set_label_coords(-0.66 / inner[0], 0.5)
         panel.yaxis.offsetText.set(ha="right")  # a factor such as 1e7 would lie under the title
+        if row_labels:
+            panel.set_yticks(range(len(row_labels)), row_labels)
+            panel.set_ylim(len(row_labels) - 0.5, -0.5)
         axes.append(panel)
     if labels:
         handles = [Line2D([], [], **vars(h)) if isinstance(h, Look) else h for h in key.values()]

@@ -30,7 +30,6 @@ from bolab.report.figures.canvas import (
     looks,
     mark_moment,
     metric_label,
-    new_figure,
     panels,
     say_empty,
     scale,
@@ -299,22 +298,16 @@ def ranks(table: pd.DataFrame, axis: str, timed: bool, looks: Mapping[str, Look]
 
 
 def critical_difference(overall: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
-    """Demšar's diagram on its side: a bar joins optimisers that the test cannot tell apart."""
-    means, reach = overall["mean_rank"].to_numpy(), overall["critical_difference"].iloc[0]
-    count = len(means)
-    figure = new_figure(4.8, 1.3 + 0.3 * count, layout="constrained")
-    panel = figure.add_subplot()
-    names = overall["optimizer"].tolist()
-    panel.scatter(means, range(count), color=[looks[name].color for name in names], zorder=3)
-    lasts = np.searchsorted(means, means + reach, side="right") - 1
-    groups = [(i, last) for i, last in enumerate(lasts) if last > max(i, *lasts[:i], 0)]
-    for place, (first, last) in enumerate(groups):
-        x = count + 0.15 + 0.04 * count * place
-        panel.plot([x, x], [first, last], color="black", linewidth=3)
-    panel.set_yticks(range(count), [shorten(name, 30) for name in names])
+    """Each mean rank, on a bar as long as Nemenyi's critical difference (Koning et al. 2005)."""
+    reach, count = overall["critical_difference"].iloc[0], len(overall)
+    labels = [shorten(name, 30) for name in overall["optimizer"]]
+    figure, (panel,) = panels(1, {}, (4.8, max(1.2 + 0.24 * count, 2.2)), row_labels=labels)
+    for row, (name, mean) in enumerate(
+        zip(overall["optimizer"], overall["mean_rank"], strict=True)
+    ):
+        look = vars(replace(looks[name], linestyle="solid"))
+        panel.plot(mean + reach * np.array([-0.5, 0, 0.5]), [row] * 3, markevery=[1], **look)
     panel.set_xticks(range(1, count + 1, 1 + count // 12))
-    panel.set(ylim=(count - 0.5, -0.5), xlim=(0.8, count + 0.3 + 0.04 * count * len(groups)))
-    panel.set_xlabel(f"mean rank; bars join those within {reach:.2f}")
-    over = counted(overall["objectives"].iloc[0], "objective")
-    figure.suptitle(f"Critical difference on {over}", size=10.5)
+    panel.set(title=f"Mean rank on {counted(overall['objectives'].iloc[0], 'objective')}")
+    panel.set(xlabel=f"critical difference: {reach:.2f}")
     return figure

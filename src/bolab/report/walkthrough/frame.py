@@ -5,7 +5,6 @@ grid of tiles, one for each parameter and one for the bell, each of two panels. 
 tiles apart, so that they wrap on a narrow screen.
 """
 
-import io
 import math
 import textwrap
 from collections.abc import Sequence
@@ -14,7 +13,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.lines import Line2D
 from PIL import Image
 from scipy.stats import norm
@@ -50,7 +48,7 @@ class Frame:
         handles = {name: Line2D([], [], **MARKS[name]) for name in key}
         figure, axes = canvas.panels(2 * rows * across, handles, _SIZE, across)
         figure.set_dpi(_DPI)
-        self._canvas = FigureCanvasAgg(figure)
+        self._figure = figure
         uppers = [index for index in range(len(axes)) if index // across % 2 == 0]
         tiles = [(axes[index], axes[index + across]) for index in uppers]
         *self._slices, (self._bell, self._sums) = tiles[:count]
@@ -66,7 +64,7 @@ class Frame:
         self._sums.set_axis_off()
 
     def draw(self, round_: Round, reasons: Reasons) -> Pictures:
-        for panel in self._canvas.figure.axes:
+        for panel in self._figure.axes:
             for artist in (*panel.lines, *panel.collections, *panel.texts, *panel.patches):
                 artist.remove()
         units = ", in the model's units" if reasons.rescaled else ""
@@ -74,18 +72,15 @@ class Frame:
         bell(self._bell, reasons.improvement)
         self._bell.set(xlabel=f"outcome{units}")
         self._write(round_, reasons, units)
-        self._canvas.draw()  # type: ignore[no-untyped-call]
-        pixels = np.asarray(self._canvas.buffer_rgba())  # type: ignore[no-untyped-call]
-        # A palette more than halves the file.
-        image = Image.fromarray(pixels).convert("RGB").quantize()
+        image = canvas.pixels(self._figure).quantize()  # a palette more than halves the file
         slices = {name: self._tile(image, index) for index, name in enumerate(reasons.slices)}
-        return Pictures(_png(image), slices, self._tile(image, len(self._slices)))
+        return Pictures(canvas.png(image), slices, self._tile(image, len(self._slices)))
 
     def _tile(self, image: Image.Image, index: int) -> bytes:
         width, height = round(_SIZE[0] * _DPI), round(2 * _SIZE[1] * _DPI)
         row, column = divmod(index, self._across)
         left, top = column * width, row * height
-        return _png(image.crop((left, top, left + width, top + height)))
+        return canvas.png(image.crop((left, top, left + width, top + height)))
 
     def _draw_slices(self, round_: Round, reasons: Reasons, units: str) -> None:
         for index, tile in enumerate(self._slices):
@@ -125,12 +120,6 @@ class Frame:
         self._sums.text(1, 0.97, "\n".join(sums.values()), va="top", ha="right", linespacing=1.5)
         result = textwrap.fill(captions.result(round_, self._problem), 48)
         self._sums.text(0, 0, result, va="top", color="#57606a")
-
-
-def _png(image: Image.Image) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, "png")
-    return buffer.getvalue()
 
 
 _BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY, _BLACK, _WINE = PALETTE[:8]
