@@ -207,6 +207,13 @@ def lightgbm(values):
         yield f"[{step}]\ttrain's binary_logloss: 0.7\tval's binary_logloss: {value}\n"
 
 
+def logger_beside_tqdm(values):
+    for done, value in enumerate(values):
+        yield f"\rEpoch: {33 * done:3}%|███▎  | {done}/3 [00:01<00:02,  1.01s/it]"
+        yield f"08:18:45 INFO train: Epoch [{done + 1}/3] Val Loss: {value} | Acc: 91.5%\n"
+    yield "\rEpoch: 100%|██████| 3/3 [00:03<00:00,  1.01s/it]\n"
+
+
 def logger(values):
     for epoch, value in enumerate(values, 1):
         yield f"2027-01-02 08:18:45,088 - train - INFO - epoch {epoch} val_loss={value} acc=0.9\n"
@@ -221,6 +228,7 @@ def logger(values):
         (hugging_face, "eval_loss", {"train_loss": 0.65, "learning_rate": 5e-5}),
         (xgboost, "validation_1-rmse", {"validation_0-rmse": 0.7}),
         (lightgbm, "val's_binary_logloss", {"train's_binary_logloss": 0.7}),
+        (logger_beside_tqdm, "Val_Loss", {"Acc": 91.5}),
         (logger, "val_loss", {"acc": 0.9, "epoch": 3}),
     ],
 )

@@ -21,6 +21,8 @@ from bolab.store.ownership import replace_file
 SCORES = "logs/scores"
 
 _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+#: A tqdm bar does not end its line, so what is logged next follows it there.
+_OPEN_BAR = re.compile(r"%\|[^|\r\n]{0,300}\|[^\[\r\n]{0,40}\[[^\[\]\r\n]{0,500}\](?= *\S)")
 #: Python's report of a crash: the frames, innermost first, and then every loaded extension.
 _CRASH = re.compile(r"^Current thread 0x.*\n((?:  File .*\n)+)[\s\S]*", re.MULTILINE)
 _TAIL_BYTES = 16_384
@@ -29,7 +31,8 @@ _SECRET_NAME = re.compile(r"(?i)pass(w|phrase|$)|pwd|secret|credential|(key|toke
 
 def readable(output: bytes) -> str:
     """Output as text, without the codes that colour a terminal or move its cursor."""
-    return _ESCAPE.sub("", output.decode("utf-8-sig", errors="replace"))
+    text = _ESCAPE.sub("", output.decode("utf-8-sig", errors="replace"))
+    return _OPEN_BAR.sub("\\g<0>\r", text)
 
 
 def tail(path: Path) -> str:

@@ -47,6 +47,8 @@ _LOG_PREFIX = re.compile(
     r"|(?<![\w.])\w+\.py:\d+|(?<=:)[\w<>]+:\d+(?= - )|\bpid=\d+"
     r"|\b(?:DEBUG|INFO|WARNING|ERROR)\b(?::[\w.]+:)?"
 )
+#: How full a tqdm bar is, which is no value of the name before it: "Epoch: 17%|█▋   |".
+_BAR = re.compile(r"\b\d{1,3}%(?=\|[ \d#█-▏]+\|)")
 #: As in "Epoch [3/10]".
 _BRACKETED_COUNT = re.compile(r"(?i)\b(epoch|step|iter|iteration|batch) ?\[(\d+)(?:/\d+)?\]")
 
@@ -152,7 +154,8 @@ def _read_line(line: str, text: str, keys: list[str]) -> Iterator[Reading]:
     """``keys`` holds the key of each brace that is open, and carries over to the next line."""
     if row := _TABLE_ROW.fullmatch(text.strip()):
         text = f"{row[1]} {row[2]}"
-    text = _PATH.sub("|", _LOG_PREFIX.sub("|", _BRACKETED_COUNT.sub(r"\1 \2", text)))
+    text = _BRACKETED_COUNT.sub(r"\1 \2", _BAR.sub("", text))
+    text = _PATH.sub("|", _LOG_PREFIX.sub("|", text))
     position, key, unnamed = 0, "", False
     heading: tuple[str, ...] = ()
     while token := _TOKEN.search(text, position):
