@@ -154,3 +154,11 @@ def test_the_journal_stands_in_for_an_edited_config(ask):
 def test_a_seed_with_a_plus_is_used(ask):
     expected = bolab.Tuner(SPACE, seed=5, optimizer="random").ask().params
     assert ask(*START, "+seed=5")["params"] == expected
+
+
+def test_a_new_budget_makes_nothing_in_the_working_folder_importable(ask, tmp_path, monkeypatch):
+    ask(*START)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.chdir("lab")
+    assert main(["ask", ".", "budget=9"]) == 0
+    assert str(tmp_path / "lab") not in sys.path

@@ -33,8 +33,11 @@ def _built_in() -> Catalog:
 def _catalog(arguments: Arguments) -> Catalog:
     """Users' own files are read afresh each time, since they may have been edited."""
     folders = search_path(arguments.config_dirs)
-    for folder in (*folders[:-1], Path.cwd()):
-        make_importable(folder)
+    # These keys name no code, and the working folder may be somebody else's search.
+    kinds = {override.kind for override in arguments.overrides}
+    if arguments.config_dirs or not kinds <= {"budget", "seed", "seeds", "history"}:
+        for folder in (*folders[:-1], Path.cwd()):
+            make_importable(folder)
     return Catalog(folders) if arguments.config_dirs else _built_in()
 
 
