@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bolab.core.errors import UnclearScoreError
+from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.protocols import Objective, Scorer, execution
 from bolab.core.records import SCORING, Outcome, Score, Trial
 
@@ -23,6 +23,8 @@ def evaluate(objective: Objective, trial: Trial, seed: int) -> Outcome:
         outcome = objective.problem.outcome(objective.evaluate(trial))
     except UnclearScoreError:  # no setting is at fault, so it is no verdict on one
         raise
+    except InputError as error:  # such as a result that is no number
+        outcome = Outcome(None, "failed", str(error))
     except Exception as error:
         outcome = Outcome(None, "failed", "".join(traceback.format_exception_only(error)).strip())
     if outcome.seconds is not None:

@@ -166,13 +166,15 @@ class FunctionObjective(Program):
         return {"names": {**outcome.metrics, self.problem.metric: outcome.value}}
 
     def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
+        numbers = {key: n for key, n in given["names"].items() if n is not None}
         for name in (name for name in self.problem.metrics if name not in given["names"]):
-            if name == self.problem.metric and self.metric is None and self.goals is None:
+            if not numbers:
+                error = NoScoreError("none of its dict's values is a number")
+            elif name == self.problem.metric and self.metric is None and self.goals is None:
                 error = NoScoreError("it is not plain which of the dict's numbers is the score")
             else:
                 error = NoScoreError(f"its result has no {name}", name)
-            error.numbers = {key: n for key, n in given["names"].items() if n is not None}
-            error.gave_up = not error.numbers
+            error.numbers, error.gave_up = numbers, not numbers
             raise error
         self._host.scores.settle(self._reading, self.problem.metric)
         return self.problem.outcome(given["names"])
