@@ -88,6 +88,7 @@ def test_an_optuna_sweepers_config_runs_on_joblib_with_a_limit(app, tmp_path):
     done = app("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "named=true")
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("launching 2 jobs") == 3
+    assert done.stdout.splitlines()[-2].startswith("As overrides")  # no library's log follows it
     runs = bolab.load(tmp_path / "out").runs
     assert (runs.seed[0], runs.evaluations[0]) == (3, 6)
     assert runs.param_depth[0] <= 3

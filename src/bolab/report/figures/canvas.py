@@ -1,6 +1,7 @@
 """The look of every figure. Margins are fixed: automatic layout takes longer than the drawing."""
 
 import io
+import logging
 import math
 import string
 import warnings
@@ -29,6 +30,9 @@ from bolab.core.errors import one_line
 from bolab.core.parameters import Choice, Parameter
 from bolab.report.sentences import better, duration, number, shown
 from bolab.store.ownership import replace_file
+
+# Under a caller's INFO logging, as in a Hydra sweep, it would print a hundred lines for each PDF.
+logging.getLogger("fontTools").setLevel(logging.WARNING)
 
 #: Okabe and Ito's colours without their yellow, then four of Paul Tol's muted ones.
 PALETTE = (
