@@ -143,6 +143,12 @@ def test_every_botorch_function_runs_and_keeps_its_optimum(task, built_in, trial
         assert (moved.slack(moved.best) > -1e-8).all()
 
 
+def test_all_tasks_of_a_size_are_those_that_can_be_evaluated_in_it():
+    assert "Gsobol" not in Continuous.tasks(dim=3)
+    assert {"DTLZ2", "ZDT1"} & set(Continuous.tasks(goals=3)) == {"DTLZ2"}
+    assert Continuous(task="Labs", dim=10).problem.optimum == 100 / 26
+
+
 def test_goals_and_constraints_are_botorchs_own(built_in, trial_of):
     objective = built_in("botorch", task="ConstrainedBraninCurrin")
     function, x = ConstrainedBraninCurrin(), torch.tensor([[0.9, 0.95]], dtype=torch.float64)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from botorch.exceptions import UnsupportedError
 from botorch.test_functions import (
     multi_fidelity,
     multi_objective,
@@ -151,11 +152,14 @@ def load_landscape(
     if dim is not None and (type(dim) is not int or not least <= dim <= PARAMETERS):
         allowed = f"{least} to {PARAMETERS}"
         raise InputError(f"objective.dim: {name} takes {allowed} dimensions, got {dim!r}")
+    if known == "Gsobol" and dim not in (None, 6, 8, 15):  # BoTorch has coefficients for these only
+        raise InputError(f"objective.dim: {name} takes 6, 8 or 15 dimensions, got {dim!r}")
     moves_itself = "randomize_optimum" in inspect.signature(FUNCTIONS[known]).parameters
     try:
         found = _load(known, dim, goals, seed if moves_itself else None)
-    except (ValueError, AssertionError) as error:
-        raise InputError(f"objective.dim: {name} refuses this size: {error}") from None
+    except (ValueError, AssertionError, NotImplementedError, UnsupportedError) as error:
+        key = "dim" if goals is None else "goals" if dim is None else "dim or goals"
+        raise InputError(f"objective.{key}: {name} refuses this size: {error}") from None
     sizes = {"dim": (dim, found.function.dim), "goals": (goals, found.function.num_objectives)}
     for key, (given, fixed) in sizes.items():
         if given not in (None, fixed):
@@ -191,6 +195,8 @@ def _load(name: str, dim: int | None, goals: int | None, seed: int | None) -> La
         centre = (low + high) / 2 if name in _CENTRED else None
         return Landscape(name, function, low, high, centre, _stated(function, "max_hv"))
     places, optimum = _stated(function, "optimizers"), _stated(function, "optimal_value")
+    if name == "Labs" and optimum:  # BoTorch rounds this ratio, dim² / 2E with a whole energy E
+        optimum = function.dim**2 / (2 * round(function.dim**2 / (2 * optimum)))
     best = None if places is None or function.discrete_inds else places[0, :free].numpy()
     found = Landscape(name, function, low, high, best, _BEST_KNOWN.get(name, optimum))
     return _polished(found) if optimum and best is not None else found
