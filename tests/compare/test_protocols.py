@@ -14,6 +14,7 @@ import yaml
 import bolab
 from bolab.cli.main import main
 from bolab.compare.comparison import prepare
+from bolab.compare.folder import Receipt
 from bolab.compare.run_on import run_on
 from bolab.config.compose import single, study
 from bolab.config.overrides import parse_arguments
@@ -209,6 +210,21 @@ def test_a_finished_study_is_left_alone_until_something_changes(capsys):
     assert bolab.run(args[1:]).runs["quality"].tolist() == [2]
     Path("out/summary.md").unlink()
     assert main(args) == 0 and Path("out/summary.md").exists()
+
+
+def test_a_finished_study_of_a_users_command_is_not_planned_again(monkeypatch):
+    Path("f.yaml").write_text(
+        f"command: [{json.dumps(sys.executable)}, -c, 'print(${{SHIFT}} + {{x}})']\n"
+        "space: {x: {type: int, low: 1, high: 2}}"
+    )
+    args = ["objective=./f.yaml", "optimizer=random", "seeds=1", "budget=2", "output=out"]
+    monkeypatch.setenv("SHIFT", "10")
+    assert bolab.run(args).runs["quality"].tolist() == [11]
+    with monkeypatch.context() as patch:
+        patch.setattr("bolab.compare.comparison.make_plan", None)
+        assert main(["run", *args]) == 0
+    monkeypatch.setenv("SHIFT", "20")
+    assert Receipt.read(composed(*args)) is None
 
 
 def test_a_copy_of_the_local_engine_is_local_under_any_name():

@@ -97,7 +97,7 @@ def compare(args: Sequence[str]) -> Comparison:
     """Run what a study still lacks, and write its tables and its report."""
     settings = _composed(args)
     folder, receipt = settings.folder, Receipt.read(settings)
-    if receipt and (receipt.journals is None or receipt.journals == list(make_plan(settings).jobs)):
+    if receipt:
         for notice in receipt.notices:
             notify(notice)
         return Comparison(folder, 0, None, receipt.ranking, receipt.warnings)
@@ -109,11 +109,11 @@ def compare(args: Sequence[str]) -> Comparison:
         with redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
             print_ranking(results)
         comparison = Comparison(folder, failures, results, out.getvalue(), err.getvalue())
-        if not failures:
+        if plan.is_reusable and not failures:
             done = f"{len(plan.jobs):,} of {len(plan.jobs):,} runs are already done"
             Receipt(
                 files=sorted([*plan.files, *(Path(path) for path in settings.history if path)]),
-                journals=None if plan.is_self_contained else list(plan.jobs),
+                own_objectives=plan.own_objectives,
                 notices=[*_notices(plan), done],
                 ranking=comparison.ranking,
                 warnings=comparison.warnings,

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from bolab.compare.job import Job, trial_folder
-from bolab.compare.plan import Plan
+from bolab.compare.plan import Plan, objectives_unchanged
 from bolab.config.arguments import BUILT_IN, ELSEWHERE, options, output_folder
 from bolab.config.compose import keeps_its_settings
 from bolab.config.settings import Settings
@@ -206,8 +206,8 @@ class Receipt(BaseModel):
 
     #: The user's code and data.
     files: list[Path]
-    #: Where only a new plan can tell whether the runs are still the same, their journals.
-    journals: list[str] | None
+    #: Those of the study's ``Plan``.
+    own_objectives: dict[int, str]
     #: What the terminal was shown.
     notices: list[str]
     ranking: str
@@ -223,9 +223,10 @@ class Receipt(BaseModel):
         """The folder's receipt, if it still holds."""
         try:
             receipt = cls.model_validate_json((settings.folder / _NAME).read_bytes())
-            return receipt if receipt.fingerprint == receipt._fingerprint(settings) else None
+            holds = receipt.fingerprint == receipt._fingerprint(settings)
         except (OSError, ValidationError):
             return None
+        return receipt if holds and objectives_unchanged(settings, receipt.own_objectives) else None
 
     def _fingerprint(self, settings: Settings) -> str:
         config = settings.model_dump(exclude={"study", "engine", "jobs", "output"})

@@ -50,9 +50,11 @@ class Plan:
     adopted: dict[Path, str] = field(default_factory=dict)
     #: The label of the optimiser that the others are tested against.
     reference: str | None = None
-    #: Whether the config, ``files`` and the libraries settle the runs. A user's objective may
-    #: depend on more, such as its environment, so it has to be built to tell.
-    is_self_contained: bool = True
+    #: The digest of each objective that is a user's code, by its place among the distinct ones.
+    #: It may depend on more than its config and ``files``, such as on its environment.
+    own_objectives: dict[int, str] = field(default_factory=dict)
+    #: False if a notebook defines a part of it, so that an edit could not be seen.
+    is_reusable: bool = True
 
 
 def _arms(settings: Settings) -> Iterator[Choice]:
@@ -76,13 +78,15 @@ def make_plan(settings: Settings) -> Plan:
             plan.files.update(code_files(arm.resolved))
             codes.append(optimizer_digest(arm.resolved))
     scores = ScoreFolder(settings.folder / SCORES)
-    for objective, (name, columns) in zip(objectives, objective_labels, strict=True):
+    for place, objective in enumerate(objectives):
+        name, columns = objective_labels[place]
         with blamed(name):
             problem, how, histories = _examine(objective.resolved, name, settings, plan)
             identity = objective_digest(objective.resolved, problem, scores)
             plan.named_files |= named_files(objective.resolved, scores)
         own_code = how.isolated or _has_own_code(objective_files(objective.resolved, problem))
-        plan.is_self_contained &= not own_code
+        if own_code:
+            plan.own_objectives[place] = identity
         for arm, (arm_name, arm_columns), code in zip(arms, arm_labels, codes, strict=True):
             seeds, earlier = settings.seeds[: arm.seeds], histories.get(arm.settings["history"])
             spec = _spec(settings, objective, arm, problem, how, own_code)
@@ -113,10 +117,22 @@ def make_plan(settings: Settings) -> Plan:
         first = plan.skipped[0]
         raise InputError(f"nothing to run: {first.optimizer} on {first.objective}: {first.reason}")
     for target in fileless([choice.resolved for choice in (*objectives, *arms)]):
-        plan.is_self_contained = False
+        plan.is_reusable = False
         plan.notes.append(f"{target} is in no file, so its runs are never reused or resumed")
     plan.files = {file for file in map(Path.resolve, plan.files) if not is_installed(file)}
     return plan
+
+
+def objectives_unchanged(settings: Settings, digests: dict[int, str]) -> bool:
+    """Check a plan's ``own_objectives`` again. Unlike a new plan, this imports no optimiser."""
+    objectives, scores = distinct(settings.objective), ScoreFolder(settings.folder / SCORES)
+    for place, known in digests.items():
+        recipe = objectives[place].resolved
+        with blamed(objectives[place].name):
+            problem = build(recipe, seed=settings.seeds[0], folder=None).problem
+            if objective_digest(recipe, problem, scores) != known:
+                return False
+    return True
 
 
 def _reference(name: str | None, labels: list[str]) -> str | None:
