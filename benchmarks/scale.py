@@ -39,8 +39,10 @@ def client(args: list[str]) -> dict[str, float]:
     """What ``bolab run`` does before its report, and what that cost this process."""
     began = time.process_time()
     from bolab.compare.comparison import executed
+    from bolab.config import compose
+    from bolab.config.overrides import parse_arguments
 
-    with executed(args) as (_, failures):
+    with executed(compose.study(parse_arguments(args)), "bolab run") as (_, failures):
         if failures:
             sys.exit("a run failed")
     megabytes = peak_megabytes(resource.getrusage(resource.RUSAGE_SELF))

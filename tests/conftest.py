@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import settings
 
-from bolab.compare.comparison import executed
+from tests.studies import run_study
 
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -84,12 +84,7 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def study():
     """Runs a study up to its last journal, and gives the number of failed runs."""
-
-    def run(*args):
-        with executed(args) as (_, failures):
-            return failures
-
-    return run
+    return run_study
 
 
 @pytest.fixture

@@ -7,18 +7,17 @@ import pytest
 
 from bolab.cli.explain import find
 from bolab.cli.main import main
-from bolab.compare.comparison import execute, prepare
 from bolab.report.walkthrough.replay import Replay
 from bolab.searchers.gp.surrogate import Surrogate
 from tests.analysis.scripted import race, write_study
 from tests.report.walkthrough.searches import search
+from tests.studies import composed, run_study
 
 
 def run(*args):
     """A study's journals, without its report."""
-    settings, plan, folder = prepare([*args, "jobs=1"])
-    assert execute(settings, plan, folder, "bolab run") == 0
-    return folder
+    assert run_study(*args, "jobs=1") == 0
+    return composed(*args).folder
 
 
 @pytest.fixture(scope="module")

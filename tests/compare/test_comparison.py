@@ -7,11 +7,11 @@ from types import ModuleType
 import pytest
 
 import bolab
-from bolab.compare.comparison import prepare
 from bolab.compare.job import one_thread
 from bolab.core.errors import InputError, StorageError, UnsupportedError
 from bolab.store import journal
 from bolab.store.manifest import Manifest
+from tests.studies import composed, planned
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -20,7 +20,7 @@ BOWL = ["objective=./bowl.yaml", "optimizer=random", "seeds=1", "budget=4"]
 
 
 def journals(*args):
-    return [entry.journal for entry in prepare(args)[1].entries]
+    return [entry.journal for entry in planned(*args).entries]
 
 
 def stored(folder):
@@ -147,7 +147,7 @@ def test_the_saved_config_reruns_the_study_from_elsewhere(study, same_tables, pr
     study("study=project/first/config.yaml", "jobs=1", "output=second")
     same_tables("project/first", "second")
     assert stored("project/first").keys() == stored("second").keys()
-    assert prepare(["study=project/first/config.yaml"])[2] == Path("project/first")
+    assert composed("study=project/first/config.yaml").folder == Path("project/first")
 
 
 def test_history_costs_no_budget_and_is_added_once(study):
@@ -210,7 +210,7 @@ def test_an_unsupported_pair_is_skipped(monkeypatch, capsys):
         raise UnsupportedError("it needs something else")
 
     monkeypatch.setattr("bolab.searchers.sobol.SobolSearcher.__init__", refuse)
-    plan = prepare([*BOWL, "optimizer=random,sobol"])[1]
+    plan = planned(*BOWL, "optimizer=random,sobol")
     assert [entry.optimizer for entry in plan.entries] == ["random"]
     assert [skipped.optimizer for skipped in plan.skipped] == ["sobol"]
     assert "skipping sobol on bowl: it needs something else" in capsys.readouterr().err
@@ -231,7 +231,7 @@ def test_a_budget_too_small_for_one_trial_is_a_failure(study, capsys):
 
 def test_a_studys_folder_stands_for_its_config(study):
     study(*BRANIN, "budget=2", "output=out")
-    settings, plan, _ = prepare(["study=./out"])
+    settings, plan = composed("study=./out"), planned("study=./out")
     assert settings.folder == Path("out") and plan.entries == Manifest.read(Path("out")).runs
 
 

@@ -13,23 +13,18 @@ import yaml
 
 import bolab
 from bolab.cli.main import main
-from bolab.compare.comparison import prepare
-from bolab.compare.folder import Receipt
+from bolab.compare.folder import FinishedStudy
 from bolab.compare.run_on import run_on
-from bolab.config.compose import single, study
-from bolab.config.overrides import parse_arguments
+from bolab.config.compose import single
 from bolab.config.settings import scaled
 from bolab.core.errors import InputError
 from bolab.core.recipe import build
 from bolab.store.manifest import Manifest
 from bolab.store.run import read_run
+from tests.studies import composed, planned
 
 pytestmark = pytest.mark.usefixtures("project")
 SMALL = ("objective=branin", "seeds=2", "jobs=1", "output=out")
-
-
-def composed(*args):
-    return study(parse_arguments(args))
 
 
 @pytest.mark.parametrize(
@@ -58,14 +53,12 @@ def test_budgets_and_designs_follow_the_objective():
         "overrides: [optimizer.initial=dim+1]\n"
         "budget: 10*dim\nshared_design: 2*dim\nreference: gp_ei\n"
     )
-    _, plan, _ = prepare(["study=./paper.yaml", "budgets.hartmann6=40"])
+    plan = planned("study=./paper.yaml", "budgets.hartmann6=40")
     specs = [plan.jobs[entry.journal].spec for entry in plan.entries]
     assert [entry.budget for entry in plan.entries] == [20, 200, 40, 600, 7, 500]
     assert [spec.shared_design for spec in specs] == [4, 4, 12, 12, 0, 0]
     assert [spec.optimizer["initial"] for spec in specs[::2]] == [3, 7, 6]
-    assert {entry.budget for entry in prepare(["study=./paper.yaml", "budget=15"])[1].entries} == {
-        15
-    }
+    assert {entry.budget for entry in planned("study=./paper.yaml", "budget=15").entries} == {15}
 
 
 @pytest.mark.parametrize(
@@ -93,7 +86,7 @@ def test_budgets_and_designs_follow_the_objective():
 )
 def test_what_cannot_be_done_is_refused_by_name(args, message):
     with pytest.raises(InputError, match=message):
-        prepare(["objective=branin", *args.split()])
+        planned("objective=branin", *args.split())
 
 
 def test_a_study_file_builds_on_its_defaults():
@@ -224,7 +217,7 @@ def test_a_finished_study_of_a_users_command_is_not_planned_again(monkeypatch):
         patch.setattr("bolab.compare.comparison.make_plan", None)
         assert main(["run", *args]) == 0
     monkeypatch.setenv("SHIFT", "20")
-    assert Receipt.read(composed(*args)) is None
+    assert FinishedStudy.read(composed(*args)) is None
 
 
 def test_a_copy_of_the_local_engine_is_local_under_any_name():

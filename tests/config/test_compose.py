@@ -1,16 +1,12 @@
 import pytest
 
-from bolab.compare.comparison import prepare
+import bolab
 from bolab.compare.plan import label
-from bolab.config.compose import optimizer_recipe, single, study
-from bolab.config.overrides import parse_arguments
+from bolab.config.compose import optimizer_recipe, single
 from bolab.core.errors import InputError
+from tests.studies import composed, planned
 
 pytestmark = pytest.mark.usefixtures("project")
-
-
-def composed(*args):
-    return study(parse_arguments(args))
 
 
 def labels(*args):
@@ -54,7 +50,7 @@ def test_a_bracketed_list_is_an_axis_and_not_a_merge():
 def test_a_swept_history_is_named_by_its_file(project):
     (project / "old.csv").write_text("x,value\n0.5,1\n")
     args = ["objective=./bowl.yaml", "optimizer=random", "seeds=1", "history=null,old.csv"]
-    assert [(entry.optimizer, entry.settings) for entry in prepare(args)[1].entries] == [
+    assert [(entry.optimizer, entry.settings) for entry in planned(*args).entries] == [
         ("random[history=null]", {"history": None}),
         ("random[history=old.csv]", {"history": "old.csv"}),
     ]
@@ -63,7 +59,7 @@ def test_a_swept_history_is_named_by_its_file(project):
 @pytest.mark.parametrize("args", ["seeds=2", {"seeds": 2}, None, [2]])
 def test_python_arguments_are_a_list_of_text(args):
     with pytest.raises(InputError, match="expected a list"):
-        prepare(args)
+        bolab.run(args)
 
 
 def test_all_tasks():
@@ -101,7 +97,7 @@ budget: 3
 """)
 
     def runs(*args):
-        entries = prepare(["study=./mine.yaml", *args])[1].entries
+        entries = planned("study=./mine.yaml", *args).entries
         return [(entry.optimizer, entry.seed, entry.budget) for entry in entries]
 
     assert runs() == [("random", 0, 9), ("random", 1, 9), ("other", 0, 3)]
@@ -116,7 +112,7 @@ budget: 3
 
 def test_a_gp_that_may_stop_sooner_can_have_any_budget():
     args = ["objective=./bowl.yaml", "optimizer=gp_ei", "budget=1e6", "max_time=1s", "seeds=1"]
-    assert prepare(args)[1].entries[0].budget == 1e6
+    assert planned(*args).entries[0].budget == 1e6
 
 
 def test_users_configs_add_and_replace(project):
@@ -176,4 +172,4 @@ def test_composing_works_inside_a_hydra_application(project):
 )
 def test_bad_input_is_named(args, message):
     with pytest.raises(InputError, match=message):
-        prepare(["objective=./bowl.yaml", "optimizer=random", *args.split()])
+        planned("objective=./bowl.yaml", "optimizer=random", *args.split())

@@ -15,6 +15,7 @@ import bolab
 from bolab.config.compose import single
 from bolab.engines.base import open_engine
 from bolab.store.manifest import Manifest
+from tests.studies import planned
 
 pytestmark = pytest.mark.usefixtures("project")
 
@@ -24,9 +25,10 @@ BOWL = ["objective=./bowl.yaml", "optimizer=random", "seeds=4", "budget=5"]
 SCRIPT = """
 import sys
 from bolab.compare.comparison import executed
+from bolab.config.compose import parse_arguments, study
 
 print("script ran", flush=True)
-with executed(sys.argv[1:]) as (_, failures):
+with executed(study(parse_arguments(sys.argv[1:])), "bolab run") as (_, failures):
     sys.exit(failures)
 """
 
@@ -150,21 +152,21 @@ def test_a_local_cluster_listens_on_loopback_only():
 
 def test_workers_without_the_users_files_are_sent_them(project, tmp_path):
     pytest.importorskip("distributed")
-    from bolab.compare.comparison import prepare
     from bolab.compare.dispatch import dispatch
-    from bolab.engines.parcel import pack
+    from bolab.engines.bundle import make_bundle
 
     Path("centre.txt").write_text("0.9")
-    _, plan, folder = prepare([*BOWL, "seeds=1", "objective.data=centre.txt", f"output={tmp_path}"])
+    folder = tmp_path
+    plan = planned(*BOWL, "seeds=1", "objective.data=centre.txt", f"output={folder}")
     (job,) = plan.jobs.values()
-    parcel = pack([job.spec.objective, job.spec.optimizer], plan.files)
+    bundle = make_bundle([job.spec.objective, job.spec.optimizer], plan.files)
     for name in ("user_bowl.py", "centre.txt"):
         Path(name).unlink()
     cluster = "{_target_:distributed.LocalCluster,n_workers:0,threads_per_worker:1}"
     config = single(["engine=dask", f"engine.cluster={cluster}"])["engine"]
     config["cluster"] |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with open_engine(config, 1) as engine:
-        [(ended, result)] = dispatch(engine, [job], folder, parcel)
+        [(ended, result)] = dispatch(engine, [job], folder, bundle)
         assert (ended, result.error) == (job, None)
     Manifest(runs=plan.entries).write(folder)
     trials = bolab.load(folder).trials

@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 import bolab
-from bolab.compare.comparison import executed
 from bolab.core.errors import InputError
 from bolab.store.run import read_run
 from bolab.tune.tuning import tune
+from tests.studies import run_study
 
 SPACE = "space:\n  x: {type: float, low: 0, high: 1}\n"
 DASK = pytest.param(
@@ -36,8 +36,7 @@ def search(*args, optimizer="random"):
 
 
 def study(*args, optimizer="random"):
-    with executed(["objective=./p.yaml", f"optimizer={optimizer}", "output=out", *args]) as done:
-        assert done[1] == 0
+    assert run_study("objective=./p.yaml", f"optimizer={optimizer}", "output=out", *args) == 0
     return bolab.load("out").trials
 
 

@@ -2,8 +2,12 @@
 
 import sys
 from collections import Counter
+from typing import TYPE_CHECKING
 
 from bolab.core.errors import one_line
+
+if TYPE_CHECKING:
+    from bolab.config.settings import Settings
 
 _HELP = """\
 usage: bolab run [key=value ...] [--config-dir DIR] [--dry-run | --cfg job]
@@ -18,7 +22,7 @@ the same command again resumes.
   objective.KEY=a,b     a nested setting, for the choices that have it; likewise optimizer.KEY
   seeds=8               a count, or a list such as [0,3]
   budget=30             the cost of a run, in full evaluations; or a formula such as 10*dim
-  budgets.NAME=300      one optimiser's or one objective's own budget
+  budgets.NAME=300      the budget of one optimiser, objective or task
   shared_design=5       so many first trials are the same for every optimiser; or 2*dim
   reference=NAME        test this optimiser against each other one, and not every pair
   run_on=false          baselines stop at their budget, even where going on is cheap
@@ -40,10 +44,16 @@ def main(argv: list[str]) -> int:
     if "-h" in argv or "--help" in argv:
         print(_HELP)
         return 0
+    from bolab.config import compose
     from bolab.config.overrides import parse_arguments
+    from bolab.config.yaml_files import dump_yaml
 
-    if preview := parse_arguments(argv).preview:
-        return _dry_run(argv) if preview == "--dry-run" else _print_config(argv)
+    arguments = parse_arguments(argv)
+    if arguments.preview == "--cfg":
+        print(dump_yaml(compose.study(arguments).model_dump(exclude_defaults=True)), end="")
+        return 0
+    if arguments.preview:
+        return _dry_run(compose.study(arguments))
     from bolab.compare.comparison import compare
 
     comparison = compare(argv)
@@ -53,21 +63,11 @@ def main(argv: list[str]) -> int:
     return 1 if comparison.failures else 0
 
 
-def _print_config(argv: list[str]) -> int:
-    from bolab.config import compose
-    from bolab.config.overrides import parse_arguments
-    from bolab.config.yaml_files import dump_yaml
-
-    settings = compose.study(parse_arguments(argv))
-    print(dump_yaml(settings.model_dump(exclude_defaults=True)), end="")
-    return 0
-
-
-def _dry_run(argv: list[str]) -> int:
-    from bolab.compare.comparison import prepare
+def _dry_run(settings: "Settings") -> int:
+    from bolab.compare.comparison import checked_plan
     from bolab.compare.folder import describe, run_progress
 
-    settings, plan, folder = prepare(argv)
+    plan, folder = checked_plan(settings), settings.folder
     print(describe(settings, plan.files))
     seeds = Counter((entry.objective, entry.optimizer, entry.budget) for entry in plan.entries)
     for (objective, optimizer, budget), count in seeds.items():

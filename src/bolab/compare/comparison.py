@@ -16,7 +16,7 @@ from rich.console import Console
 
 from bolab.compare.dispatch import dispatch
 from bolab.compare.folder import (
-    Receipt,
+    FinishedStudy,
     RunProgress,
     claimed,
     earlier_study,
@@ -35,8 +35,8 @@ from bolab.config.settings import Settings, usable_cores
 from bolab.core.errors import InputError, notify
 from bolab.core.recipe import locate, targets
 from bolab.engines.base import Engine, open_engine
+from bolab.engines.bundle import make_bundle
 from bolab.engines.local import LocalEngine, is_local
-from bolab.engines.parcel import pack
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store import ownership
 from bolab.store.manifest import NAME, Entry, Manifest, command_line, new_manifest
@@ -64,12 +64,8 @@ class Comparison:
         return self.built or Results.from_journals(self.folder)
 
 
-def prepare(args: Sequence[str]) -> tuple[Settings, Plan, Path]:
-    settings = compose.study(parse_arguments(args))
-    return settings, _checked_plan(settings), settings.folder
-
-
-def _checked_plan(settings: Settings) -> Plan:
+def checked_plan(settings: Settings) -> Plan:
+    """The plan, with the output folder checked and its notices printed. Nothing is written."""
     earlier_study(settings.folder)
     locate(settings.engine.resolved["_target_"])
     keep_former_settings(settings)
@@ -86,22 +82,18 @@ def _notices(plan: Plan) -> list[str]:
     return [*dict.fromkeys(plan.notes), *skipped]
 
 
-def _composed(args: Sequence[str]) -> Settings:
+def compare(args: Sequence[str]) -> Comparison:
+    """Run what a study still lacks, and write its tables and its report."""
     arguments = parse_arguments(args)
     if arguments.preview:
         raise InputError(f"{arguments.preview} gives no results; use it on the command line")
-    return compose.study(arguments)
-
-
-def compare(args: Sequence[str]) -> Comparison:
-    """Run what a study still lacks, and write its tables and its report."""
-    settings = _composed(args)
-    folder, receipt = settings.folder, Receipt.read(settings)
-    if receipt:
-        for notice in receipt.notices:
+    settings = compose.study(arguments)
+    folder, finished = settings.folder, FinishedStudy.read(settings)
+    if finished:
+        for notice in finished.notices:
             notify(notice)
-        return Comparison(folder, 0, None, receipt.ranking, receipt.warnings)
-    with _executed(settings, args) as (plan, failures):
+        return Comparison(folder, 0, None, finished.ranking, finished.warnings)
+    with executed(settings, command_line("run", args)) as (plan, failures):
         from bolab.report.output import write  # pandas and matplotlib would delay the first run
         from bolab.report.terminal import print_ranking
 
@@ -111,7 +103,7 @@ def compare(args: Sequence[str]) -> Comparison:
         comparison = Comparison(folder, failures, results, out.getvalue(), err.getvalue())
         if plan.is_reusable and not failures:
             done = f"{len(plan.jobs):,} of {len(plan.jobs):,} runs are already done"
-            Receipt(
+            FinishedStudy(
                 files=sorted([*plan.files, *(Path(path) for path in settings.history if path)]),
                 own_objectives=plan.own_objectives,
                 notices=[*_notices(plan), done],
@@ -122,19 +114,16 @@ def compare(args: Sequence[str]) -> Comparison:
 
 
 @contextmanager
-def executed(args: Sequence[str]) -> Iterator[tuple[Path, int]]:
-    """Run a study up to its last journal. Gives its folder, still claimed, and its failures."""
-    with _executed(settings := _composed(args), args) as (_, failures):
-        yield settings.folder, failures
+def executed(settings: Settings, command: str) -> Iterator[tuple[Plan, int]]:
+    """Run a study up to its last journal, and give its plan and the number of failed runs.
 
-
-@contextmanager
-def _executed(settings: Settings, args: Sequence[str]) -> Iterator[tuple[Plan, int]]:
+    The folder stays locked until the block ends, so that the report can be written in it.
+    """
     with ExitStack() as claim:
         with _early_workers(settings) as engine:
-            plan = _checked_plan(settings)
+            plan = checked_plan(settings)
             claim.enter_context(claimed(settings.folder))
-            failures = execute(settings, plan, settings.folder, command_line("run", args), engine)
+            failures = _execute(settings, plan, command, engine)
         yield plan, failures
 
 
@@ -160,20 +149,18 @@ def _early_workers(settings: Settings) -> Iterator[Engine | None]:
 
 
 def _import(modules: Sequence[str]) -> None:
-    """Nobody waits for this: the plan meets any error too, and reports it."""
+    """Its result is never read: making the plan meets any error too, and reports it."""
     for module in modules:
         import_module(module)
 
 
-def execute(
-    settings: Settings, plan: Plan, folder: Path, command: str, engine: Engine | None = None
-) -> int:
+def _execute(settings: Settings, plan: Plan, command: str, engine: Engine | None) -> int:
     """Bring every journal to its end, and count the runs that failed."""
-    manifest = new_manifest("run", command)
+    folder, manifest = settings.folder, new_manifest("run", command)
     manifest.runs, manifest.skipped = plan.entries, plan.skipped
     manifest.reference = plan.reference
     if earlier := earlier_study(folder):
-        announce_changes(earlier, manifest)
+        _announce_changes(earlier, manifest)
         ran_on = {(entry.journal, entry.budget): entry.run_on for entry in earlier.runs}
         for entry in plan.entries:
             if plan.jobs[entry.journal].spec.may_run_on:
@@ -191,7 +178,7 @@ def execute(
         repair(folder, job, progress_of[job.journal])
     errors = {}
     with ExitStack() as stack:
-        workers = _Workers(settings, plan, folder, engine, stack)
+        workers = _Workers(settings, plan, engine, stack)
         for job, result in workers.run(waiting, "runs"):
             errors[job.journal], progress_of[job.journal] = result.error, run_progress(folder, job)
         for entry in plan.entries:
@@ -200,7 +187,7 @@ def execute(
             _run_on(plan, folder, progress_of, workers)
         finally:
             manifest.write(folder)
-    return announce_endings(plan, progress_of)
+    return _announce_endings(plan, progress_of)
 
 
 def _run_on(
@@ -232,7 +219,6 @@ class _Workers:
 
     settings: Settings
     plan: Plan
-    folder: Path
     engine: Engine | None
     stack: ExitStack
 
@@ -253,10 +239,10 @@ class _Workers:
             engine = self.engine = self.engine or self.stack.enter_context(
                 open_engine(config, count)
             )
-        parcel = pack(recipes, files) if engine.remote else None
+        bundle = make_bundle(recipes, files) if engine.remote else None
         with _progress_bar(what) as bar:
             task = bar.add_task(what, total=len(jobs))
-            for ended in dispatch(engine, jobs, self.folder.absolute(), parcel):
+            for ended in dispatch(engine, jobs, self.settings.folder.absolute(), bundle):
                 bar.advance(task)
                 yield ended
 
@@ -280,7 +266,7 @@ def _progress_bar(what: str) -> progress.Progress:
     )
 
 
-def announce_changes(earlier: Manifest, now: Manifest) -> None:
+def _announce_changes(earlier: Manifest, now: Manifest) -> None:
     before, after = _digests(earlier), _digests(now)
     changed = (key[0] for key in after if before.get(key, after[key]) != after[key])
     for name in dict.fromkeys(changed):
@@ -304,7 +290,7 @@ def _digests(manifest: Manifest) -> dict[tuple[str, ...], str]:
     return digests
 
 
-def announce_endings(plan: Plan, progress_of: dict[str, RunProgress]) -> int:
+def _announce_endings(plan: Plan, progress_of: dict[str, RunProgress]) -> int:
     exhausted, failed = Counter[str](), []
     for entry in plan.entries:
         found, pair = progress_of[entry.journal], f"{entry.optimizer} on {entry.objective}"

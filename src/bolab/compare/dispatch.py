@@ -1,4 +1,4 @@
-"""Feeds an engine: seed by seed across the grid, short runs in batches, lost runs again."""
+"""Sends a study's jobs to an engine: short ones in batches, and again if their worker dies."""
 
 import sys
 from collections import Counter, deque
@@ -9,7 +9,7 @@ from pathlib import Path
 from bolab.compare.job import SCORES, Job, JobResult, RunSpec, run_locally, run_remotely
 from bolab.core.errors import UnclearScoreError, notify
 from bolab.engines.base import Engine
-from bolab.engines.parcel import Parcel, read_files, write_files
+from bolab.engines.bundle import Bundle, read_files, write_files
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store.ownership import replace_file
 
@@ -17,8 +17,8 @@ from bolab.store.ownership import replace_file
 class RemoteRuns:
     """Sends runs to workers that may share no disk with us, and stores what they record."""
 
-    def __init__(self, engine: Engine, folder: Path, parcel: Parcel) -> None:
-        self._engine, self._folder, self._ticket = engine, folder, engine.ship(parcel)
+    def __init__(self, engine: Engine, folder: Path, bundle: Bundle) -> None:
+        self._engine, self._folder, self._bundle_id = engine, folder, engine.upload(bundle)
         #: For each run on a worker, the records that it has so far.
         self._journals: dict[str, bytes] = {}
 
@@ -31,7 +31,7 @@ class RemoteRuns:
         journals = [self._journals[job.journal] for job in jobs]
         scores = read_files(self._folder, ScoreFolder(self._folder / SCORES).parts())
         return self._engine.submit(
-            run_remotely, jobs, journals, scores, self._ticket, self._engine.relay
+            run_remotely, jobs, journals, scores, self._bundle_id, self._engine.relay
         )
 
     def collect(self) -> None:
@@ -60,20 +60,24 @@ _ATTEMPTS = 3
 
 
 class _Queue:
+    """Takes each optimiser and objective in turn, so that a study cut short has some of each."""
+
     def __init__(self, jobs: Iterable[Job]) -> None:
         specs: dict[RunSpec, deque[Job]] = {}
         for job in jobs:
             specs.setdefault(job.spec, deque()).append(job)
         self._turns = deque(specs.values())
+        #: How long the last run of each kind took.
         self.seconds: dict[RunSpec, float] = {}
+        #: Jobs whose worker died: to be tried again at once, or alone when all others have ended.
         self.again: deque[Job] = deque()
-        self.suspects: deque[Job] = deque()
+        self.alone: deque[Job] = deque()
 
     def take(self, idle: bool) -> list[Job]:
         if self.again:
             return [self.again.popleft()]
         if not self._turns:
-            return [self.suspects.popleft()] if idle and self.suspects else []
+            return [self.alone.popleft()] if idle and self.alone else []
         waiting = self._turns.popleft()
         fitting = int(_BATCH_SECONDS / self.seconds.get(waiting[0].spec, _BATCH_SECONDS))
         batch = [waiting.popleft() for _ in range(min(max(fitting, 1), _BATCH_RUNS, len(waiting)))]
@@ -83,10 +87,10 @@ class _Queue:
 
 
 def dispatch(
-    engine: Engine, jobs: Iterable[Job], folder: Path, parcel: Parcel | None
+    engine: Engine, jobs: Iterable[Job], folder: Path, bundle: Bundle | None
 ) -> Iterator[tuple[Job, JobResult]]:
-    """Each job as it ends, with its result. A remote engine needs the ``parcel``."""
-    remote = RemoteRuns(engine, folder, parcel) if parcel else None
+    """Each job as it ends, with its result. A remote engine needs the ``bundle``."""
+    remote = RemoteRuns(engine, folder, bundle) if bundle else None
     queue, deaths = _Queue(jobs), Counter[str]()
     running: dict[Future[list[JobResult]], list[Job]] = {}
     traced: set[RunSpec] = set()
@@ -117,7 +121,7 @@ def dispatch(
                         yield job, JobResult(0.0, f"its worker died, {_ATTEMPTS} times")
                     else:
                         last = deaths[job.journal] == _ATTEMPTS - 1
-                        (queue.suspects if last else queue.again).append(job)
+                        (queue.alone if last else queue.again).append(job)
                 continue
             for job, done in zip(batch, future.result(), strict=True):
                 if remote:

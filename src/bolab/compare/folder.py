@@ -35,9 +35,12 @@ from bolab.store import ownership
 from bolab.store.journal import DamagedError
 from bolab.store.manifest import NAME, Manifest, versions
 from bolab.store.migrations import FormerRuns, former_runs, with_former_space
-from bolab.store.ownership import STUDY, replace_file
+from bolab.store.ownership import replace_file
 from bolab.store.run import read_run
 from bolab.store.sharing import private_digest
+
+#: The keys that have no effect on a study's results.
+_WHERE_TO_RUN = {"study", "engine", "jobs", "output"}
 
 
 def earlier_study(folder: Path) -> Manifest | None:
@@ -76,7 +79,7 @@ def claimed(folder: Path) -> Iterator[None]:
 
 def describe(settings: Settings, files: set[Path]) -> str:
     """A study file that needs no other config, and runs from any working folder."""
-    keys = settings.model_dump(exclude={"study", "engine", "jobs", "output"})
+    keys = settings.model_dump(exclude=_WHERE_TO_RUN)
     for kind in ("objective", "optimizer"):
         keys[kind] = [
             choice.model_dump(exclude_defaults=True) | {"recipe": anchored(choice.resolved, files)}
@@ -149,7 +152,7 @@ class RunProgress:
     exhausted_after: int | None = None
     #: Why the run has no result, where it has none.
     error: str | None = None
-    #: It ended with errors alone, whose cause, such as a missing package, may since be gone.
+    #: Every trial raised an error. The cause, such as a missing package, may since be gone.
     starts_again: bool = False
 
 
@@ -167,14 +170,14 @@ def run_progress(folder: Path, job: Job) -> RunProgress:
     )
     if own and all(outcome.value is None for outcome in own):
         error = f"every trial failed, the first with: {own[0].error or 'timeout'}"
-    # A run of errors alone is tried again; one that timed out is not, since that would be slow.
+    # A run with a timeout among its failures is not tried again, since that would be slow.
     again = far_enough and bool(own) and all(outcome.status == "failed" for outcome in own)
     exhausted_after = len(own) if ending.reason == "exhausted" else None
     return RunProgress(far_enough and not again, exhausted_after, error, again)
 
 
 def repair(folder: Path, job: Job, found: RunProgress) -> None:
-    """Set a damaged journal aside, and keep its sound start: the rest will come out the same."""
+    """Make a run ready to go on. A damaged journal is copied, and cut at its first bad line."""
     path = folder / job.journal
     if found.starts_again:
         shutil.rmtree(trial_folder(folder, job.journal), ignore_errors=True)
@@ -192,15 +195,15 @@ def repair(folder: Path, job: Job, found: RunProgress) -> None:
         notify(f"{path}, line {error.line}: {error.cause}; running it again, with a copy in {copy}")
 
 
-_NAME = ".finished.json"
+_FINISHED = ".finished.json"
 #: These change without any effect on a study.
 _IGNORED = (".lock", "work", "__pycache__")
 
 
-class Receipt(BaseModel):
-    """What a finished study leaves behind, so that the same command again has nothing to do.
+class FinishedStudy(BaseModel):
+    """Stored with a finished study, so that the same command again only prints its ranking.
 
-    Planning a study imports its models, and drawing it takes longer still. A receipt holds while
+    Planning a study imports its models, and drawing it takes longer still. Both are skipped while
     the config, bolab, the libraries, the user's files and the folder's own files are unchanged.
     """
 
@@ -216,24 +219,26 @@ class Receipt(BaseModel):
 
     def write(self, settings: Settings) -> None:
         self.fingerprint = self._fingerprint(settings)
-        replace_file(settings.folder / _NAME, self.model_dump_json().encode())
+        replace_file(settings.folder / _FINISHED, self.model_dump_json().encode())
 
     @classmethod
-    def read(cls, settings: Settings) -> "Receipt | None":
-        """The folder's receipt, if it still holds."""
+    def read(cls, settings: Settings) -> "FinishedStudy | None":
+        """What the folder stores, or None if anything has changed since."""
         try:
-            receipt = cls.model_validate_json((settings.folder / _NAME).read_bytes())
-            holds = receipt.fingerprint == receipt._fingerprint(settings)
+            finished = cls.model_validate_json((settings.folder / _FINISHED).read_bytes())
+            holds = finished.fingerprint == finished._fingerprint(settings)
         except (OSError, ValidationError):
             return None
-        return receipt if holds and objectives_unchanged(settings, receipt.own_objectives) else None
+        return (
+            finished if holds and objectives_unchanged(settings, finished.own_objectives) else None
+        )
 
     def _fingerprint(self, settings: Settings) -> str:
-        config = settings.model_dump(exclude={"study", "engine", "jobs", "output"})
+        config = settings.model_dump(exclude=_WHERE_TO_RUN)
         for recipe in (choice["recipe"] for choice in config["objective"]):
             recipe["env"] = recipe.get("env") and private_digest(recipe["env"])
         folder = settings.folder.resolve()
-        own = [path for name in (*STUDY, "plots") if (path := folder / name).exists()]
+        own = [path for name in (*ownership.STUDY, "plots") if (path := folder / name).exists()]
         return digest(config, Path.cwd(), versions(), sorted(_stats([PACKAGE, *own, *self.files])))
 
 

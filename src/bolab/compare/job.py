@@ -22,7 +22,7 @@ from bolab.core.errors import InputError, StorageError, UnclearScoreError
 from bolab.core.protocols import execution
 from bolab.core.recipe import build
 from bolab.core.records import SHARED, Result
-from bolab.engines.parcel import Files, read_files, unpack, write_files
+from bolab.engines.bundle import Files, on_this_worker, read_files, write_files
 from bolab.objectives.program.checkpoints import prune
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import ScoreFolder
@@ -38,7 +38,7 @@ from bolab.store.run import Header
 #: One ``ScoreFolder`` for all runs, since naming a ``metric`` gives each run a new folder.
 SCORES = "work/scores"
 #: Seconds to wait for a journal, which the worker of a killed study may hold a moment longer.
-_PATIENCE = 10.0
+_LOCK_SECONDS = 10.0
 #: Seconds between deliveries of a remote run's new records.
 _RELAY_EVERY = 1.0
 #: The optimiser that chooses the shared design.
@@ -71,6 +71,7 @@ class RunSpec:
 
     @property
     def reach(self) -> float:
+        """The budget, which is infinite where only ``max_time`` ends the run."""
         return self.budget or math.inf
 
 
@@ -115,7 +116,7 @@ def run_remotely(
     jobs: Sequence[Job],
     stored: Sequence[bytes],
     scores: Files,
-    ticket: str,
+    bundle_id: str,
     relay: Callable[[Any], None],
 ) -> list[JobResult]:
     """Continue the ``stored`` journals in a scratch folder, relaying records as they come."""
@@ -127,7 +128,7 @@ def run_remotely(
                 path.parent.mkdir()
                 path.write_bytes(records)
                 write_files(Path(scratch), scores)
-                done = _attempt(job, Path(scratch), ticket, _Relay(job.journal, path, relay))
+                done = _attempt(job, Path(scratch), bundle_id, _Relay(job.journal, path, relay))
                 left = read_files(Path(scratch), ScoreFolder(Path(scratch, SCORES)).parts())
                 new = {name: contents for name, contents in left.items() if name not in scores}
                 finished.append(replace(done, records=path.read_bytes(), scores=new))
@@ -135,6 +136,8 @@ def run_remotely(
 
 
 class _Relay:
+    """Sends what a remote run has added to its journal back to the client, now and then."""
+
     def __init__(self, name: str, path: Path, send: Callable[[Any], None]) -> None:
         self._name, self._path, self._send = name, path, send
         self._sent, self._last = path.stat().st_size, time.monotonic()
@@ -150,11 +153,11 @@ class _Relay:
 
 
 def _attempt(
-    job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]
+    job: Job, folder: Path, bundle_id: str | None, on_event: Callable[[Any], None]
 ) -> JobResult:
     began, error, trace, ran_on = time.perf_counter(), None, None, None
     try:
-        ran_on = _run(job, folder, ticket, on_event)
+        ran_on = _run(job, folder, bundle_id, on_event)
     except UnclearScoreError as failure:
         return JobResult(time.perf_counter() - began, str(failure), unclear=True)
     except StorageError:  # no other run could be recorded either
@@ -166,14 +169,19 @@ def _attempt(
 
 
 def _run(
-    job: Job, folder: Path, ticket: str | None, on_event: Callable[[Any], None]
+    job: Job, folder: Path, bundle_id: str | None, on_event: Callable[[Any], None]
 ) -> RunOn | None:
     spec, seed, work = job.spec, job.seed, trial_folder(folder, job.journal)
-    recipe = unpack(ticket, spec.objective)
+    recipe = on_this_worker(bundle_id, spec.objective)
     objective = build(recipe, seed=seed, folder=work)
     problem = objective.problem
     header = Header(
-        problem, unpack(ticket, spec.optimizer), seed, spec.objective, spec.workers, spec.batch
+        problem,
+        on_this_worker(bundle_id, spec.optimizer),
+        seed,
+        spec.objective,
+        spec.workers,
+        spec.batch,
     )
     with suppress(Exception):  # the run itself will meet the same fault, and report it
         warm_up(header, spec.budget, spec.max_time)
@@ -186,7 +194,7 @@ def _run(
         max_time=spec.max_time,
     )
     with ExitStack() as stack:
-        stack.enter_context(session.exclusive(_PATIENCE))
+        stack.enter_context(session.exclusive(_LOCK_SECONDS))
         if execution(objective).isolated:
             objective = stack.enter_context(Isolated(recipe, seed, work, scores=folder / SCORES))
             on_event = _for_program(session, spec, work, on_event)
@@ -203,7 +211,7 @@ def _enqueue_shared_design(session: Session, job: Job) -> None:
     """The user's defaults and then Sobol points, which depend on the problem and the seed alone."""
     if not job.spec.shared_design:
         return
-    # With the run's own seed, these would be the first points of the ``sobol`` optimiser too.
+    # Another seed than the run's, or the ``sobol`` optimiser would go on to the same points.
     design = Session(Header(session.header.problem, _SOBOL, job.seed + 2**32))
     for row in job.history:
         design.add(*row)
@@ -237,15 +245,15 @@ _VARIABLES = (
     *("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
     *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS"),
 )
-#: Runs share a process's generators and its clock, so threads of one worker take turns.
-_turn = threading.RLock()
+#: Runs share a process's generators and its clock, so only one thread of a worker runs at a time.
+_run_lock = threading.RLock()
 _warm: set[str] = set()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Afterwards the caller has its thread counts and its global generators back."""
-    with _turn, ExitStack() as undo:
+    """Limit every library to one thread. Thread counts and global generators are restored."""
+    with _run_lock, ExitStack() as undo:
         for name in _VARIABLES:
             if name in os.environ:
                 undo.callback(os.environ.__setitem__, name, os.environ[name])

@@ -57,7 +57,20 @@ class Plan:
     is_reusable: bool = True
 
 
-def _arms(settings: Settings) -> Iterator[Choice]:
+@dataclass(frozen=True)
+class _Objective:
+    """An objective of the study, with what building it once has shown."""
+
+    choice: Choice
+    problem: Problem
+    how: Execution
+    #: Each history as it was read for this objective, by its path.
+    histories: dict[str, Earlier]
+    digest: str
+    is_users_code: bool
+
+
+def _optimizer_variants(settings: Settings) -> Iterator[Choice]:
     """Each optimiser under each budget, number of workers, time limit and history."""
     for choice in settings.optimizer:
         axes = {key: getattr(settings, key) for key in RUN_AXES}
@@ -70,53 +83,43 @@ def _arms(settings: Settings) -> Iterator[Choice]:
 def make_plan(settings: Settings) -> Plan:
     axes = ("objective", "optimizer", "seeds", *RUN_AXES)
     check_limit(prod(len(getattr(settings, a)) for a in axes), RUNS, "runs", "split the study")
-    objectives, arms = distinct(settings.objective), distinct(list(_arms(settings)))
-    objective_labels, arm_labels = label(objectives, arms)
-    plan, codes = Plan(reference=_reference(settings.reference, [n for n, _ in arm_labels])), []
-    for arm, (name, _) in zip(arms, arm_labels, strict=True):
+    objectives = distinct(settings.objective)
+    variants = distinct(list(_optimizer_variants(settings)))
+    objective_labels, variant_labels = label(objectives, variants)
+    plan = Plan(reference=_reference(settings.reference, [name for name, _ in variant_labels]))
+    optimizers = []
+    for variant, (name, columns) in zip(variants, variant_labels, strict=True):
         with blamed(name):
-            plan.files.update(code_files(arm.resolved))
-            codes.append(optimizer_digest(arm.resolved))
-    scores = ScoreFolder(settings.folder / SCORES)
-    for place, objective in enumerate(objectives):
-        name, columns = objective_labels[place]
+            plan.files.update(code_files(variant.resolved))
+            optimizers.append((variant, name, columns, optimizer_digest(variant.resolved)))
+    for place, (name, columns) in enumerate(objective_labels):
         with blamed(name):
-            problem, how, histories = _examine(objective.resolved, name, settings, plan)
-            identity = objective_digest(objective.resolved, problem, scores)
-            plan.named_files |= named_files(objective.resolved, scores)
-        own_code = how.isolated or _has_own_code(objective_files(objective.resolved, problem))
-        if own_code:
-            plan.own_objectives[place] = identity
-        for arm, (arm_name, arm_columns), code in zip(arms, arm_labels, codes, strict=True):
-            seeds, earlier = settings.seeds[: arm.seeds], histories.get(arm.settings["history"])
-            spec = _spec(settings, objective, arm, problem, how, own_code)
-            with blamed(f"{arm_name} on {name}"):
-                try:
-                    header = Header(problem, spec.optimizer, seeds[0], workers=spec.workers)
-                    build_optimizer(header, spec.budget, spec.max_time)
-                except UnsupportedError as error:
-                    skipped = Skipped(objective=name, optimizer=arm_name, reason=str(error))
-                    plan.skipped.append(skipped)
-                    continue
-                _check_gp_limit(spec, problem, len(earlier.rows) if earlier else 0)
-            swept = (
-                columns | arm_columns | ({"budget": spec.budget} if "budget" in arm_columns else {})
-            )
-            entry: dict[str, Any] = {"objective": name, "optimizer": arm_name, "settings": swept}
-            entry["max_time"] = spec.max_time
-            code = _run_digest(code, spec)
+            objective = _examine(objectives[place], name, settings, plan)
+        if objective.is_users_code:
+            plan.own_objectives[place] = objective.digest
+        for variant, optimizer, own_columns, code in optimizers:
+            spec, seeds = _spec(settings, objective, variant), settings.seeds[: variant.seeds]
+            earlier = objective.histories.get(variant.settings["history"])
+            with blamed(f"{optimizer} on {name}"):
+                reason = _unsupported(spec, objective.problem, seeds[0], earlier)
+            if reason:
+                plan.skipped.append(Skipped(objective=name, optimizer=optimizer, reason=reason))
+                continue
+            swept = columns | own_columns
+            swept |= {"budget": spec.budget} if "budget" in own_columns else {}
+            entry: dict[str, Any] = {"objective": name, "optimizer": optimizer, "settings": swept}
+            entry |= {"budget": spec.budget, "max_time": spec.max_time}
+            run = _run_digest(code, spec)
             for seed in seeds:
-                rows = _rows(earlier, Header(problem, {}, seed, objective.resolved), plan)
-                job = Job(f"journal/{identity}-{digest(code, rows)}-{seed}.jsonl", seed, spec, rows)
-                plan.entries.append(
-                    Entry(journal=job.journal, seed=seed, budget=spec.budget, **entry)
-                )
-                if plan.jobs.setdefault(job.journal, job).spec.reach < spec.reach:
-                    plan.jobs[job.journal] = job
+                rows = _rows(earlier, Header(objective.problem, {}, seed, spec.objective), plan)
+                journal = f"journal/{objective.digest}-{digest(run, rows)}-{seed}.jsonl"
+                plan.entries.append(Entry(journal=journal, seed=seed, **entry))
+                if journal not in plan.jobs or plan.jobs[journal].spec.reach < spec.reach:
+                    plan.jobs[journal] = Job(journal, seed, spec, rows)
     if not plan.entries:
         first = plan.skipped[0]
         raise InputError(f"nothing to run: {first.optimizer} on {first.objective}: {first.reason}")
-    for target in fileless([choice.resolved for choice in (*objectives, *arms)]):
+    for target in fileless([choice.resolved for choice in (*objectives, *variants)]):
         plan.is_reusable = False
         plan.notes.append(f"{target} is in no file, so its runs are never reused or resumed")
     plan.files = {file for file in map(Path.resolve, plan.files) if not is_installed(file)}
@@ -136,6 +139,7 @@ def objectives_unchanged(settings: Settings, digests: dict[int, str]) -> bool:
 
 
 def _reference(name: str | None, labels: list[str]) -> str | None:
+    """The label that ``reference=`` means: a name will do for an optimiser with one variant."""
     if name is None or name in labels:
         return name
     variants = [label for label in labels if label.partition("[")[0] == name]
@@ -150,38 +154,32 @@ def _has_own_code(files: list[Path]) -> bool:
     return any(file.suffix == ".py" and not is_installed(file.resolve()) for file in files)
 
 
-def _spec(
-    settings: Settings,
-    objective: Choice,
-    arm: Choice,
-    problem: Problem,
-    how: Execution,
-    own_code: bool,
-) -> RunSpec:
+def _spec(settings: Settings, objective: _Objective, variant: Choice) -> RunSpec:
     """One optimiser on one objective, with each size worked out for its dimension."""
-    run, dim = arm.settings, max(problem.space.dim, 1)
-    budget = _size("budget", arm.budget or objective.budget or run["budget"], dim, least=1)
+    choice, problem, how = objective.choice, objective.problem, objective.how
+    run, dim = variant.settings, max(problem.space.dim, 1)
+    budget = _size("budget", variant.budget or choice.budget or run["budget"], dim, least=1)
     if budget is None and run["max_time"] is None:
         raise InputError("a run needs an end; add budget=30 or max_time=10min")
-    own_design = objective.shared_design
-    design = settings.shared_design if own_design is None else own_design
+    design = settings.shared_design if choice.shared_design is None else choice.shared_design
     design = _size("shared_design", design or 0, dim, least=0)
     if budget and design >= budget:
+        name = variant.label or variant.name
         raise InputError(
-            f"shared_design: its {design} trials would leave {arm.label or arm.name} nothing of a "
+            f"shared_design: its {design} trials would leave {name} nothing of a "
             f"budget of {budget:g}; use fewer, or a larger budget"
         )
     if run["batch"] > 1 and run["workers"] not in (1, run["batch"]):
         raise InputError("batch: a round has a worker for each trial; leave out workers=")
     workers = max(run["workers"], run["batch"])
-    optimizer = dict(arm.resolved)
+    optimizer = dict(variant.resolved)
     if "initial" in optimizer:
         optimizer["initial"] = scaled(optimizer["initial"], dim)
     # A baseline that runs on is given budget=None, which a user's own optimiser may not expect.
-    needs_budget = takes(arm.resolved, "budget") and _has_own_code(code_files(arm.resolved))
-    unfit = own_code or needs_budget or problem.other_goals or workers > 1 or run["max_time"]
+    needs_budget = takes(variant.resolved, "budget") and _has_own_code(code_files(variant.resolved))
+    stops = objective.is_users_code or needs_budget or problem.other_goals or run["max_time"]
     return RunSpec(
-        objective.resolved,
+        choice.resolved,
         optimizer,
         budget and float(budget),
         workers,
@@ -191,7 +189,7 @@ def _spec(
         versions=frozenset(file_versions(problem.sources if how.isolated else ())),
         checkpointed=bool(how.isolated and problem.fidelity and problem.fidelity.resumable),
         live=how.live,
-        may_run_on=settings.run_on and not unfit,
+        may_run_on=settings.run_on and workers == 1 and not stops,
     )
 
 
@@ -203,6 +201,7 @@ def _size(key: str, given: Any, dim: int, least: int) -> Any:
 
 
 def _run_digest(optimizer: str, spec: RunSpec) -> str:
+    # The budget is left out where a larger one only continues the run.
     # With several workers, the last trials of a run depend on where it is to stop.
     plans_ahead = takes(spec.optimizer, "budget") or spec.workers > 1
     plans_ahead |= bool(spec.max_time) and takes(spec.optimizer, "deadline")
@@ -225,18 +224,24 @@ def _rows(earlier: Earlier | None, header: Header, plan: Plan) -> list[Any]:
     return rows
 
 
-def _check_gp_limit(spec: RunSpec, problem: Problem, earlier: int) -> None:
-    """Now, where a run is sure to pass it, and not after days of work."""
+def _unsupported(spec: RunSpec, problem: Problem, seed: int, earlier: Earlier | None) -> str | None:
+    """Why an optimiser cannot run on a problem, if it says so when it is built."""
+    try:
+        header = Header(problem, spec.optimizer, seed, workers=spec.workers)
+        build_optimizer(header, spec.budget, spec.max_time)
+    except UnsupportedError as error:
+        return str(error)
+    # A run that is sure to pass the GP's limit is refused now, and not after days of work.
     if any(target.endswith(".GPSearcher") for target in targets(spec.optimizer)):
         may_stop = spec.max_time or (problem.space.is_finite and not problem.noisy)
-        count = earlier + (0 if may_stop else int(spec.budget or 0))
+        count = (len(earlier.rows) if earlier else 0) + (0 if may_stop else int(spec.budget or 0))
         check_limit(count, GP_OBSERVATIONS, "results for one GP", "use a smaller budget or history")
+    return None
 
 
-def _examine(
-    recipe: dict[str, Any], name: str, settings: Settings, plan: Plan
-) -> tuple[Problem, Execution, dict[str, Earlier]]:
-    """An objective's problem, how it is run, and each history as read for it."""
+def _examine(choice: Choice, name: str, settings: Settings, plan: Plan) -> _Objective:
+    """Build an objective, and add its files and notes to the plan."""
+    recipe, scores = choice.resolved, ScoreFolder(settings.folder / SCORES)
     objective = build(recipe, seed=settings.seeds[0], folder=None)
     if not (hasattr(objective, "evaluate") and hasattr(objective, "problem")):
         raise InputError("an objective needs a problem attribute and an evaluate method")
@@ -245,17 +250,22 @@ def _examine(
             "it has no function, command, table or estimator; add one, or use bolab ask"
         )
     problem: Problem = objective.problem
-    if execution(objective).isolated:  # only its own process may import a user's program
+    how = execution(objective)
+    if how.isolated:  # only its own process may import a user's program
         with tempfile.TemporaryDirectory() as folder, Isolated(recipe, 0, Path(folder)):
             pass
-    plan.files.update(objective_files(recipe, problem))
+    plan.files.update(files := objective_files(recipe, problem))
     plan.notes += [f"{name}: {note}" for note in getattr(objective, "notes", [])]
     histories = {}
     for path in filter(None, settings.history):
         earlier = read_earlier(Path(path), problem, getattr(objective, "target", None))
         histories[path] = earlier
         plan.notes += earlier.notes
-    return problem, execution(objective), histories
+    identity = objective_digest(recipe, problem, scores)
+    plan.named_files |= named_files(recipe, scores)
+    return _Objective(
+        choice, problem, how, histories, identity, how.isolated or _has_own_code(files)
+    )
 
 
 def distinct(variants: Sequence[Choice]) -> list[Choice]:
@@ -263,6 +273,7 @@ def distinct(variants: Sequence[Choice]) -> list[Choice]:
 
 
 def _varying(variants: Sequence[Choice], absence_counts: bool) -> list[str]:
+    """The settings that differ among variants; with ``absence_counts``, also those some lack."""
     seen: dict[str, list[str]] = defaultdict(list)
     for variant in variants:
         for key, value in variant.settings.items():

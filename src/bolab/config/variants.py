@@ -20,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from bolab.config.arguments import find, is_path, options
 from bolab.config.overrides import Override, parse_override
 from bolab.config.settings import Choice, is_formula
-from bolab.config.yaml_files import KINDS, read_problem, read_yaml
+from bolab.config.yaml_files import PROBLEM_KINDS, read_problem, read_yaml
 from bolab.core.errors import InputError, blamed, nearest
 from bolab.core.limits import RUNS, check_limit
 from bolab.core.recipe import is_recipe, locate, takes
@@ -137,7 +137,10 @@ def _problem_file(catalog: Catalog, kind: str, name: str) -> Path | None:
     if is_path(name):
         return Path(name).expanduser()
     keys = read_yaml(file := find(catalog.folders, kind, name))
-    is_problem = keys.keys() & {*KINDS, "space"} and not keys.keys() & {"_target_", "defaults"}
+    is_problem = keys.keys() & {*PROBLEM_KINDS, "space"} and not keys.keys() & {
+        "_target_",
+        "defaults",
+    }
     return file if is_problem else None
 
 

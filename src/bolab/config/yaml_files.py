@@ -101,7 +101,7 @@ def dump_yaml(data: object) -> str:
     return yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
 
 
-KINDS = {
+PROBLEM_KINDS = {
     "function": "bolab.objectives.program.function.FunctionObjective",
     "command": "bolab.objectives.program.command.CommandObjective",
     "table": "bolab.objectives.table.TableObjective",
@@ -136,16 +136,16 @@ def read_problem(path: Path) -> dict[str, Any]:
         return keys | {"base": str(base)} if takes(keys, "base") else keys
     if reserved := [key for key in keys if key in _OFFERED or key.startswith("_")]:
         raise InputError(f"{path}: {reserved[0]} is not a key of a problem file; leave it out")
-    kinds = [kind for kind in KINDS if kind in keys]
+    kinds = [kind for kind in PROBLEM_KINDS if kind in keys]
     if len(kinds) > 1:
         raise InputError(f"{path}: has both {kinds[0]} and {kinds[1]}; keep one")
-    target = KINDS[kinds[0]] if kinds else BY_HAND
+    target = PROBLEM_KINDS[kinds[0]] if kinds else BY_HAND
     known = [name for name in inspect.signature(locate(target)).parameters if name not in _OFFERED]
     for key in keys:
         if key in _OF_THE_COMMAND:
             raise InputError(f"{path}: {key} belongs on the command line, as {key}={keys[key]}")
         if key not in known:
-            hint = nearest(key, known if kinds else [*KINDS, *known])
+            hint = nearest(key, known if kinds else [*PROBLEM_KINDS, *known])
             raise InputError(f"{path}: unknown key {key!r}; {hint}")
     return {"_target_": target, **keys, "base": str(base)}
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from bolab.core.errors import InputError
 from bolab.core.recipe import Recipe, build
-from bolab.engines.parcel import Parcel
+from bolab.engines.bundle import Bundle
 
 
 class Engine(Executor):
@@ -20,7 +20,7 @@ class Engine(Executor):
     remote = False
     #: What a future raises when its worker died.
     deaths: tuple[type[BaseException], ...] = (BrokenExecutor,)
-    #: Called on a remote worker, it puts a message into ``inbox``.
+    #: Called on a remote worker, it puts a message into the client's ``inbox``.
     relay: Callable[[Any], None]
     inbox: SimpleQueue[Any]
 
@@ -29,8 +29,8 @@ class Engine(Executor):
         """How many calls can run at once, just now."""
         return 1
 
-    def ship(self, parcel: Parcel) -> str | None:
-        """Bring a parcel to every worker, and give the ticket to ``unpack`` it with."""
+    def upload(self, bundle: Bundle) -> str | None:
+        """Install a bundle on every worker, and return its id. Local workers need none."""
         return None
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:

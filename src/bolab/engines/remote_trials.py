@@ -18,7 +18,7 @@ from bolab.core.errors import UnclearScoreError
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Progress, Trial
 from bolab.engines.base import open_engine
-from bolab.engines.parcel import Files, pack, read_files, unpack, write_files
+from bolab.engines.bundle import Files, make_bundle, on_this_worker, read_files, write_files
 from bolab.objectives.program.checkpoints import rung_folder, setting_folder
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import SCORES, ScoreFolder
@@ -30,7 +30,7 @@ _POLL = 0.2
 
 
 @dataclass(frozen=True)
-class _Line:
+class _ReportChannel:
     """Two of Dask's queues, between the client and one trial that reports."""
 
     reports: Any
@@ -49,34 +49,38 @@ def _receive(queue: Any, given_up: Callable[[], bool]) -> Any:
 
 
 def run_trial(
-    ticket: str,
+    bundle_id: str,
     recipe: Recipe,
     trial: Trial,
     seed: int,
     env: Mapping[str, str],
     files: Files,
-    line: _Line | None,
+    channel: _ReportChannel | None,
 ) -> tuple[Progress | Outcome | UnclearScoreError, Files]:
-    """On a worker: the last that the trial had to say, and the files that it left."""
+    """On a worker: the trial's outcome or last report, and the files that it left."""
     with tempfile.TemporaryDirectory(prefix="bolab-") as name:
         folder = Path(name)
         write_files(folder, files)
-        objective = Isolated(unpack(ticket, recipe), seed, folder, env)
-        news: Progress | Outcome | UnclearScoreError
+        objective = Isolated(on_this_worker(bundle_id, recipe), seed, folder, env)
+        message: Progress | Outcome | UnclearScoreError
         with _interrupted_if_cancelled(objective) as cancelled, objective:
             try:
                 with closing(objective.stream_reports(trial)) as running:
-                    for news in running:
-                        if line and isinstance(news, Progress) and not line.ask(news, cancelled):
+                    for message in running:
+                        if (
+                            channel
+                            and isinstance(message, Progress)
+                            and not channel.ask(message, cancelled)
+                        ):
                             break
             except UnclearScoreError as error:
-                news = error
-        if line:
-            line.reports.put(False)
+                message = error
+        if channel:
+            channel.reports.put(False)
         shutil.rmtree(rung_folder(folder, trial, trial.start), ignore_errors=True)
         states = filter(Path.is_dir, setting_folder(folder, trial).glob("*"))
         logs = [*folder.glob("logs/*.log"), *ScoreFolder(folder / SCORES).parts()]
-        return news, read_files(folder, [*logs, *states])
+        return message, read_files(folder, [*logs, *states])
 
 
 @contextmanager
@@ -103,17 +107,17 @@ def _interrupted_if_cancelled(objective: Isolated) -> Iterator[Callable[[], bool
 
 
 class RemoteSlot:
-    """``ticket`` gives that of a parcel with the code as it is now."""
+    """One trial at a time on the cluster. ``bundle_id()`` uploads the code if it was edited."""
 
     def __init__(
         self,
         engine: Any,
-        ticket: Callable[[], str],
+        bundle_id: Callable[[], str],
         header: Header,
         folder: Path,
         env: Mapping[str, str],
     ) -> None:
-        self._engine, self._ticket, self._folder, self._env = engine, ticket, folder, env
+        self._engine, self._bundle_id, self._folder, self._env = engine, bundle_id, folder, env
         self._header, self._interrupted = header, False
 
     def __enter__(self) -> Self:
@@ -130,22 +134,31 @@ class RemoteSlot:
         scores = ScoreFolder(folder / SCORES).parts(trial.seed(header.seed))
         files = read_files(folder, [rung_folder(folder, trial, trial.start), *scores])
         reports = header.problem.fidelity and header.problem.fidelity.reports
-        line = _Line(self._engine.queue(), self._engine.queue()) if reports else None
+        channel = _ReportChannel(self._engine.queue(), self._engine.queue()) if reports else None
         future = self._engine.submit(
-            run_trial, self._ticket(), header.objective, trial, header.seed, self._env, files, line
+            run_trial,
+            self._bundle_id(),
+            header.objective,
+            trial,
+            header.seed,
+            self._env,
+            files,
+            channel,
         )
-        while line and (sent := _receive(line.reports, lambda: future.done() or self._interrupted)):
+        while channel and (
+            sent := _receive(channel.reports, lambda: future.done() or self._interrupted)
+        ):
             try:
                 yield Progress(sent["step"], Outcome(**sent["outcome"]))
             except GeneratorExit:
-                line.answers.put(False)
+                channel.answers.put(False)
                 self._await(future, began)
                 raise
-            line.answers.put(True)
-        news = self._await(future, began)
-        if isinstance(news, UnclearScoreError):
-            raise news
-        yield news
+            channel.answers.put(True)
+        message = self._await(future, began)
+        if isinstance(message, UnclearScoreError):
+            raise message
+        yield message
 
     def _await(self, future: Future[Any], began: float) -> Any:
         while not wait([future], _POLL).done:
@@ -155,28 +168,28 @@ class RemoteSlot:
             if future.cancelled():
                 raise ConnectionError("the cluster is gone; the same command resumes the search")
         try:
-            news, files = future.result()
+            message, files = future.result()
         except self._engine.deaths:
             return Outcome(None, "failed", "its worker died", time.perf_counter() - began)
         write_files(self._folder, files)
-        return news
+        return message
 
 
 @contextmanager
 def remote_slots(
     config: Recipe, header: Header, folder: Path, envs: Sequence[Mapping[str, str]]
 ) -> Iterator[list[RemoteSlot]]:
-    recipe, turn = header.objective or {}, threading.Lock()
+    recipe, lock = header.objective or {}, threading.Lock()
 
     @lru_cache(maxsize=1)
-    def shipped(*versions: str | None) -> Any:
+    def uploaded(*versions: str | None) -> Any:
         sources = build(recipe, seed=header.seed, folder=None).problem.sources
-        return engine.ship(pack([recipe], sources))
+        return engine.upload(make_bundle([recipe], sources))
 
-    def ticket() -> str:
-        with turn:
-            return str(shipped(*file_versions(header.problem.sources)))
+    def bundle_id() -> str:
+        with lock:
+            return str(uploaded(*file_versions(header.problem.sources)))
 
     with open_engine(config, len(envs)) as engine:
-        ticket()
-        yield [RemoteSlot(engine, ticket, header, folder, env) for env in envs]
+        bundle_id()
+        yield [RemoteSlot(engine, bundle_id, header, folder, env) for env in envs]

@@ -1,4 +1,4 @@
-"""A user's code and data, carried to workers that may share no disk with the client."""
+"""A user's code and data, sent to workers that may share no disk with the client."""
 
 import os
 import shutil
@@ -24,8 +24,10 @@ from bolab.store.ownership import replace_file
 
 
 @dataclass(frozen=True)
-class Parcel:
-    ticket: str
+class Bundle:
+    """The files that some recipes need. Each worker is sent it once, and jobs name it by id."""
+
+    id: str
     #: Contents and permissions, by the absolute path on the client.
     files: dict[Path, tuple[bytes, int]]
     #: The folders that the user's modules are imported from.
@@ -35,17 +37,17 @@ class Parcel:
 
 
 @dataclass(frozen=True)
-class _Opened:
-    parcel: Parcel
+class _Installed:
+    bundle: Bundle
     #: The copies lie below this folder, at their client's paths; None where the originals serve.
     mirror: Path | None
     roots: list[str]
 
 
-_opened: dict[str, _Opened] = {}
+_installed: dict[str, _Installed] = {}
 
 
-def pack(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Parcel:
+def make_bundle(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Bundle:
     unique = {repr(recipe): recipe for recipe in recipes}
     code = [file for recipe in unique.values() for file in code_files(recipe)]
     paths = {file for file in map(Path.resolve, [*sources, *code]) if not is_installed(file)}
@@ -57,60 +59,60 @@ def pack(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Parcel:
 
     absolute = {key: anchored(recipe, paths, as_named) for key, recipe in unique.items()}
     files = {path: (path.read_bytes(), path.stat().st_mode) for path in paths}
-    return Parcel(uuid.uuid4().hex, files, roots, absolute)
+    return Bundle(uuid.uuid4().hex, files, roots, absolute)
 
 
 def _below(mirror: Path | None, path: Path) -> Path:
     return mirror / path.relative_to(path.anchor) if mirror else path
 
 
-def deliver(parcel: Parcel) -> None:
-    """On a worker. Where it sees the very same files it uses those, and their neighbours too."""
+def install(bundle: Bundle) -> None:
+    """Make a bundle importable on this worker: from the originals if it sees them, else copies."""
     same = all(
         os.access(path, os.R_OK) and path.read_bytes() == contents
-        for path, (contents, _) in parcel.files.items()
+        for path, (contents, _) in bundle.files.items()
     )
     mirror = None if same else Path(tempfile.mkdtemp(prefix="bolab-")).resolve()
-    for path, (contents, mode) in parcel.files.items() if mirror else ():
+    for path, (contents, mode) in bundle.files.items() if mirror else ():
         copy = _below(mirror, path)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(contents)
         copy.chmod(mode)
-    roots = [str(_below(mirror, root)) for root in parcel.roots]
+    roots = [str(_below(mirror, root)) for root in bundle.roots]
     sys.path[:] = [*roots, *sys.path]
-    _opened[parcel.ticket] = _Opened(parcel, mirror, roots)
-    _forget_modules(_opened[parcel.ticket])
+    _installed[bundle.id] = _Installed(bundle, mirror, roots)
+    _forget_modules(_installed[bundle.id])
 
 
-def withdraw(ticket: str) -> None:
-    opened = _opened.pop(ticket)
-    _forget_modules(opened)
-    for root in opened.roots:
+def uninstall(bundle_id: str) -> None:
+    installed = _installed.pop(bundle_id)
+    _forget_modules(installed)
+    for root in installed.roots:
         sys.path.remove(root)
-    if opened.mirror:
-        shutil.rmtree(opened.mirror, ignore_errors=True)
+    if installed.mirror:
+        shutil.rmtree(installed.mirror, ignore_errors=True)
 
 
-def _forget_modules(opened: _Opened) -> None:
+def _forget_modules(installed: _Installed) -> None:
     """A cluster's workers outlive a study, and must not run the code of an earlier one."""
-    files = {str(_below(opened.mirror, path)) for path in opened.parcel.files}
+    files = {str(_below(installed.mirror, path)) for path in installed.bundle.files}
     for name, module in list(sys.modules.items()):
         if getattr(module, "__dict__", {}).get("__file__") in files and name != "__main__":
             del sys.modules[name]
     invalidate_caches()
 
 
-def unpack(ticket: str | None, recipe: Recipe) -> dict[str, Any]:
-    """A recipe whose paths hold on this worker. There is no ticket on the client's own machine."""
-    if ticket is None:
+def on_this_worker(bundle_id: str | None, recipe: Recipe) -> dict[str, Any]:
+    """A recipe whose paths hold on this worker. Local workers have no ``bundle_id``."""
+    if bundle_id is None:
         return dict(recipe)
-    opened = _opened[ticket]
-    absolute = opened.parcel.recipes[repr(recipe)]
-    if not opened.mirror:
+    installed = _installed[bundle_id]
+    absolute = installed.bundle.recipes[repr(recipe)]
+    if not installed.mirror:
         return dict(absolute)
-    moves = {str(path): str(_below(opened.mirror, path)) for path in opened.parcel.files}
+    moves = {str(path): str(_below(installed.mirror, path)) for path in installed.bundle.files}
     for key in folder_keys(absolute):
-        (copy := _below(opened.mirror, Path(absolute[key]))).mkdir(parents=True, exist_ok=True)
+        (copy := _below(installed.mirror, Path(absolute[key]))).mkdir(parents=True, exist_ok=True)
         moves[absolute[key]] = str(copy)
     return dict(map_names(absolute, lambda name: moves.get(name, name)))
 
@@ -133,7 +135,7 @@ def read_files(folder: Path, parts: Iterable[Path]) -> Files:
 
 
 def write_files(folder: Path, files: Files) -> None:
-    """Each folder among them takes the place of one that is there."""
+    """Write what ``read_files`` gave. A folder among them replaces the existing one, whole."""
     for name, contents in files.items():
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
