@@ -10,12 +10,6 @@ from bolab.report.walkthrough.replay import Improvement, Round, Subject
 from bolab.searchers.gp.cost import LOG_SECONDS
 from bolab.searchers.gp.local import NOISE_CHECK, QUADRATIC, STEP, TRUST_REGION
 
-_LOCAL_STEPS = {
-    TRUST_REGION: "This was a local step, which looked only near the best result.",
-    QUADRATIC: "A quadratic around the best result chose this point, and not EI.",
-    NOISE_CHECK: "This all but repeats the best setting, to see whether the results are noisy.",
-}
-
 
 def setting(round_: Round, problem: Problem) -> str:
     params = round_.trial.params
@@ -47,16 +41,16 @@ _LOCAL_STEPS = {
 def why(found: Improvement, state: Mapping[str, Any] | None) -> str:
     """How the point was chosen, and what the model saw in it. ``state`` is its trial's."""
     exploit, explore = found.exploit[0], found.explore[0]
-    chance = f"It gave the point a chance of {share(found.chance[0])} to improve."
-    if exploit > explore:
+    chance = f"It put the chance of an improvement at {share(found.chance[0])}."
+    if exploit > 2 * explore:
         reason = "expected this point to beat the best so far, so it was mostly exploiting"
     elif exploit > 0:
-        reason = "expected a small gain here, and was unsure enough to hope for a large one"
+        reason = "expected a gain here, and was unsure enough to hope for a larger one"
     elif found.chance[0] > 0.4:
-        reason = "expected about the best value so far here, so that any luck would be a gain"
+        reason = "expected about the best value so far here, and was unsure enough to hope for more"
     else:
         reason = "expected a worse value here but was unsure of it, so it was exploring"
-    return f"{_LOCAL_STEPS.get((state or {}).get('step', ''), '')}The model {reason}. {chance}"
+    return f"{_LOCAL_STEPS.get((state or {}).get(STEP, ''), '')}The model {reason}. {chance}"
 
 
 def arithmetic(found: Improvement) -> dict[str, str]:
@@ -69,7 +63,8 @@ def arithmetic(found: Improvement) -> dict[str, str]:
         "explore σ φ(Z)": found.explore[0],
         "EI, their sum": found.ei[0],
     }
-    return {name: f"{value + 0.0:#.4g}" for name, value in numbers.items()}
+    shaded = {"shaded: chance to improve": f"{found.chance[0]:.1%}"}
+    return {name: f"{value + 0.0:#.4g}" for name, value in numbers.items()} | shaded
 
 
 def remarks(round_: Round) -> Iterator[str]:
@@ -83,8 +78,6 @@ def remarks(round_: Round) -> Iterator[str]:
         dropped = counted(round_.reasons.left_out, "result")
         yield f"The lower fidelities proved of no use, so this model leaves out their {dropped}."
     state = round_.trial.state or {}
-    if STEP in state:
-        yield _LOCAL_STEPS[state[STEP]]
     if outliers := len(state.get("outliers", ())):
         yield f"The model left out {counted(outliers, 'result')} that the others contradict."
     if round_.trial.origin == "promoted":

@@ -35,6 +35,7 @@ class Pictures:
     whole: bytes
     #: By parameter.
     slices: dict[str, bytes]
+    #: Without the numbers below it, which the page gives as text.
     bell: bytes
 
 
@@ -74,13 +75,13 @@ class Frame:
         self._write(round_, reasons, units)
         image = canvas.pixels(self._figure).quantize()  # a palette more than halves the file
         slices = {name: self._tile(image, index) for index, name in enumerate(reasons.slices)}
-        return Pictures(canvas.png(image), slices, self._tile(image, len(self._slices)))
+        return Pictures(canvas.png(image), slices, self._tile(image, len(self._slices), 1))
 
-    def _tile(self, image: Image.Image, index: int) -> bytes:
+    def _tile(self, image: Image.Image, index: int, panels: int = 2) -> bytes:
         width, height = round(_SIZE[0] * _DPI), round(2 * _SIZE[1] * _DPI)
         row, column = divmod(index, self._across)
         left, top = column * width, row * height
-        return canvas.png(image.crop((left, top, left + width, top + height)))
+        return canvas.png(image.crop((left, top, left + width, top + height * panels // 2)))
 
     def _draw_slices(self, round_: Round, reasons: Reasons, units: str) -> None:
         for index, tile in enumerate(self._slices):
@@ -114,7 +115,6 @@ class Frame:
 
     def _write(self, round_: Round, reasons: Reasons, units: str) -> None:
         sums = captions.arithmetic(reasons.improvement)
-        sums["shaded: chance to improve"] = f"{reasons.improvement.chance[0]:.1%}"
         self._sums.set(title=f"Round {round_.number}{units}")
         self._sums.text(0, 0.97, "\n".join(sums), va="top", linespacing=1.5)
         self._sums.text(1, 0.97, "\n".join(sums.values()), va="top", ha="right", linespacing=1.5)
