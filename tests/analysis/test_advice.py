@@ -88,3 +88,11 @@ def test_the_model_pays_on_slow_trials_but_not_on_instant_ones(tmp_path):
     write(tmp_path)
     page = (tmp_path / "report.html").read_text()
     assert ahead in page and paid in page
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("val_acc", -1), ("RMSE", 1), ("reward", -1)])
+def test_no_gain_passes_the_limit_of_a_known_metric(metric, sign):
+    values = iter([0.02, 0.5, 0.6, 0.7, 0.8] if sign > 0 else [0.98, 0.5, 0.4, 0.3, 0.2])
+    goals = {metric: "minimize" if sign > 0 else "maximize"}
+    high = tuned(5, lambda _: next(values), goals=goals).advice().gain_high
+    assert high > 0.1 if metric == "reward" else high == pytest.approx(0.02)

@@ -5,7 +5,7 @@ from bolab.analysis.break_even import leader_map
 from bolab.analysis.ranking import Standing
 from bolab.core.records import Outcome, Result, Trial
 from bolab.report.results import load
-from bolab.report.sentences import break_even
+from bolab.report.sentences import break_evens
 from bolab.store.manifest import RunOn
 from tests.analysis.scripted import Script, race, write_study
 
@@ -94,8 +94,9 @@ def test_a_model_is_not_raced_against_more_workers(tmp_path):
 
 
 def test_too_few_seeds_cannot_tell(tmp_path):
-    assert break_even(measured(tmp_path / "few", race(60, seeds=3))).startswith("Cannot tell")
-    assert break_even(measured(tmp_path / "more", race(60))).startswith("model is worth")
+    rows = [measured(tmp_path / str(seeds), race(60, seeds=seeds)) for seeds in (8, 3)]
+    more, few = break_evens(rows)
+    assert more.startswith("model is worth") and few.startswith("Cannot tell")
 
 
 def test_a_deadline_counts_what_a_baseline_found_as_it_ran_on(tmp_path):

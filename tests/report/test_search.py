@@ -10,7 +10,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 from bolab.cli.main import main
 from bolab.core.constraints import parse_constraints
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Result, Trial
+from bolab.core.records import Outcome, Prediction, Result, Trial
 from bolab.core.space import Space
 from bolab.report.output import publish, write
 from bolab.report.results import load, rebuild
@@ -154,3 +154,30 @@ def test_a_part_of_a_mixture_is_not_blamed_for_what_another_does(tmp_path):
     assert not (shares[["b", "c", "d"]] >= 0.05).any(axis=None)
     # Moving b moves the real part too, but none of the share may go to b for that.
     assert (shares[["real", "heat"]].sum(axis=1) > 0.95).sum() >= 9
+
+
+def test_the_page_widens_only_a_range_that_matters(tmp_path):
+    params = [{"a": a, "idle": idle} for a, idle in np.random.default_rng(0).random((20, 2))]
+    params.append({"a": 1.0, "idle": 0.0})
+    problem, values = Problem(Space({"a": UNIT, "idle": UNIT})), [-p["a"] for p in params]
+    write_study(tmp_path, [Script("a", values, problem=problem, params=params)], kind="tune")
+    notes = [line for line in Search.of(load(tmp_path)).advice() if "bound" in line]
+    assert notes == ["The best a lies on its upper bound, 1.0; a wider range may do better."]
+
+
+def test_failures_that_differ_in_a_number_share_a_row(tmp_path):
+    errors = [
+        "exit status 1: 466 MiB",
+        "exit status 137",
+        "exit status 1: 5.5 MiB",
+        "exit status 2",
+    ]
+    write_study(tmp_path, [Script("a", [1, *(Outcome(None, error=text) for text in errors)])])
+    rows = Search.of(load(tmp_path)).failures()
+    assert [row["trial numbers"] for row in rows] == ["1, 3", "2", "4"]
+
+
+def test_predictions_count_only_up_to_the_deadline(tmp_path):
+    write_study(tmp_path, [Script("a", [1, 1, 9, 9], predictions=[Prediction(1, 0, 2)] * 4)])
+    found = load(tmp_path, deadline=2.5).calibration
+    assert found[["predictions", "coverage"]].iloc[0].tolist() == [2, 1]

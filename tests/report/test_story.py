@@ -55,8 +55,15 @@ def test_the_verdict_agrees_with_every_table(tmp_path, seed):
             if pair.significant:
                 assert (pair.verdict == pair.optimizer) == (sum(won) > 0)
         for row in () if terms else results.break_even.query(own).itertuples():
-            if " is worth " in (line := sentences.break_even(row)) and "Cannot" not in line:
+            if (
+                " is worth " in (line := "".join(sentences.break_evens([row])))
+                and "Cannot" not in line
+            ):
                 assert standing.winner(row.optimizer, row.baseline) == row.optimizer
+        if terms:  # nothing on the page may come from after the deadline
+            assert not (summary["time_to_target_seconds"] > verdict.deadline_seconds * 1.001).any()
+        for name, row in summary.dropna(subset="target").iterrows() if terms else ():
+            assert row["reached"] == sum(v <= sign * row["target"] for v in losses[name].values())
 
     ends = results.ranks.query(f"share == 1 and axis == '{'wall_seconds' if terms else 'cost'}'")
     assert dict(zip(ends["optimizer"], ends["mean_rank"], strict=True)) == pytest.approx(

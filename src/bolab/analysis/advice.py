@@ -6,6 +6,7 @@ of its code. Their weights were fitted to searches of 6 to 50 trials on about 80
 """
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,12 +15,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from bolab.analysis.surrogate import ResponseSurface, usable_rows
+from bolab.analysis.surrogate import MATTERS, ResponseSurface, usable_rows
 from bolab.core.clock import format_duration
 from bolab.core.errors import InputError
-from bolab.core.parameters import Array
+from bolab.core.parameters import Array, Range
 from bolab.core.problem import Problem
 from bolab.core.records import MODEL_BASED
+from bolab.core.space import Params, Space
 
 #: Each term's weight in the log odds of any gain, and in the log of a gain's size. A size is
 #: measured in gaps from the best value to the third next.
@@ -35,6 +37,11 @@ _WEIGHTS = {
 }
 #: How far the log size lies from its forecast, at the quantiles 0, 0.1, ... 0.9.
 _MISSES = (-6.0, -2.52, -1.49, -0.89, -0.42, 0.01, 0.38, 0.85, 1.4, 2.05)
+#: Words in the name of a metric that ends at zero, and of one that ends at 1 or at 100%.
+_ERRORS = {"error", "err", "rmse", "mse", "mae", "mape", "wer"}
+_SHARES = {"accuracy", "acc", "auc", "auroc", "f1", "precision", "recall", "iou", "dice", "r2"}
+#: A float within this share of its range from a bound lies on it.
+_MARGIN = 0.01
 #: A gain is negligible below these shares of both the search's progress and the best value.
 _OF_PROGRESS, _OF_VALUE = 0.005, 0.001
 
@@ -73,10 +80,15 @@ class RandomSearch:
 
 
 class Adviser:
-    """``trials`` are one run's rows of that table, in order. Of several goals, the first counts."""
+    """``trials`` are one run's rows of that table, in order. Of several goals, the first counts.
 
-    def __init__(self, problem: Problem, trials: pd.DataFrame) -> None:
-        self._problem, self._trials = problem, trials.reset_index(drop=True)
+    ``surface`` is their model, if it has been fitted already.
+    """
+
+    def __init__(
+        self, problem: Problem, trials: pd.DataFrame, surface: ResponseSurface | None = None
+    ) -> None:
+        self._problem, self._trials, self._given = problem, trials.reset_index(drop=True), surface
         self._own = own = self._trials[~self._trials["imported"]]
         self._has_model = bool(own["origin"].isin(MODEL_BASED).any() | own["predicted"].count())
         rows = usable_rows(self._trials)
@@ -113,9 +125,26 @@ class Adviser:
         def quantile(level: float) -> float:
             among_gains = 1 - (1 - level) / chance
             miss = np.interp(among_gains, np.arange(len(_MISSES)) / 10, _MISSES)
-            return float(self._spacing * np.exp(size + miss)) if among_gains > 0 else 0.0
+            gain = self._spacing * math.exp(size + miss) if among_gains > 0 else 0.0
+            return min(gain, self._room)
 
         return Advice(more, quantile(0.5), quantile(0.9), chance)
+
+    @cached_property
+    def _surface(self) -> ResponseSurface | None:
+        return self._given or ResponseSurface.of(self._problem, self._trials)
+
+    @property
+    def _room(self) -> float:
+        """The most that can be gained, where the metric's name tells its limit."""
+        problem, values = self._problem, self._rows["value"]
+        words = set(re.findall("[a-z]+[12]?", problem.metric.lower()))
+        if values.min() < 0 or words & {"log", "neg"}:
+            return math.inf
+        if problem.sign > 0:
+            return float(values.min()) if words & _ERRORS else math.inf
+        top = 1.0 if values.max() <= 1 else 100.0
+        return float(top - values.max()) if words & _SHARES and values.max() <= top else math.inf
 
     @property
     def _spacing(self) -> float:
@@ -149,7 +178,7 @@ class Adviser:
         problem, losses, space = self._problem, self._losses, self._problem.space
         if len(problem.metrics) > 1 or len(losses) < _FEWEST or len(self._gaps) < 3:
             return None
-        if not (surface := ResponseSurface.of(problem, self._trials)):
+        if not (surface := self._surface):
             return None
         rng = np.random.default_rng(0)
         units = rng.choice(space.row_units, 1000) if space.rows else space.sample(1000, rng)
@@ -180,6 +209,17 @@ class Adviser:
             return []
         ahead = [] if stop_reason == "exhausted" else self._whether_to_go_on()
         return [text for parts in (ahead, self._whether_it_paid()) if (text := " ".join(parts))]
+
+    def on_bounds(self, best: Params) -> Iterator[str]:
+        """Which ranges to widen. An idle parameter often ends on a bound too, and is left out."""
+        space = self._problem.space
+        if self._problem.other_goals or not (notes := dict(_on_bounds(space, best))):
+            return
+        for effect in self._surface.effects if self._surface else ():
+            if effect.verdict == MATTERS and effect.parameter in notes:
+                yield f"{notes[effect.parameter]}; a wider range may do better."
+        if not self._surface and space.dim == 1:
+            yield from (f"{note}; cannot tell yet if it matters." for note in notes.values())
 
     def _whether_to_go_on(self) -> Iterator[str]:
         if not (more := int(min(15, self._untried))):
@@ -235,6 +275,17 @@ class Adviser:
             f"{verdict}: this search took {format_duration(took)}, and for the same result "
             f"random search would probably have needed {needed}."
         )
+
+
+def _on_bounds(space: Space, best: Params) -> Iterator[tuple[str, str]]:
+    for name, parameter in space.free.items():
+        if name not in best or parameter.type == "categorical" or parameter.size <= 2:
+            continue
+        value, low, high = best[name], parameter.decode(0.0), parameter.decode(1.0)
+        unit, near = parameter.encode(value), isinstance(parameter, Range)
+        for side, bound, gap in (("lower", low, unit), ("upper", high, 1 - unit)):
+            if value == bound or (near and gap <= _MARGIN):
+                yield name, f"The best {name} lies on its {side} bound, {bound}"
 
 
 def _figure(number: float) -> str:

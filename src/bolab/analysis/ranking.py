@@ -295,6 +295,11 @@ class Standing:
             return int(trace.count("cost", self.cohort.budget))
         return int(trace.count("wall_seconds", self.deadline))
 
+    def compared(self, trace: Trace) -> Trace:
+        """A run up to the budget or the deadline, with what a baseline ran on to find by then."""
+        trace = trace if self.deadline is None else trace.longer
+        return trace.head(self.count(trace))
+
     def gains(self, first: str, second: str) -> Array:
         """On each seed that they share, how much better the first was."""
         gained: Array = _paired(self.losses[None], *map(self._names.index, (first, second)))[0]

@@ -45,7 +45,7 @@ def summary(standings: Sequence[Standing]) -> pd.DataFrame:
             row["significant"] = verdict.significant and name == verdict.leader
             if name in cohort.included:
                 row |= _place(standing, name) | _quality(standing, name, finals)
-                row |= _spending(standing, name) | _to_target(cohort, name, finals)
+                row |= _spending(standing, name) | _to_target(standing, name, finals)
             rows.append(row)
     return table(rows, SUMMARY)
 
@@ -97,11 +97,9 @@ def _widest_regret(standing: Standing) -> float:
 
 
 def _spending(standing: Standing, name: str) -> dict[str, Any]:
-    traces = list(standing.cohort.included[name].values())
     seen: dict[str, list[float]] = {}
-    for trace in traces if standing.deadline is None else (trace.longer for trace in traces):
-        count = standing.count(trace)
-        columns = {key: values[:count] for key, values in trace.columns.items()}
+    for trace in map(standing.compared, standing.cohort.included[name].values()):
+        columns = trace.columns
         if not (own := ~columns["imported"]).any():
             continue
         found = {
@@ -111,10 +109,9 @@ def _spending(standing: Standing, name: str) -> dict[str, Any]:
             "overhead_per_suggestion_seconds": columns["overhead_seconds"][own][
                 : trace.run.evaluations
             ].mean(),
+            "recommended_quality": trace.run.recommended_quality,
+            "recommended_regret": trace.run.recommended_regret,
         }
-        if count == len(trace.losses) - 1:  # the model recommends only at the end of its run
-            found["recommended_quality"] = trace.run.recommended_quality
-            found["recommended_regret"] = trace.run.recommended_regret
         for key, value in found.items():
             seen.setdefault(key, []).append(value)
     row: dict[str, Any] = {key: _known_median(values) for key, values in seen.items()}
@@ -123,18 +120,21 @@ def _spending(standing: Standing, name: str) -> dict[str, Any]:
     return row
 
 
-def _to_target(cohort: Cohort, name: str, finals: Array) -> dict[str, Any]:
+def _to_target(standing: Standing, name: str, finals: Array) -> dict[str, Any]:
     """The target is the median final quality of all the objective's runs."""
     if math.isinf(target := median(finals)):
         return {}
+    cohort = standing.cohort
     traces = list(cohort.included[name].values())
+    if standing.deadline is not None:
+        traces = list(map(standing.compared, traces))
     steps = [np.flatnonzero(trace.losses[1:] <= target)[:1] for trace in traces]
     reached = np.array([len(step) > 0 for step in steps])
     row = {"target": cohort.sign * target, "reached": reached.sum()}
     for column, axis in (("cost_to_target", "cost"), ("time_to_target_seconds", "wall_seconds")):
         if axis != "cost" and not traces[0].is_timed:
             continue
-        # A run that cannot go on is known not to get there for as long as any other was watched.
+        # A run that failed would never get there, so it counts as waiting until the last has ended.
         longest = max(trace.end(axis) for trace in traces)
         times = [
             trace.along(axis)[step[0]]

@@ -72,6 +72,15 @@ class Trace:
         run = self.run._replace(stop_reason="exhausted") if on.exhausted else self.run
         return replace(self, run=run, columns=columns, run_on=None)
 
+    def head(self, count: int) -> "Trace":
+        """Its first results, as a run that is still going."""
+        if count >= len(self.losses) - 1:
+            return self
+        blank = dict.fromkeys(("recommended_quality", "recommended_regret"), math.nan)
+        run = self.run._replace(status="running", stop_reason=None, **blank)
+        columns = {name: values[:count] for name, values in self.columns.items()}
+        return replace(self, run=run, columns=columns, run_on=None)
+
     @property
     def problem(self) -> Problem | None:
         """None if the run has not begun."""

@@ -87,14 +87,18 @@ def _search_figures(search: Search) -> Iterator[tuple[str | None, str, Figure]]:
     if len(search.front):
         yield name, "front", tuning.front(search)
     if len(made := predictions(search.trials)):
-        yield name, "predictions", study.calibration(name, made, looks([search.run.optimizer]))
+        yield (
+            name,
+            "predictions",
+            study.calibration(name, search.problem.metric, made, looks([search.run.optimizer])),
+        )
     if len(search.values):
         for place, parameter in enumerate(search.parameters[:DETAILED], 1):
             yield name, f"parameter_{place}", tuning.parameter(search, parameter)
 
 
 def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str, Figure]]:
-    style, made = looks(results.runs["optimizer"]), predictions(results.trials)
+    style, made = looks(results.runs["optimizer"]), predictions(results.trials_in_time)
     for place, standing in enumerate(results.standings):
         cohort, name = standing.cohort, standing.cohort.objective
         for axis, kind in _AXES.items():
@@ -106,9 +110,9 @@ def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str,
             title = f"Fronts on {shorten(name, 20)}, seed {seed}"
             yield name, "front", study.fronts(cohort.problem, title, points, style)
         if place < detailed and cohort.timed.is_a_race:
-            yield name, "map", study.leaders(name, leader_map(cohort.timed), style)
-        if place < detailed and len(rows := made[made["objective"] == name]):
-            yield name, "predictions", study.calibration(name, rows, style)
+            yield name, "map", study.leaders(standing, leader_map(cohort.timed), style)
+        if place < detailed and cohort.problem and len(rows := made[made["objective"] == name]):
+            yield name, "predictions", study.calibration(name, cohort.problem.metric, rows, style)
     for kind, figure in _study_figures(results, style):
         yield None, kind, figure
 

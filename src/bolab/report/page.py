@@ -14,20 +14,22 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bolab.analysis.break_even import timeline_work, timelines
 from bolab.analysis.ranking import Standing
+from bolab.analysis.surrogate import tied_parameters
 from bolab.core.clock import DURATION_PART, UNITS
 from bolab.report import sentences, tables
 from bolab.report.figures.canvas import looks
 from bolab.report.results import Results
 from bolab.report.search import Search
-from bolab.report.sentences import duration, number, share, with_interval
+from bolab.report.sentences import duration, number, with_interval
 from bolab.report.tables import Cells
 
 if TYPE_CHECKING:
     from bolab.report.output import Picture
 
-#: The page's fields answer for as many objectives as fit in this work: a few seconds of it.
+#: The page's fields answer for the first objectives, up to this sum of their ``timeline_work``,
+#: which takes a few seconds.
 _MOST_WORK = 5_000_000
-#: Of failures, so that a study in which everything failed still gives a page that opens.
+#: The most rows of a list of failures, or of a table in a notebook.
 _LISTED = 50
 
 
@@ -35,9 +37,9 @@ def _data_uri(png: bytes) -> str:
     return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
-def _pieces(cell: str) -> list[str]:
+def _pieces(cell: str, between: str = r"(?<=,) ") -> list[str]:
     """The parts of a cell between which a line may break: never within a number or its unit."""
-    return re.split(r"(?<=,) | (?=\[)", cell)
+    return re.split(between, cell)
 
 
 @cache
@@ -57,7 +59,7 @@ def _environment() -> Environment:
         "share": sentences.share,
         "pieces": _pieces,
     }
-    environment.globals["sentences"] = sentences
+    environment.globals |= {"sentences": sentences, "tied_parameters": tied_parameters}
     return environment
 
 
@@ -81,7 +83,9 @@ def _machines(results: Results) -> Cells:
     return [
         {
             "optimiser": str(optimizer),
-            "a suggestion": duration((runs["overhead_seconds"] / runs["evaluations"]).median()),
+            "time per suggestion": duration(
+                (runs["overhead_seconds"] / runs["evaluations"]).median()
+            ),
             "runs": str(len(runs)),
             "failed trials": str(runs["failures"].sum()),
             "fallbacks": str(runs["fallbacks"].sum()),
@@ -91,16 +95,24 @@ def _machines(results: Results) -> Cells:
     ]
 
 
-def _pair(row: Any) -> dict[str, str]:
-    return {
-        "optimiser": row.optimizer,
-        "against": row.other,
-        "better by": with_interval(row.effect, row.effect_low, row.effect_high, 3),
-        "seeds won": share(row.probability_of_improvement),
-        "seeds": str(row.seeds),
-        "corrected p": number(row.p_holm, 2),
-        "winner": row.verdict,
-    }
+def _pairs(standing: Standing, rows: list[Any]) -> Cells:
+    """In the order of rank, and each from the side of the one that is ahead."""
+    places, found = {name: place for place, name in enumerate(standing.ranks)}, {}
+    for row in rows:
+        names, effects = (row.optimizer, row.other), (row.effect, row.effect_low, row.effect_high)
+        if places[row.optimizer] > places[row.other]:
+            names, effects = names[::-1], (-row.effect, -row.effect_high, -row.effect_low)
+        gained = standing.gains(*names)
+        found[places[names[0]], places[names[1]]] = {
+            "optimiser": names[0],
+            "against": names[1],
+            "better by": with_interval(*effects, 3),
+            "seeds won–lost": f"{sum(gained > 0)}–{sum(gained < 0)}",
+            "seeds": str(row.seeds),
+            "corrected p": number(row.p_holm, 2),
+            "winner": row.verdict,
+        }
+    return [found[pair] for pair in sorted(found)]
 
 
 def _to_target(row: Any) -> dict[str, str]:
@@ -122,17 +134,18 @@ def _sections(results: Results) -> Iterator[dict[str, Any]]:
         rows = {name: list(table.itertuples()) for name, table in own.items()}
         ranking = tables.cells(own["summary"])
         # The break-even is a finding at the common budget, so a page for a deadline has none.
-        pairs = [] if results.is_timed else [r for r in rows["break_even"] if pd.notna(r.verdict)]
+        pairs = [] if results.is_timed else rows["break_even"]
         yield rows | {
             "name": objective,
             "standing": standing,
             "ranking": [
-                {n: c for n, c in row.items() if n not in ("objective", "metric")}
+                {n: c for n, c in row.items() if n not in ("objective", "metric", "against")}
                 for row in ranking
             ],
-            "pairs": list(map(_pair, rows["comparisons"])),
+            "against": own["summary"]["against"].dropna().head(1).tolist(),
+            "pairs": _pairs(standing, rows["comparisons"]),
             "to_target": [_to_target(row) for row in rows["summary"] if row.seeds],
-            "break_evens": list(map(sentences.break_even, pairs)),
+            "break_evens": list(sentences.break_evens(pairs)),
         }
 
 
@@ -140,11 +153,13 @@ def _answers(results: Results) -> dict[str, Any] | None:
     """All that the page's fields can be asked, so that the page only has to look it up."""
     objectives, work = [], 0
     for cohort in (cohort.timed for cohort in results.cohorts if cohort.timed.is_a_race):
+        design = Standing(cohort)
         entry: dict[str, Any] = {"name": cohort.objective, "texts": [], "timelines": []}
+        entry["metric"] = sentences.metric(design.verdict)
         objectives.append(entry)
         if (work := work + timeline_work(cohort)) > _MOST_WORK:
             continue
-        design, places = Standing(cohort), dict[Any, int]()
+        places: dict[Any, int] = {}
         for line in timelines(cohort):
             findings = [places.setdefault(finding, len(places)) for finding in line.findings]
             entry["timelines"].append(vars(line) | {"findings": findings})

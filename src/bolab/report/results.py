@@ -158,8 +158,17 @@ class Results:
         return ranks_over_time(self.standings)
 
     @cached_property
+    def trials_in_time(self) -> pd.DataFrame:
+        """The rows of ``trials`` that came by the deadline; all of them if there is none."""
+        trials = self._records.trials
+        if not self.is_timed:
+            return trials
+        deadlines = {standing.cohort.objective: standing.deadline for standing in self.standings}
+        return trials[trials["wall_seconds"] <= trials["objective"].map(deadlines).astype(float)]
+
+    @cached_property
     def calibration(self) -> pd.DataFrame:
-        return with_settings(surrogate.calibration(self.trials), self.runs)
+        return with_settings(surrogate.calibration(self.trials_in_time), self.runs)
 
     @cached_property
     def surfaces(self) -> dict[str, surrogate.ResponseSurface | None]:

@@ -20,7 +20,8 @@ from bolab.report.results import Results
 from bolab.report.sentences import BLANK, better, counted, digits_to_part, duration, number, shown
 from bolab.report.tables import Cells, without_blank_columns
 
-_BEST_TRIALS, _FRONT_ROWS = 10, 50
+_BEST_TRIALS, _MOST_ROWS = 10, 50
+_NUMBER = re.compile(r"(^exit status -?\d+)|0x[0-9a-f]+|-?\d[\d.]*(?:e[-+]?\d+)?")
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,22 +137,24 @@ class Search:
         if self.best is None:
             return []
         whole = len(self.trials) == len(self.results.trials) and pd.notna(self.run.stop_reason)
-        return Adviser(self.problem, self.trials).sentences(self.run.stop_reason if whole else None)
+        adviser = Adviser(self.problem, self.trials, self.surface)
+        bounds = adviser.on_bounds(self.setting or {})
+        return [*adviser.sentences(self.run.stop_reason if whole else None), *bounds]
 
     def spending(self) -> str:
         own = self.own
         counts = {
-            "failed": own["value"].isna().sum(),
-            "stopped early": (own["status"] == "stopped").sum(),
-            "added from earlier results": len(self.trials) - len(own),
-            "outside the space, and not shown": (
+            ("trial", "failed"): own["value"].isna().sum(),
+            ("trial", "stopped early"): (own["status"] == "stopped").sum(),
+            ("earlier result", "added"): len(self.trials) - len(own),
+            ("earlier result", "outside the space, and not shown"): (
                 self.trials["value"].notna().sum() - len(self.values)
             ),
         }
+        told = (f"; {counted(n, noun)} {what}" for (noun, what), n in counts.items() if n)
         return (
             f"Evaluations took {duration(own['eval_seconds'].sum())}, and suggestions "
-            f"{duration(own['overhead_seconds'].sum())}"
-            f"{''.join(f'; {count:,} {what}' for what, count in counts.items() if count)}."
+            f"{duration(own['overhead_seconds'].sum())}{''.join(told)}."
         )
 
     def best_trials(self) -> Cells:
@@ -182,7 +185,7 @@ class Search:
             return []
         goals = {goal.metric: GOAL + goal.metric for goal in self.problem.goals}
         limited = {name: METRIC + name for name in self.problem.metrics if name not in goals}
-        step = -(-len(self.front) // _FRONT_ROWS)
+        step = -(-len(self.front) // _MOST_ROWS)
         return self._cells(self.front.iloc[::step], goals | limited)
 
     def _cells(self, rows: pd.DataFrame, columns: dict[str, str]) -> Cells:
@@ -200,13 +203,15 @@ class Search:
     def failures(self) -> Cells:
         """A row for each cause, with the first setting that met it."""
         failed = self.own[self.own["value"].isna()]
-        groups = sorted(failed.groupby("error", dropna=False), key=lambda group: -len(group[1]))
+        # The exit status is kept, but not a size, an address or a time in the message.
+        causes = failed["error"].fillna("").str.replace(_NUMBER, r"\1", regex=True)
+        groups = sorted((rows for _, rows in failed.groupby(causes)), key=len, reverse=True)
         return [
             {
                 "trial numbers": ", ".join(map(str, rows["trial"][:20]))
                 + (" …" if len(rows) > 20 else ""),
-                "cause": str(cause)[:1500],
+                "cause": str(rows["error"].iloc[0])[:1500],
                 "setting": self.describe(settings(self.problem, rows.head(1))[0]),
             }
-            for cause, rows in groups[:_FRONT_ROWS]
+            for rows in groups[:_MOST_ROWS]
         ]

@@ -2,17 +2,22 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from bolab.analysis.columns import spell
-from bolab.analysis.ranking import Finding, Standing, Verdict
-from bolab.analysis.statistics import seeds_needed
+from bolab.analysis.ranking import CANNOT_TELL, Finding, Standing, Verdict
+from bolab.analysis.statistics import ALPHA, median, seeds_needed
 from bolab.core.clock import format_duration
 
+if TYPE_CHECKING:
+    from bolab.report.results import Results
+
 BLANK = "–"
+#: A verdict names at most so many of the rivals on either side.
+_NAMED = 3
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -56,15 +61,11 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(names: Any, most: int = 6) -> str:
+def listed(names: Any, most: int = 6, word: str = "and") -> str:
     *rest, last = names = list(map(str, names))
-    if len(names) > most:
-        return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return f"{', '.join(rest)} and {last}" if rest else last
-
-
-if TYPE_CHECKING:
-    from bolab.report.results import Results
+    if len(names) > most + 1:
+        return f"{', '.join(names[:most])} {word} {len(names) - most} more"
+    return f"{', '.join(rest)} {word} {last}" if rest else last
 
 
 def terms(verdict: Verdict) -> str:
@@ -92,7 +93,7 @@ def answer(standing: Standing) -> str:
     if len(verdict.quality) == 1 and finding.first:
         ((name, value),) = verdict.quality.items()
         reached = "has no result on most seeds" if value is None else f"reaches {number(value)}"
-        return f"{name} {reached} ({_metric(verdict)}).{_nearest_miss(standing)}"
+        return f"{name} {reached} ({metric(verdict)}).{_nearest_miss(standing)}"
     evidence = _evidence(standing) if finding.first else ""
     return f"{headline(finding, standing)}{evidence}{_nearest_miss(standing)}"
 
@@ -106,7 +107,14 @@ def headline(finding: Finding, standing: Standing) -> str:
         return f"{finding.leader} has no rival."
     if finding.significant:
         return f"{finding.leader} wins."
-    lead = f"{finding.leader} is ahead" if finding.leader else f"{listed(finding.first)} are level"
+    lead = f"{finding.leader} is ahead"
+    if not finding.leader:
+        lead = f"{listed(finding.first)} share the first rank"
+    late = finding.unobserved
+    cut = f" The budget of {listed(late)} ran out before the deadline." if late else ""
+    seeds, needed = standing.verdict.seeds, seeds_needed(len(standing.pairs))
+    if finding.leader and seeds < needed and not (finding.beaten or finding.better):
+        return f"Cannot tell: {lead}, but a winner needs {needed} shared seeds, not {seeds}.{cut}"
     if standing.verdict.reference:
         outcomes = {
             "beats": finding.beaten,
@@ -114,24 +122,16 @@ def headline(finding: Finding, standing: Standing) -> str:
             "cannot be told from": finding.undecided,
         }
         told = "; ".join(f"{verb} {listed(names)}" for verb, names in outcomes.items() if names)
-        doubt = _doubt(finding, standing)
-        return f"No winner: {lead}. The reference, {finding.subject}, {told}.{doubt}"
-    if finding.leader:
-        beaten = f" and beats {listed(finding.beaten)}" if finding.beaten else ""
-        lead += f"{beaten}, but its lead over {listed(finding.undecided)} is not certain"
-    return f"Cannot tell: {lead}.{_doubt(finding, standing)}"
+        return f"No winner: {lead}. The reference, {finding.subject}, {told}.{cut}"
+    if finding.beaten:
+        doubted = "the rest" if len(finding.undecided) > _NAMED else listed(finding.undecided)
+        lead += f" and beats {listed(finding.beaten, _NAMED)}, but its lead over {doubted}"
+    elif finding.leader:
+        lead += ", but its lead"
+    return f"Cannot tell: {lead}{' could be chance' if finding.leader else ''}.{cut}"
 
 
-def _doubt(finding: Finding, standing: Standing) -> str:
-    seeds, needed = standing.verdict.seeds, seeds_needed(len(standing.pairs))
-    if finding.unobserved:
-        return f" The budget of {listed(finding.unobserved)} ran out before the deadline."
-    if seeds < needed and finding.leader:
-        return f" A winner needs at least {needed} shared seeds, not {seeds}."
-    return ""
-
-
-def _metric(verdict: Verdict) -> str:
+def metric(verdict: Verdict) -> str:
     return f"{verdict.metric}, {better(verdict.direction)}"
 
 
@@ -151,8 +151,10 @@ def _evidence(standing: Standing) -> str:
         record += f", and level on {level}"
     text = f" {'It' if standing.finding.significant else first} is {record} ({medians})."
     behind = ours is not None and theirs is not None and standing.cohort.sign * (ours - theirs) > 0
-    if behind and standing.finding.leader:
-        text += " The medians differ the other way, since they ignore which runs share a seed."
+    if standing.finding.leader and (behind or sum(gained > 0) == sum(gained < 0)):
+        gain = median(gained)
+        why = f"its median gain is {number(gain, 2)}" if 0 < gain < math.inf else "it wins more"
+        text += f" It ranks first because runs are compared within a seed, where {why}."
     return text
 
 
@@ -182,13 +184,39 @@ def measure(standing: Standing) -> str:
     return f"{text}; {better(verdict.direction)}."
 
 
-def break_even(row: Any) -> str:
-    """One row of ``break_even``. It claims a lead only where the pair's test does."""
+def across(overall: pd.DataFrame) -> str:
+    """Who has the best mean rank, and whom it beats by Friedman's and Nemenyi's tests."""
+    best, names, ranks = overall.iloc[0], overall["optimizer"], overall["mean_rank"]
+    first = names[ranks == best["mean_rank"]]
+    verb, they = ("has", "Its") if len(first) == 1 else ("share", "Their")
+    text = f"Across {counted(best['objectives'], 'objective')}, {listed(first)} {verb} the best "
+    differ = len(overall) == 2 or best["friedman_p"] < ALPHA
+    beaten = names[differ & (ranks - best["mean_rank"] > best["critical_difference"])]
+    if len(first) == len(names):
+        return f"{text}mean rank."
+    if beaten.empty:
+        return f"{text}mean rank, but that lead could be chance."
+    rest = "" if len(beaten) + len(first) == len(names) else ", and over the rest it could be"
+    return f"{text}mean rank. {they} lead over {listed(beaten)} is not chance{rest}."
+
+
+def break_evens(rows: Sequence[Any]) -> Iterator[str]:
+    """Of one objective's rows of ``break_even``; a model's undecided pairs share a sentence."""
+    undecided: dict[str, list[str]] = {}
+    for row in rows:
+        if row.verdict == CANNOT_TELL:
+            undecided.setdefault(row.optimizer, []).append(row.baseline)
+        elif pd.notna(row.verdict):
+            yield _break_even(row)
+    for model, baselines in undecided.items():
+        rivals = listed(baselines, word="or")
+        yield f"Cannot tell whether {model} is better than {rivals}, so no break-even is given."
+
+
+def _break_even(row: Any) -> str:
     model, baseline = row.optimizer, row.baseline
-    if row.verdict != model:
-        if row.verdict == baseline:
-            return f"{baseline} beats {model} even when overhead is not counted."
-        return f"Cannot tell whether {model} is better than {baseline}, so no break-even is given."
+    if row.verdict == baseline:
+        return f"{baseline} beats {model} even when overhead is not counted."
     pays = f"{model} is worth its overhead against {baseline}"
     least, most = row.at_least_seconds, row.at_most_seconds
     if row.outcome == "always":
@@ -196,12 +224,15 @@ def break_even(row: Any) -> str:
     elif math.isinf(least):
         return f"{model} beats {baseline} at the common budget, but not at the end of its own."
     elif math.isinf(most):
-        found = f"Cannot tell when {pays}"
+        found = f"Cannot tell from which evaluation time {pays}"
     else:
         found = f"{pays} when an evaluation takes over {duration(most)}"
     if row.outcome == "bound":
-        less = f"As little as {duration(least)}" if least else "Less"
-        return f"{found}. {less} may be enough: {baseline} stopped early; {row.setting} would tell."
+        less = f"as low as {duration(least)}" if least else "near zero"
+        return (
+            f"{found}. The break-even may be {less}: {baseline} ran out of budget before {model} "
+            f"had finished. Run again with {row.setting} to measure it."
+        )
     low, high = row.low_seconds, row.high_seconds
     if low == high or math.isnan(low):
         return f"{found}."
@@ -217,7 +248,8 @@ def warnings(results: "Results") -> Iterator[str]:
     total = counted(len(results.runs), "run")
     waiting = statuses.get("running", 0) + statuses.get("pending", 0)
     if waiting and len(results.runs) > 1:
-        yield f"Unfinished: {waiting:,} of {total}. They count only where no run has ended."
+        left = "They are left out, except on an objective where no run has ended."
+        yield f"Unfinished: {waiting:,} of {total}. {left}"
     if failed := statuses.get("failed", 0):
         yield f"Failed: {failed:,} of {total}. Each counts with what it had found, or as the worst."
     for name, runs in results.runs[results.runs["fallbacks"] > 0].groupby("optimizer"):

@@ -34,6 +34,7 @@ def legend(summary: pd.DataFrame) -> str:
         "A star marks a significant lead over all the others.": summary["significant"].any(),
         f"Figures are medians over seeds{' [95% interval]' * bool(enough.any())}.": True,
         f"Fewer than {SEEDS_FOR_AN_INTERVAL} seeds cannot give a 95% interval.": not enough.all(),
+        "Regret is the distance to the best known value.": summary["regret"].notna().any(),
         "Overhead is the time of one suggestion.": True,
     }
     return " ".join(text for text, applies in parts.items() if applies)
@@ -58,6 +59,7 @@ def cells(summary: pd.DataFrame) -> Cells:
 
 def _cells(row: Any, digits: int) -> dict[str, str]:
     named, paired = isinstance(row.metric, str), isinstance(row.against, str)
+    recommended = number(row.recommended_quality, digits)
     return {
         "objective": one_line(row.objective),
         "metric": f"{one_line(row.metric)}, {better(row.direction)}" if named else BLANK,
@@ -68,7 +70,7 @@ def _cells(row: Any, digits: int) -> dict[str, str]:
         "against": one_line(row.against) if paired else BLANK,
         "regret": with_interval(row.regret, row.regret_low, row.regret_high, 3),
         "on test data": number(row.test_quality, digits),
-        "recommended": number(row.recommended_quality, digits),
+        "recommended": BLANK if recommended == number(row.quality, digits) else recommended,
         "overhead": duration(row.overhead_per_suggestion_seconds),
         "wall-clock": duration(row.wall_seconds),
         "seeds": str(row.seeds),

@@ -11,14 +11,11 @@ from pathlib import Path
 from bolab.core.clock import format_duration
 from bolab.core.errors import notify, one_line
 from bolab.core.history import History
-from bolab.core.parameters import Range
 from bolab.core.problem import Problem
 from bolab.core.records import FALLBACK, Incumbent, Outcome, Result, Trial
-from bolab.core.space import Space
 from bolab.objectives.program.base import arguments
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.template import spell
-from bolab.store.run import Run
 from bolab.tune.search import Search
 
 _LAST_LINES = 10
@@ -132,9 +129,6 @@ class Status:
         return lines
 
 
-#: A float within this share of its range from a bound lies on it.
-_MARGIN = 0.01
-
 WHY_STOPPED = {
     "budget": "the budget is used up; a larger budget= goes on",
     "exhausted": "every setting that the optimiser can offer has been tried",
@@ -162,22 +156,19 @@ def all_failed(history: History) -> bool:
 
 def conclusion(search: Search) -> Iterator[str]:
     """The closing lines of ``bolab tune``."""
-    run, problem, answer = search.session.run, search.problem, search.recommended()
+    run, answer = search.session.run, search.recommended()
     if run.ending:
         yield f"Stopped ({_tally(run.history)}): {WHY_STOPPED[run.ending.reason]}."
     yield from answer_lines(search, answer)
-    if answer and not problem.other_goals:
-        yield from _bound_notes(run, answer)
-    yield from _time_note(run.history)
-    if answer:
-        yield from _advice(run)
-
-
-def _advice(run: Run) -> Iterator[str]:
+    if not answer:
+        yield from _time_note(run.history)
+        return
     from bolab.analysis.advice import Adviser  # pandas would slow bolab tell
     from bolab.analysis.tabulation import trials_table
 
     adviser = Adviser(run.history.problem, trials_table(run))
+    yield from adviser.on_bounds(answer.params)
+    yield from _time_note(run.history)
     yield from adviser.sentences(run.ending.reason if run.ending else None)
 
 
@@ -246,33 +237,6 @@ def _described(problem: Problem, entry: Incumbent) -> str:
 
 def metrics_line(problem: Problem, of: Outcome | Incumbent, first: int = 0) -> str:
     return ", ".join(f"{name} {problem.measured(of, name):.6g}" for name in problem.metrics[first:])
-
-
-def _bound_notes(run: Run, best: Incumbent) -> Iterator[str]:
-    """An idle parameter often ends on a bound too, so only one that matters is worth widening."""
-    problem = run.history.problem
-    if not (notes := dict(_on_bounds(problem.space, best))):
-        return
-    from bolab.analysis.surrogate import MATTERS, ResponseSurface  # pandas would slow bolab tell
-    from bolab.analysis.tabulation import trials_table
-
-    surface = ResponseSurface.of(problem, trials_table(run))
-    for effect in surface.effects if surface else ():
-        if effect.verdict == MATTERS and effect.parameter in notes:
-            yield f"{notes[effect.parameter]}; a wider range may do better."
-    if not surface and problem.space.dim == 1:
-        yield from (f"{note}; cannot tell yet if it matters." for note in notes.values())
-
-
-def _on_bounds(space: Space, best: Incumbent) -> Iterator[tuple[str, str]]:
-    for name, parameter in space.free.items():
-        if name not in best.params or (parameter.type == "categorical" or parameter.size <= 2):
-            continue
-        value, low, high = best.params[name], parameter.decode(0.0), parameter.decode(1.0)
-        unit, near = parameter.encode(value), isinstance(parameter, Range)
-        for side, bound, gap in (("lower", low, unit), ("upper", high, 1 - unit)):
-            if value == bound or (near and gap <= _MARGIN):
-                yield name, f"The best {name} lies on its {side} bound, {bound}"
 
 
 def _time_note(history: History) -> Iterator[str]:

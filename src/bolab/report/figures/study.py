@@ -75,13 +75,14 @@ def _draw(
     # A log axis has no place for a regret of zero, so that is drawn below the least other one.
     floor = ys[ys > 0].min() / 3 if cohort.has_optimum and (ys > 0).any() else -math.inf
     floor = floor if ys.max() > 60 * floor else -math.inf
+    shade = min(0.14, 0.55 / len(lines))  # many bands on top of each other would hide the curves
     for name, line in lines.items():
         x, (middle, low, high) = line[:, 0], np.maximum(line[:, 1:], floor).T
         every = slice(len(x) // 8, None, len(x) // 4 + 1)
         steps: dict[str, Any] = {"drawstyle": "steps-post", "markevery": every, "label": name}
         (curve,) = panel.plot(x, middle, **steps, **styles[name])
         color, marker = curve.get_color(), curve.get_marker()
-        panel.fill_between(x, low, high, step="post", color=color, alpha=0.14, linewidth=0)
+        panel.fill_between(x, low, high, step="post", color=color, alpha=shade, linewidth=0)
         last = [x[-1], ends[name][0]], [middle[-1], max(ends[name][1], floor)]
         if x[-1] > ends[name][0]:  # a baseline ran on past its marker
             last = [last[0][1]] * 2, [last[1][1]] * 2
@@ -117,7 +118,8 @@ def progress(
         own = drawn[drawn["optimizer"].isin(cohort.included)]
         xs, ys = _draw(panel, cohort, own, axis, styles)
         if len(ys):
-            _quality_axis(panel, cohort, ys, standing.samples)
+            finals = cohort.sign * np.concatenate(list(standing.samples.values()))
+            quality_axis(panel, cohort.sign, ys, ys[:0] if cohort.has_optimum else finals, 0.85)
             scale(panel, "x", xs, seconds=axis != "cost")
             moment = verdict.budget if axis == "cost" else verdict.deadline_seconds
             if moment and len(xs) and xs.min() <= moment < xs.max():
@@ -125,16 +127,18 @@ def progress(
     return figure
 
 
-def _quality_axis(panel: Axes, cohort: Cohort, ys: Array, finals: Mapping[str, Array]) -> None:
-    """Where poor first trials would squash the ends together, stretch it near the best value."""
-    losses, ends = cohort.sign * ys, np.concatenate(list(finals.values()))
-    near = np.median(drawable(ends)) - losses.min()
-    if cohort.has_optimum or not 0 < 10 * near < np.ptp(losses):
+def quality_axis(panel: Axes, sign: int, ys: Array, typical: Array, kept: float = 1.0) -> None:
+    """A y axis for ``ys``, stretched near the best if the worst would squash the typical ones.
+
+    It then reaches only to the quantile ``kept``, so that a diverged trial may leave the panel.
+    """
+    losses = sign * ys
+    near = np.median(sign * drawable(typical)) - losses.min() if len(typical) else 0.0
+    if not 0 < 10 * near < np.ptp(losses):
         scale(panel, "y", ys)
     else:
-        # A first trial that diverged may leave the panel, so that it does not flatten the rest.
-        worst = max(float(np.quantile(losses, 0.85)), losses.min() + 10 * near)
-        gap_axis(panel, cohort.sign, losses.min() - near, losses.min(), worst)
+        worst = max(float(np.quantile(losses, kept)), losses.min() + 10 * near)
+        gap_axis(panel, sign, losses.min() - near, losses.min(), worst)
 
 
 def on_users_axes(
@@ -191,18 +195,31 @@ def fronts(
 
 
 _LEVEL, _EMPTY, _PALE = "#bbbbbb", "#ffffff", 0.3
+_HERE: dict[str, Any] = {
+    "marker": "*",
+    "ms": 12,
+    "c": "white",
+    "mec": "black",
+    "ls": "",
+    "zorder": 4,
+}
 
 
-def leaders(objective: str, found: LeaderMap, looks: Mapping[str, Look]) -> Figure:
+def leaders(standing: Standing, found: LeaderMap, looks: Mapping[str, Look]) -> Figure:
     # The two negative codes of the map count from the end of this list.
-    names = [*found.optimizers, "level", "no result yet"]
+    names = [*found.optimizers, "a tie", "no result yet"]
     every = [*(looks[name] for name in found.optimizers), Look(_LEVEL), Look(_EMPTY)]
     present = [code for code in np.unique(found.leaders) if code != NOBODY]
     dot: dict[str, Any] = {"linestyle": "none", "markeredgecolor": "black", "markeredgewidth": 0.6}
     marks: dict[int, Any] = {
         i: dot | {"color": every[i].color, "marker": every[i].marker or "o"} for i in present
     }
-    figure, (panel,) = panels(1, {names[i]: Line2D([], [], **marks[i]) for i in present})
+    key = {names[i]: Line2D([], [], **marks[i]) for i in sorted(present, key=lambda i: i < 0)}
+    if asked := standing.eval_time and standing.deadline:
+        key["this report"] = Line2D([], [], **_HERE)
+    figure, (panel,) = panels(1, key)
+    if asked:
+        panel.plot(*np.array([standing.eval_time, standing.deadline]), **_HERE)
     rgb = np.array([to_rgb(look.color) for look in every])[found.leaders]
     rgb = np.where(found.significant[..., None], rgb, 1 - _PALE * (1 - rgb))
     edges = [
@@ -213,8 +230,8 @@ def leaders(objective: str, found: LeaderMap, looks: Mapping[str, Look]) -> Figu
     for code in set(present) - {TIE}:  # each region carries its leader's marker, for print in grey
         across, up = np.nonzero(found.leaders[2::5, 2::5] == code)
         panel.plot(found.eval_times[2::5][across], found.deadlines[2::5][up], ms=3, **marks[code])
-    panel.set(title=f"Leader on {shorten(objective, 26)}", ylabel="deadline")
-    panel.set(xlabel="time an evaluation (pale: ahead, but cannot tell)")
+    panel.set(title=f"Leader on {shorten(standing.cohort.objective, 26)}", ylabel="deadline")
+    panel.set(xlabel="evaluation time (pale: ahead, but no winner)")
     panel.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
     log_axis(panel, "x", duration)
     log_axis(panel, "y", duration)
@@ -223,7 +240,9 @@ def leaders(objective: str, found: LeaderMap, looks: Mapping[str, Look]) -> Figu
     return figure
 
 
-def calibration(objective: str, made: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
+def calibration(
+    objective: str, metric: str, made: pd.DataFrame, looks: Mapping[str, Look]
+) -> Figure:
     made = made.assign(**{name: drawable(made[name]) for name in ("value", "predicted")})
     groups = {str(name): rows for name, rows in made.groupby("optimizer", sort=False)}
     key = {
@@ -245,7 +264,9 @@ def calibration(objective: str, made: pd.DataFrame, looks: Mapping[str, Look]) -
             }
             panel.plot(dots["predicted"].clip(lower=edge), dots["value"], **style)
     panel.plot(ends, ends, color="#666666", linewidth=0.8)
-    panel.set(title=f"Predictions on {shorten(objective, 22)}", ylabel="observed")
+    panel.set(
+        title=f"Predictions on {shorten(objective, 22)}", ylabel=f"observed {shorten(metric, 24)}"
+    )
     panel.set(xlabel="predicted (hollow: outside its 95% band)")
     scale(panel, "x", ends)
     scale(panel, "y", ends)
@@ -265,7 +286,7 @@ def overhead(trials: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
     points = bins.mean().reset_index(level=0)
     key = {name: look for name, look in looks.items() if name in set(points["optimizer"])}
     figure, (panel,) = panels(1, key)
-    panel.set(title="Overhead", xlabel="observations so far", ylabel="mean time a suggestion")
+    panel.set(title="Overhead", xlabel="observations so far", ylabel="mean time per suggestion")
     if points.empty:
         say_empty(panel)
         return figure
@@ -285,8 +306,10 @@ def ranks(table: pd.DataFrame, axis: str, timed: bool, looks: Mapping[str, Look]
     for name, look in key.items():
         line = rows[rows["optimizer"] == name]
         panel.plot(line["share"], line["mean_rank"], markevery=slice(7, None, 8), **vars(look))
-    spent = "budget" if axis == "cost" else "deadline" if timed else "time for which all ran"
-    panel.set(title=f"Rank on {counted(rows['objectives'].max(), 'objective')}")
+    spent = (
+        "budget" if axis == "cost" else "deadline" if timed else "time until the first run ended"
+    )
+    panel.set(title=f"Mean rank on {counted(rows['objectives'].max(), 'objective')}")
     panel.set(
         xlabel=f"share of the {spent}",
         ylabel="mean rank\n(lower is better)",

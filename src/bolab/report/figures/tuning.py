@@ -28,13 +28,13 @@ _MARKS: dict[str, dict[str, Any]] = {
     "failed": _DOT | {"color": PALETTE[7], "marker": "x", "markersize": 5, "clip_on": False},
     "recommended": _DOT | {"color": PALETTE[3], "marker": "*", "markersize": 10, "zorder": 4},
     "best so far": {"color": "black", "linewidth": 1.2, "drawstyle": "steps-post"},
-    "model, 95% band": {"color": PALETTE[2], "linewidth": 1.4},
+    "model": {"color": PALETTE[2], "linewidth": 1.4},
 }
 _MOST_DOTS = 2000
 
 
 def _kinds(search: Search) -> dict[str, Any]:
-    """For each mark that occurs, which of the search's trials have it."""
+    """For each mark, which of the search's trials have it."""
     rows = search.trials
     valued = rows.index.isin(search.values.index)
     rules = {
@@ -47,11 +47,12 @@ def _kinds(search: Search) -> dict[str, Any]:
     first = np.select([np.asarray(rule, bool) for rule in rules.values()], list(rules), "")
     kinds = {name: first == name for name in _MARKS}
     kinds["recommended"] = rows["trial"].isin([search.recommended]).to_numpy()
-    return {name: chosen for name, chosen in kinds.items() if chosen.any()}
+    return kinds
 
 
 def _scatter(search: Search, x: Array, lines: list[str], height: float) -> tuple[Figure, Axes]:
-    kinds, problem = _kinds(search), search.problem
+    problem, shown = search.problem, ~np.isnan(x)  # an inactive parameter has no place
+    kinds = {name: rows & shown for name, rows in _kinds(search).items() if (rows & shown).any()}
     key = {name: Line2D([], [], **_MARKS[name]) for name in (*kinds, *lines)}
     figure, (panel,) = panels(1, key, (4.8, height))
     panel.set_ylabel(metric_label(problem.metric, problem.sign))
@@ -66,16 +67,24 @@ def _scatter(search: Search, x: Array, lines: list[str], height: float) -> tuple
     return figure, panel
 
 
+def _value_axis(panel: Axes, search: Search) -> None:
+    values = drawable(search.values["value"].to_numpy())
+    study.quality_axis(panel, search.problem.sign, values, values)
+
+
 def trials(search: Search) -> Figure:
     """Every value in the order that they came, and the best so far."""
     rows = search.trials
     figure, panel = _scatter(search, rows["step"].to_numpy(), ["best so far"], 3.2)
-    panel.set(title=shorten(search.run.objective, 36), xlabel="results so far")
+    panel.set(
+        title=f"Trials of {shorten(search.run.objective, 26)}",
+        xlabel="trials, in the order that they ended",
+    )
     if search.values.empty:
         canvas.say_empty(panel)
         return figure
     panel.plot(rows["step"], drawable(rows["best_value"]), **_MARKS["best so far"])
-    canvas.scale(panel, "y", drawable(search.values["value"]))
+    _value_axis(panel, search)
     panel.locator_params(axis="x", integer=True, nbins=6)
     return figure
 
@@ -85,14 +94,13 @@ def parameter(search: Search, name: str) -> Figure:
     declared, surface = search.problem.space.free[name], search.surface
     tried = settings(search.problem, search.trials)
     x = canvas.places(declared, [params.get(name, pd.NA) for params in tried])
-    figure, panel = _scatter(search, x, ["model, 95% band"] if surface else [], 2.7)
-    values = drawable(search.values["value"].to_numpy())
+    figure, panel = _scatter(search, x, ["model"] if surface else [], 2.7)
     effect = next(e for e in surface.effects if e.parameter == name) if surface else None
     verdict = effect.verdict if effect else CANNOT_TELL
     if effect and verdict == MATTERS:
         verdict = f"{share(effect.importance)} of the variation"
     panel.set(title=f"{shorten(name, 20)}: {verdict}", xlabel=shorten(name, 44))
-    canvas.scale(panel, "y", values)
+    _value_axis(panel, search)
     panel.set_ylim(panel.get_ylim())  # a wide band must not flatten the trials
     if surface:
         # A parameter that the answer does not use is shown around the best trial that does.
@@ -105,7 +113,7 @@ def parameter(search: Search, name: str) -> Figure:
 
 
 def _band(panel: Axes, surface: ResponseSurface, centre: Params, name: str) -> None:
-    space, style = surface.problem.space, _MARKS["model, 95% band"]
+    space, style = surface.problem.space, _MARKS["model"]
     declared = space.free[name]
     line = np.unique(declared.snap(np.linspace(0, 1, 121)))
     units = np.tile(np.nan_to_num(space.encode(centre), nan=0.5), (len(line), 1))

@@ -49,7 +49,8 @@ function update() {
   }
   if (times.every(time => time === null)) return reply.replaceChildren();
   const lines = asked.objectives.map(objective => element(
-    "li", element("strong", objective.name), ": ", element("span", answer(objective, ...times))));
+    "li", element("strong", objective.name), ` (${objective.metric}): `,
+    element("span", answer(objective, ...times))));
   const flags = ["--eval-time", "--deadline"].map(
     (flag, i) => texts[i] && ` ${flag} ${texts[i].replace(/\s/g, "")}`).join("");
   const hint = element("p", "For tables and figures on these terms, run this in the report's folder:");
