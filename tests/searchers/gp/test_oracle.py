@@ -96,6 +96,27 @@ def test_analytic_acquisitions(name):
     assert_same_scores(belief.acquisition.score, reference, points)
 
 
+@pytest.mark.parametrize("kernel", ["matern52", "sum", "polynomial"])
+def test_pending_trials_count_as_nearly_exact_results(kernel):
+    belief, stock, points, _ = believed(kernel)
+    model, pending = belief.surrogate.model, points.detach()[:3]
+    guesses = pending.sum(1)
+    with torch.no_grad():
+        model.assume(pending, guesses)
+    noises = pending.new_tensor([1e-3] * 14 + [1e-4] * 3)
+    together = SingleTaskGP(
+        torch.cat([stock.train_inputs[0], pending]),
+        torch.cat([stock.train_targets, guesses])[:, None],
+        noises[:, None],
+        covar_module=stock.covar_module,
+        mean_module=stock.mean_module,
+        outcome_transform=None,
+    )
+    theirs = together.eval().posterior(points[3:])
+    ours = model.marginals(points[3:])
+    torch.testing.assert_close(ours, (theirs.mean[:, 0], theirs.variance[:, 0]), rtol=0, atol=1e-5)
+
+
 def test_a_joint_posterior_falls_through_to_botorch():
     belief, stock, points, _ = believed()
     for options in ({}, {"observation_noise": True}):

@@ -92,13 +92,10 @@ class GaussianProcess:
 
     def assume(self, inputs: Tensor, targets: Tensor) -> None:
         """With a ``margin``, as if exact: a noisy result would leave its place as promising."""
-        (known, values), stated = self.dense.data, self.dense.variances
-        exact = torch.full_like(
-            targets, min(_EXACT - self.noise, 0.0) * bool(self._settings.margin)
-        )
-        variances = torch.cat([torch.zeros_like(values) if stated is None else stated, exact])
-        self.dense.factorize(torch.cat([known, inputs]), variances if variances.any() else None)
-        self.dense.condition(torch.cat([values, targets]), float(self.dense.mean_module.constant))
+        less_noise = min(_EXACT - self.noise, 0.0) * bool(self._settings.margin)
+        self.dense.extend(inputs, torch.full_like(targets, less_noise))
+        together = torch.cat([self.dense.train_targets, targets])
+        self.dense.condition(together, float(self.dense.mean_module.constant))
 
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         return self.dense.marginals(points)

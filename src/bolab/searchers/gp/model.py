@@ -111,6 +111,18 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         self._factor = cholesky(self.gram(inputs, variances) if gram is None else gram)
         return self._factor
 
+    def extend(self, inputs: Tensor, variances: Tensor) -> None:
+        """Add m inputs to the n factorised ones, in O(mn²): L gains rows, and keeps its own."""
+        known, stated = self.train_inputs[0], self.variances
+        cross = covariance(self.covar_module, inputs, known)
+        below = torch.linalg.solve_triangular(self._factor, cross.T, upper=False).T
+        corner = cholesky(self.gram(inputs, variances) - below @ below.T)
+        above = torch.nn.functional.pad(self._factor, (0, len(inputs)))
+        self._factor = torch.cat([above, torch.cat([below, corner], dim=1)])
+        self.train_inputs = (torch.cat([known, inputs]),)
+        both = torch.cat([known.new_zeros(len(known)) if stated is None else stated, variances])
+        self.variances = both if both.any() else None
+
     def condition(self, targets: Tensor, mean: float | None) -> None:
         """Take the targets of the inputs last factorised. Without a ``mean``, the likeliest."""
         self.train_targets, self.prediction_strategy = targets, None
