@@ -59,12 +59,10 @@ def _tell_sheet(search: Search, history: History, path: Path) -> list[str]:
 
     filled = read_filled(path, history)
     tuner = Tuner._of(search)
-    for number, outcome, params in filled.results:
-        tuner.tell(number, outcome, params=params)
-    if not filled.extra:
-        return filled.notes
-    with search.writing() as session:
-        notes = merge(session, filled.extra, str(path.absolute()))
+    with search.writing() as session:  # one block, so that best.yaml costs one fit, not one a row
+        for number, outcome, params in filled.results:
+            tuner.tell(number, outcome, params=params)
+        notes = merge(session, filled.extra, str(path.absolute())) if filled.extra else []
     return [*filled.notes, *(f"rows without an id: {note}" for note in notes)]
 
 

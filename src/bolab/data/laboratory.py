@@ -20,7 +20,7 @@ from bolab.data.history import Row, check_level
 from bolab.data.reader import read_sheet
 from bolab.data.sheet import MISSING, RejectedRows, Sheet, cell_value, fold
 
-_FAILED = r"(?i)\W*(fail(ed|ure)?|error|crashed|aborted|nan)\b.*"
+_FAILED = r"(?is)\W*(fail(ed|ure)?|error|crashed|aborted|nan)\b.*"
 #: A spreadsheet that shows four digits of a setting has not changed it, unless the range is so
 #: narrow that this moves it by more than the second share of that range.
 _ROUNDING, _RANGE_SHARE = 5e-4, 0.01

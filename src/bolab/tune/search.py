@@ -64,7 +64,7 @@ class Search:
         #: What the first ``writing`` block has to record.
         self.earlier: Earlier | None = None
         self._unsaved = bool(self.folder and request.command)
-        self._claimed = False
+        self._claimed = self._is_writing = False
         self._lock = threading.RLock()
         self._clock = session.history, Clock(), 0
         self._best_written: tuple[History, int] | None = None
@@ -80,13 +80,20 @@ class Search:
         """Be the only writer, having read what others wrote. Afterwards best.yaml is up to date.
 
         With ``importing``, and before any trial, best.yaml holds the best value seen: the model's
-        pick would cost a fit for each earlier result.
+        pick would cost a fit for each earlier result. A block within another is part of that one.
         """
         with self._lock:
+            if self._is_writing:
+                yield self.session
+                return
             self.claim_folder()
             with self.session.exclusive(wait):
                 self._save_request()
-                yield self.session
+                self._is_writing = True
+                try:
+                    yield self.session
+                finally:
+                    self._is_writing = False
                 if self.folder and importing and not self.session.history.spent:
                     write_best(self.folder, self.problem, self.session.history.best)
                 else:
