@@ -15,7 +15,7 @@ from bolab.core.records import Outcome, Result
 from bolab.core.space import Params
 from bolab.data import results
 from bolab.data.reader import read_sheet
-from bolab.data.sheet import RejectedRows, Sheet, fold, read_settings
+from bolab.data.sheet import RejectedRows, Sheet, fold, read_settings, stem
 from bolab.store.manifest import NAME, Manifest
 from bolab.store.run import Header, Run, read_run
 
@@ -235,8 +235,7 @@ def _parameter_columns(sheet: Sheet, problem: Problem) -> dict[str, str]:
 
 def _may_be_renamed(name: str, other: str) -> bool:
     """As ``lr`` may be ``learning_rate``. Such a parameter must not turn into its default."""
-    prefix = next((p for p in results.PARAMETER_PREFIXES if other.startswith(p)), "")
-    short, long = sorted((name, other.removeprefix(prefix)), key=len)
+    short, long = sorted((name, results.without_prefix(other)), key=len)
     initials = "".join(word[0] for word in re.findall(r"[^\W_]+", long.casefold()))
     within = len(short) > 2 and fold(short) in fold(long)
     misspelt = SequenceMatcher(None, fold(short), fold(long)).ratio() >= 0.85
@@ -292,7 +291,7 @@ def _own_header(sheet: Sheet) -> Header | None:
 
 
 def _goal_of_copy(sheet: Sheet, goal: Goal) -> Goal:
-    """A copy of ``trials`` names no goal, but a ``best_value`` that only worsens shows its way."""
+    """A copy of ``trials`` names no goal. If its ``best_value`` only worsens, it had the other."""
     best = goal.sign * sheet.numbers("best_value").dropna() if "best_value" in sheet.cells else None
     if best is None or not best.is_monotonic_increasing:
         return goal
@@ -334,7 +333,7 @@ def _read_folder(folder: Path, problem: Problem, target: str | None) -> Earlier:
                 notes.append(f"{folder}: {lost} varies, but is not in the space; ignored")
         for result in run.history.results:
             try:
-                row = _carry(result, old, problem, sources)
+                row = _as_row(result, old, problem, sources)
                 rows.append((run.header.seed, result.trial.repeat, row))
             except InputError as error:
                 notes.append(f"{folder / name}, trial {result.trial.id}: {error}; left out")
@@ -372,7 +371,8 @@ def _metric_sources(folder: Path, run: Run, new: Problem, target: str | None) ->
     return {name: name for name in new.metrics} | {new.metric: first}
 
 
-def _carry(result: Result, old: Problem, new: Problem, sources: dict[str, str]) -> Row:
+def _as_row(result: Result, old: Problem, new: Problem, sources: dict[str, str]) -> Row:
+    """An earlier run's result in today's problem. Raises ``InputError`` if it cannot be used."""
     trial, outcome = result.trial, result.outcome
     if outcome.value is None:
         raise InputError(f"its status is {outcome.status}")
@@ -382,8 +382,8 @@ def _carry(result: Result, old: Problem, new: Problem, sources: dict[str, str]) 
     given, level = new.space.defaults | trial.params, None
     if old.fidelity:  # an edit may have made the fidelity a parameter, or the reverse
         given[old.fidelity.name] = trial.fidelity
-    stems = {fold(name).removesuffix("s"): name for name in given if name not in new.space.names}
-    if new.fidelity and (name := stems.get(fold(new.fidelity.name).removesuffix("s"))):
+    stems = {stem(name): name for name in given if name not in new.space.names}
+    if new.fidelity and (name := stems.get(stem(new.fidelity.name))):
         level = check_level(new, given[name])
     elif trial.fidelity != old.full_fidelity and not (
         old.fidelity and old.fidelity.name in new.space.names

@@ -13,7 +13,7 @@ import pandas as pd
 
 from bolab.core.errors import InputError
 from bolab.core.problem import Fidelity, Problem
-from bolab.data.sheet import RejectedRows, Sheet, fold
+from bolab.data.sheet import RejectedRows, Sheet, fold, stem
 
 PARAMETER_PREFIXES = ("params_", "param_", "config/", "params.", "config.")
 #: Of what a tool optimised, and then of what it only recorded.
@@ -80,10 +80,13 @@ def without_bolab_columns(sheet: Sheet) -> Sheet:
     return replace(sheet, cells=sheet.cells[kept])
 
 
+def without_prefix(column: str, prefixes: tuple[str, ...] = PARAMETER_PREFIXES) -> str:
+    return next((column.removeprefix(p) for p in prefixes if column.startswith(p)), column)
+
+
 def _path(column: str, prefixes: tuple[str, ...]) -> list[str]:
     """The parts of a nested name, such as ``config/train_loop_config/lr`` or ``param_svc__C``."""
-    prefix = next((prefix for prefix in prefixes if column.startswith(prefix)), "")
-    return re.split(r"/|\.|__", column.removeprefix(prefix))
+    return re.split(r"/|\.|__", without_prefix(column, prefixes))
 
 
 def _find(sheet: Sheet, name: str, prefixes: tuple[str, ...]) -> str | None:
@@ -223,9 +226,10 @@ def other_metrics(sheet: Sheet, taken: Collection[str]) -> dict[str, str]:
         if column in taken or column in _PROGRESS or column.startswith(PARAMETER_PREFIXES):
             continue
         if not is_bookkeeping(column) and sheet.numbers(column).notna().any():
-            prefix = next((p for p in _METRIC_PREFIXES if column.startswith(p)), "")
             # A score keeps its full name, since its sign is scikit-learn's.
-            found.setdefault(column if prefix == "mean_test_" else column[len(prefix) :], column)
+            is_score = column.startswith("mean_test_")
+            name = column if is_score else without_prefix(column, _METRIC_PREFIXES)
+            found.setdefault(name, column)
     found.pop("value", None)
     return found
 
@@ -270,7 +274,7 @@ def reject_short_runs(sheet: Sheet, columns: list[str], rejected: RejectedRows) 
 def refuse_curves(sheet: Sheet, parameters: Collection[str], taken: Collection[str]) -> None:
     """Rows for each epoch of one setting must not be averaged as if they were its repeats."""
     for column in sheet.cells.columns:
-        if column not in taken and fold(column).removesuffix("s") in ("epoch", "step", "iteration"):
+        if column not in taken and stem(column) in ("epoch", "step", "iteration"):
             settings = len(sheet.cells[list(parameters)].drop_duplicates())
             points = len(sheet.cells[[*parameters, column]].drop_duplicates())
             if parameters and points > settings and not sheet.cells[column].is_unique:
@@ -284,13 +288,12 @@ def refuse_curves(sheet: Sheet, parameters: Collection[str], taken: Collection[s
 
 def fidelity_columns(sheet: Sheet, name: str, taken: Collection[str]) -> list[str]:
     """The columns of the fidelity's name, in the singular or the plural and under any prefix."""
-    stem = fold(name).removesuffix("s")
     prefixes = (*PARAMETER_PREFIXES, *_METRIC_PREFIXES)
     found = [
         column
         for column in sheet.cells.columns
         if column not in taken
-        and stem in (fold(n).removesuffix("s") for n in (column, _path(column, prefixes)[-1]))
+        and stem(name) in (stem(column), stem(_path(column, prefixes)[-1]))
         and sheet.numbers(column).notna().any()
     ]
     return sorted(found, key=lambda column: column != name)

@@ -38,6 +38,11 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold().lstrip("'"))
 
 
+def stem(name: str) -> str:
+    """``fold`` in the singular, so that ``epochs`` and ``Epoch`` are one name."""
+    return fold(name).removesuffix("s")
+
+
 def _fits(cells: "pd.Series[str]") -> tuple["pd.Series[bool]", "pd.Series[bool]"]:
     return cells.str.fullmatch(_STYLES["."]), cells.str.fullmatch(_STYLES[","])
 
