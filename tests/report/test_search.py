@@ -65,7 +65,7 @@ def test_the_model_is_scikit_learns_and_its_band_holds_the_truth(tmp_path):
     oracle = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None)
     oracle.fit(surface._x[:, :2], surface._y)
     points = np.random.default_rng(1).random((200, 2))
-    means = surface._cross(points) @ surface._fitted_precision @ surface._y
+    means = surface._posterior(points, surface._fit)[0]
     assert means == pytest.approx(oracle.predict(points), abs=1e-6)
     start = np.zeros(5)
     slopes = approx_fprime(start, lambda logs: surface._misfit(logs)[0], 1e-6)
@@ -181,3 +181,19 @@ def test_predictions_count_only_up_to_the_deadline(tmp_path):
     write_study(tmp_path, [Script("a", [1, 1, 9, 9], predictions=[Prediction(1, 0, 2)] * 4)])
     found = load(tmp_path, deadline=2.5).calibration
     assert found[["predictions", "coverage"]].iloc[0].tolist() == [2, 1]
+
+
+def test_a_band_is_not_sure_of_a_parameter_that_the_trials_cannot_judge(tmp_path):
+    def value(params, rng=None):
+        return 4 * (params["a"] - 0.3) ** 2 + params["weak"] / 8 + (rng.normal() / 20 if rng else 0)
+
+    space, line, held = Space({"a": UNIT, "weak": UNIT}), np.linspace(0, 1, 5), []
+    for seed in range(12):
+        surface = load(search(tmp_path, value, 10, seed, space)).surfaces["f"]
+        units = np.column_stack([np.full(5, 0.6), line])
+        plain, wide = surface.band(units), surface.band_along("weak", units)
+        assert (wide[1] <= plain[1]).all() and (wide[2] >= plain[2]).all()
+        truth = value({"a": 0.6, "weak": line})
+        held.append([(low <= truth) & (truth <= high) for _, low, high in (plain, wide)])
+    plain, wide = np.mean(held, axis=(0, 2))
+    assert plain + 0.1 < wide > 0.85

@@ -60,6 +60,9 @@ def test_the_verdict_agrees_with_every_table(tmp_path, seed):
                 and "Cannot" not in line
             ):
                 assert standing.winner(row.optimizer, row.baseline) == row.optimizer
+        curves = results.curves.query(f"{own} and axis == '{'wall_seconds' if terms else 'cost'}'")
+        for point in curves[curves["x"] == next(iter(moment.values()))].itertuples():
+            np.testing.assert_equal(point.median, summary["quality"][point.optimizer])
         if terms:  # nothing on the page may come from after the deadline
             assert not (summary["time_to_target_seconds"] > verdict.deadline_seconds * 1.001).any()
         for name, row in summary.dropna(subset="target").iterrows() if terms else ():

@@ -238,7 +238,7 @@ def _grid(spans: Collection[tuple[float, float]], axis: str) -> Array:
     return np.unique(np.concatenate([points, ends]))
 
 
-def _curve_rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
+def _curve_rows(cohort: Cohort, axis: str, moment: float | None) -> Iterator[dict[str, Any]]:
     cohort = cohort if axis == "cost" else cohort.timed
     runs = {name: list(seeds.values()) for name, seeds in cohort.included.items()}
     spans = {name: ends for name in runs if (ends := _span(runs[name], axis))}
@@ -248,7 +248,8 @@ def _curve_rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
         for name, (start, _) in spans.items():
             runs[name] = [trace.longer for trace in runs[name]]
             spans[name] = start, min(max(_span(runs[name], axis) or ()), last)
-    grid = _grid(spans.values(), axis)
+    # At the moment of the comparison, a curve has the very value of the tables.
+    grid = np.union1d(_grid(spans.values(), axis), [moment] if moment else [])
     for name, (start, end) in spans.items():
         x = grid[(start <= grid) & (grid <= end)]
         losses = np.array([trace.at(axis, x) for trace in runs[name]])
@@ -261,5 +262,9 @@ def _curve_rows(cohort: Cohort, axis: str) -> Iterator[dict[str, Any]]:
             yield labels | {"seeds": len(losses)} | dict(zip(columns, values, strict=True))
 
 
-def curves(cohorts: Sequence[Cohort]) -> pd.DataFrame:
-    return table((row for c in cohorts for axis in AXES for row in _curve_rows(c, axis)), CURVES)
+def curves(cohorts: Sequence[Cohort], standings: Sequence[Standing]) -> pd.DataFrame:
+    rows: list[dict[str, Any]] = []
+    for cohort, standing in zip(cohorts, standings, strict=True):
+        for axis, moment in zip(AXES, (cohort.budget, standing.deadline), strict=True):
+            rows += _curve_rows(cohort, axis, moment)
+    return table(rows, CURVES)

@@ -40,6 +40,8 @@ _EVIDENCE = 2.5
 _IF_TIED = 1.5
 #: The rate of an exponential prior on each inverse length scale, which favours few parameters.
 _PRIOR = 0.5
+#: The greatest log weight, which is a length scale of a tenth of a range, and log noise.
+_MOST_WEIGHT, _MOST_NOISE = 4.5, 0.5
 #: A parameter with less than this share of the variation has little effect.
 _SMALL = 0.05
 
@@ -177,8 +179,10 @@ class ResponseSurface:
         decay = np.exp(logs[-2] - r)
         return (1 + r + r * r / 3) * decay, -5 / 6 * (1 + r) * decay
 
-    def _precision(self, logs: Array, covariance: Array) -> tuple[Array, float]:
+    def _precision(self, logs: Array, covariance: Array | None = None) -> tuple[Array, float]:
         """The inverse covariance of the trials, and half the logarithm of its determinant."""
+        if covariance is None:
+            covariance = self._kernel(logs, self._squares)[0]
         noisy = covariance + np.exp(logs[-1]) * np.eye(len(covariance))
         factor = linalg.cholesky(noisy, lower=True, check_finite=False)
         half = linalg.lapack.dtrtri(factor, lower=True)[0]
@@ -197,7 +201,7 @@ class ResponseSurface:
         return weights @ self._y / 2 + log_root + roughness.sum(), gradient + roughness / 2
 
     def _optimum(self, start: Array, fixed: dict[int, float] | None = None) -> tuple[float, Array]:
-        bounds = [(-10.0, 4.5)] * (len(start) - 2) + [(-3.0, 3.0), (-7.0, 0.5)]
+        bounds = [(-10.0, _MOST_WEIGHT)] * (len(start) - 2) + [(-3.0, 3.0), (-7.0, _MOST_NOISE)]
         for place, value in (fixed or {}).items():
             bounds[place] = value, value
         start = start.clip(*np.transpose(bounds))
@@ -229,45 +233,71 @@ class ResponseSurface:
         }
         return [other for other, name in enumerate(names) if name in tied and other != place]
 
-    @cached_property
-    def _fitted_precision(self) -> Array:
-        return self._precision(self._fit, self._kernel(self._fit, self._squares)[0])[0]
-
-    def _cross(self, units: Array) -> Array:
+    def _cross(self, units: Array, logs: Array) -> Array:
         """The covariance of settings at the full fidelity with the trials."""
-        return self._kernel(self._fit, self._distances(np.pad(units, [(0, 0), (0, 1)])))[0]
+        return self._kernel(logs, self._distances(np.pad(units, [(0, 0), (0, 1)])))[0]
 
-    def _posterior(self, units: Array) -> tuple[Array, Array]:
+    def _posterior(self, units: Array, logs: Array) -> tuple[Array, Array]:
         """The ``(m,)`` mean and variance, in the model's own units."""
-        cross = self._cross(units)
-        reach = cross @ self._fitted_precision
-        return reach @ self._y, (np.exp(self._fit[-2]) - (reach * cross).sum(axis=1)).clip(0)
+        precision = self._precision(logs)[0]
+        cross = self._cross(units, logs)
+        reach = cross @ precision
+        return reach @ self._y, (np.exp(logs[-2]) - (reach * cross).sum(axis=1)).clip(0)
 
     def chance_to_match(self, units: Array, loss: float) -> Array:
         """For each of ``m`` settings, the chance of a result as good as one of the best losses."""
-        mean, variance = self._posterior(units)
+        mean, variance = self._posterior(units, self._fit)
         level = (math.log(max(loss - self._best, 0) + self._offset) - self._centre) / self._scale
         return np.asarray(special.ndtr((level - mean) / np.sqrt(variance + np.exp(self._fit[-1]))))
 
     def band(self, units: Array) -> Array:
         """The ``(3, m)`` median and 95% band of the noiseless value, in the user's units."""
-        mean, variance = self._posterior(units)
-        logs = mean + np.outer([0, -1.96, 1.96], np.sqrt(variance))
-        gaps = np.exp((self._centre + self._scale * logs).clip(max=350)) - self._offset
+        mean, variance = self._posterior(units, self._fit)
+        return self._values(mean + np.outer([0, -1.96, 1.96], np.sqrt(variance)))
+
+    def band_along(self, name: str, units: Array) -> Array:
+        """``band`` for settings that differ in one parameter, allowing for doubt about the fit.
+
+        On few trials the best fit often leaves out a parameter, or the noise, and is too sure. So
+        the band also holds those of the greatest weight and the most noise that the trials allow.
+        """
+        place = list(self.problem.space.free).index(name)
+        fits = self._fit, self._raised(place, _MOST_WEIGHT), self._raised(-1, _MOST_NOISE)
+        means, variances = np.swapaxes([self._posterior(units, logs) for logs in fits], 0, 1)
+        # Student's t, with a degree of freedom for each trial beyond the number of parameters.
+        spare = max(len(self._y) - self.problem.space.dim, 3)
+        reach = special.stdtrit(spare, 0.975) * np.sqrt(variances)
+        ends = (means - reach).min(axis=0), (means + reach).max(axis=0)
+        return self._values(np.array([means[0], *ends]))
+
+    def _raised(self, place: int, most: float) -> Array:
+        """The fit, with one hyperparameter as high as the trials allow."""
+        allowed = self._fit
+        for value in np.arange(max(allowed[place] + 1, -6), most):
+            logs = allowed.copy()
+            logs[place] = value
+            if self._misfit(logs)[0] - self._cost > _EVIDENCE:
+                break
+            allowed = logs
+        return allowed
+
+    def _values(self, modelled: Array) -> Array:
+        """From the model's units to the user's."""
+        gaps = np.exp((self._centre + self._scale * modelled).clip(max=350)) - self._offset
         removed = np.interp(gaps, self._tamed, self._gaps - self._tamed)
         return np.asarray(self.problem.sign * (self._best + gaps + removed))
 
     def _shares(self) -> Array:
         """Sobol's total effects (Jansen 1999) on the rank of the GP's mean, summing to one."""
-        space, weights = self.problem.space, self._fitted_precision @ self._y
+        space, weights = self.problem.space, self._precision(self._fit)[0] @ self._y
         rng = np.random.default_rng(0)
         draws = space.sample(512, rng)
         base, other = np.split(np.where(np.isnan(draws), rng.random(draws.shape), draws), 2)
         # One parameter moves at a time. Keeping a constraint would move others, and blame this one.
         snap = Space(space.to_dict()).snap
-        mean, effects = self._cross(snap(base)) @ weights, []
+        mean, effects = self._cross(snap(base), self._fit) @ weights, []
         for axis in np.eye(space.dim, dtype=bool):
-            moved = self._cross(snap(np.where(axis, other, base))) @ weights
+            moved = self._cross(snap(np.where(axis, other, base)), self._fit) @ weights
             ranks = np.searchsorted(np.sort(mean), [moved, mean])
             effects.append(np.mean(np.diff(ranks, axis=0) ** 2))
         return np.asarray(np.array(effects) / (sum(effects) or 1.0))

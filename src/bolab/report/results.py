@@ -134,7 +134,7 @@ class Results:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        return with_settings(curves(self.cohorts), self.runs)
+        return with_settings(curves(self.cohorts, self.standings), self.runs)
 
     @cached_property
     def summary(self) -> pd.DataFrame:

@@ -196,8 +196,8 @@ def across(overall: pd.DataFrame) -> str:
         return f"{text}mean rank."
     if beaten.empty:
         return f"{text}mean rank, but that lead could be chance."
-    rest = "" if len(beaten) + len(first) == len(names) else ", and over the rest it could be"
-    return f"{text}mean rank. {they} lead over {listed(beaten)} is not chance{rest}."
+    rest = "" if len(beaten) + len(first) == len(names) else "; over the rest it could be chance"
+    return f"{text}mean rank. {they} lead over {listed(beaten)} is significant{rest}."
 
 
 def break_evens(rows: Sequence[Any]) -> Iterator[str]:
@@ -285,5 +285,5 @@ def warnings(results: "Results") -> Iterator[str]:
         where = listed(f"{objective} ({share:.0%})" for objective, share in shares)
         yield (
             f"The model of {optimizer} is confidently wrong: its 95% band held far too few "
-            f"results on {where}. Try another kernel or warp."
+            f"results {'by the deadline ' * results.is_timed}on {where}. Try another kernel or warp."
         )

@@ -254,7 +254,7 @@ def linear_axis(
     panel: Axes, which: str, label: Callable[[float], str] | None = None, bins: int = 5
 ) -> None:
     axis: Axis = getattr(panel, f"{which}axis")
-    axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10], min_n_ticks=3))
     if label:
         axis.set_major_formatter(FuncFormatter(lambda value, _: label(max(value, 0.0))))
 
@@ -296,12 +296,6 @@ def parameter_axis(panel: Axes, parameter: Parameter) -> None:
     else:
         panel.set(xlim=ends + (ends[1] - ends[0]) * margins)
         linear_axis(panel, "x")
-
-
-def mark_moment(panel: Axes, x: float, label: str) -> None:
-    panel.axvline(x, color="#444444", linewidth=0.8)
-    place = panel.get_xaxis_transform()
-    panel.text(x, 0.03, label, rotation=90, ha="right", va="bottom", size=8, transform=place)
 
 
 def say_empty(panel: Axes, message: str = "no result yet") -> None:

@@ -28,7 +28,6 @@ from bolab.report.figures.canvas import (
     linear_axis,
     log_axis,
     looks,
-    mark_moment,
     metric_label,
     panels,
     say_empty,
@@ -40,6 +39,7 @@ from bolab.report.sentences import counted, duration
 from bolab.report.tables import latex_text
 
 _LABELS = {"cost": "cost, in full evaluations", "wall_seconds": "wall-clock time"}
+_MOMENT: dict[str, Any] = {"color": "#444444", "linewidth": 0.8}
 
 
 def _draw(
@@ -111,20 +111,29 @@ def progress(
     across = count if count < 4 else 2 if count == 4 else 3 if count < 10 else 4
     drawn = curves[curves["objective"].isin([s.cohort.objective for s in standings])]
     key = {name: looks[name] for name in drawn.loc[drawn["axis"] == axis, "optimizer"].unique()}
-    figure, axes = panels(count, key, (4.8, 3.2) if count == 1 else (4.3, 2.9), across)
     styles = {name: vars(look) for name, look in key.items()}
-    for panel, standing in zip(axes, standings, strict=True):
-        cohort, verdict = standing.cohort, standing.verdict
+    moments = [_moment(standing, drawn, axis) for standing in standings]
+    marks = key | ({"compared here": Line2D([], [], **_MOMENT)} if any(moments) else {})
+    figure, axes = panels(count, marks, (4.8, 3.2) if count == 1 else (4.3, 2.9), across)
+    for panel, standing, moment in zip(axes, standings, moments, strict=True):
+        cohort = standing.cohort
         own = drawn[drawn["optimizer"].isin(cohort.included)]
         xs, ys = _draw(panel, cohort, own, axis, styles)
         if len(ys):
             finals = cohort.sign * np.concatenate(list(standing.samples.values()))
             quality_axis(panel, cohort.sign, ys, ys[:0] if cohort.has_optimum else finals, 0.85)
             scale(panel, "x", xs, seconds=axis != "cost")
-            moment = verdict.budget if axis == "cost" else verdict.deadline_seconds
-            if moment and len(xs) and xs.min() <= moment < xs.max():
-                mark_moment(panel, moment, "compared here")
+            if moment:
+                panel.axvline(moment, **_MOMENT)
     return figure
+
+
+def _moment(standing: Standing, curves: pd.DataFrame, axis: str) -> float | None:
+    """The budget or the deadline of the comparison, if it lies within the curves."""
+    verdict = standing.verdict
+    x = curves.loc[(curves["objective"] == verdict.objective) & (curves["axis"] == axis), "x"]
+    moment = verdict.budget if axis == "cost" else verdict.deadline_seconds
+    return moment if moment and x.min() <= moment < x.max() else None
 
 
 def quality_axis(panel: Axes, sign: int, ys: Array, typical: Array, kept: float = 1.0) -> None:

@@ -120,7 +120,7 @@ def _band(panel: Axes, surface: ResponseSurface, centre: Params, name: str) -> N
     units[:, list(space.free).index(name)] = line
     x = canvas.places(declared, [declared.decode(unit) for unit in line])
     bottom, top = panel.get_ylim()
-    middle, *ends = surface.band(space.snap(units)).clip(bottom, top)
+    middle, *ends = surface.band_along(name, space.snap(units)).clip(bottom, top)
     if canvas.is_discrete(declared):
         x = np.add.outer(x, [-0.3, 0.3, np.nan]).ravel()
         middle, *ends = np.repeat([middle, *ends], 3, axis=1)
