@@ -8,7 +8,7 @@ from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.core.space import Space
 from bolab.report import tables
-from bolab.report.figures.canvas import PALETTE, looks, panels, styled
+from bolab.report.figures.canvas import PALETTE, looks, panels, shorten, styled
 from bolab.report.output import write
 from bolab.report.page import report_page
 from bolab.report.results import load
@@ -146,6 +146,14 @@ def test_each_optimiser_has_its_own_stable_look():
     assert len({(look.linestyle, look.marker) for look in found.values()}) == len(names)
     assert found["random"] == looks(["random"])["random"]
     assert found["gp_ei"].color == PALETTE[0]
+
+
+def test_long_names_of_variants_stay_distinct_in_figures():
+    names = [f"gp_ei[kernel={k},acquisition=ucb,model=input_warp]" for k in ("rbf", "matern52")]
+    assert [shorten(name, 30) for name in names] == [
+        "gp_ei[rbf,ucb,input_warp]",
+        "gp_ei[matern52,ucb,input_warp]",
+    ]
 
 
 def test_reports_import_no_torch():

@@ -25,10 +25,16 @@ NAMES = [
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
 @pytest.mark.parametrize(
     ("options", "values"),
-    [("10pt", -1.234567e-7), ("12pt", 0.98765), ("10pt", 1e9), ("twocolumn", 0.5)],
+    [
+        ("10pt", -1.234567e-7),
+        ("12pt", 0.98765),
+        ("10pt", 1e9),
+        ("twocolumn", 0.5),
+        ("twocolumn", 100),
+    ],
 )
 def test_the_table_compiles_within_the_text_width(tmp_path, options, values):
-    problem = Problem(LINE.space, optimum=-1.0, metric="λ_max")
+    problem = Problem(LINE.space, optimum=None if values == 100 else -1.0, metric="λ_max")
     scripts = [
         Script(
             name, [values * (1 + 1e-2 * (place + seed))], seed, objective, problem, overhead=0.0123

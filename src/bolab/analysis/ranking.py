@@ -285,9 +285,9 @@ class Standing:
 
     @cached_property
     def ranks(self) -> dict[str, int]:
-        """Best first."""
+        """Best first, and within a rank by the median."""
         ranks = zip(self._names, self.judgement.ranks[0].tolist(), strict=True)
-        return dict(sorted(ranks, key=lambda pair: pair[1]))
+        return dict(sorted(ranks, key=lambda pair: (pair[1], median(self.samples[pair[0]]))))
 
     def count(self, trace: Trace) -> int:
         """How many of a run's results the comparison includes."""

@@ -283,7 +283,8 @@ def warnings(results: "Results") -> Iterator[str]:
     for optimizer, rows in wrong.groupby("optimizer", sort=False):
         shares = zip(rows["objective"], rows["coverage"], strict=True)
         where = listed(f"{objective} ({share:.0%})" for objective, share in shares)
+        when = "by the deadline " if results.is_timed else ""
         yield (
             f"The model of {optimizer} is confidently wrong: its 95% band held far too few "
-            f"results {'by the deadline ' * results.is_timed}on {where}. Try another kernel or warp."
+            f"results {when}on {where}. Try another kernel or warp."
         )

@@ -24,14 +24,18 @@ from bolab.report.sentences import (
 
 Cells = list[dict[str, str]]
 
+_STAR = "a significant lead over all the others"
+
 
 def legend(summary: pd.DataFrame) -> str:
     """How to read the table of ``cells``."""
     counts = summary.loc[summary["seeds"] > 0, "seeds"]
     enough = counts >= SEEDS_FOR_AN_INTERVAL
+    tied = summary.dropna(subset="rank").duplicated(["objective", "rank"]).any()
     parts = {
         "Ranks compare optimisers within each seed, so they need not follow the medians.": True,
-        "A star marks a significant lead over all the others.": summary["significant"].any(),
+        "Those that are level, or ahead of each other in a circle, share a rank.": tied,
+        f"A star marks {_STAR}.": summary["significant"].any(),
         f"Figures are medians over seeds{' [95% interval]' * bool(enough.any())}.": True,
         f"Fewer than {SEEDS_FOR_AN_INTERVAL} seeds cannot give a 95% interval.": not enough.all(),
         "Regret is the distance to the best known value.": summary["regret"].notna().any(),
@@ -136,7 +140,7 @@ _ACCENTS = dict(
     )
 )
 #: A name may be broken after these and underscores. If it must, so may a longer word anywhere.
-_BREAKS, _UNBROKEN = (",", "=", "/"), 12
+_BREAKS, _UNBROKEN = (",", "=", "/"), 8
 
 
 def _latex_letter(letter: str) -> str:
@@ -172,7 +176,7 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
         return ""
     rows = without_blank_columns([_printed(row) for row in every])
     widths = {name: _ems(name, rows) for name in rows[0] if name != "optimiser"}
-    spare = rf"\dimexpr\linewidth-{sum(widths.values()) + 0.6 * len(widths):.1f}em\relax"
+    spare = rf"\dimexpr\linewidth-{sum(widths.values()) + 0.52 * len(widths):.1f}em\relax"
     wrapped = {
         "optimiser": rf"p{{\dimexpr{spare}*3/5\relax}}",
         "95% interval": rf"p{{\dimexpr{spare}*2/5+{widths.get('95% interval', 0):.1f}em\relax}}",
@@ -185,6 +189,10 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
             for name, cell in row.items()
         )
         return " & ".join(texts) + r" \tabularnewline"
+
+    def across(text: str) -> str:
+        column = r"@{}p{\linewidth}@{}"
+        return rf"\multicolumn{{{len(rows[0])}}}{{{column}}}{{\raggedright {text}}} \tabularnewline"
 
     columns = "".join(wrapped.get(name, "l" if name == "rank" else "r") for name in rows[0])
     lines = [
@@ -199,12 +207,12 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
         verdict, when = standing.verdict, sentences.terms(standing.verdict)
         about = f": {verdict.metric}, {better(verdict.direction)}; {when[0].lower()}{when[1:]}"
         about += f", ranked within {counted(verdict.seeds, 'seed')}"
-        title = rf"\raggedright\textit{{{latex_text(verdict.objective)}}}{latex_text(about)}"
-        span = rf"\multicolumn{{{len(rows[0])}}}{{@{{}}p{{\linewidth}}@{{}}}}{{{title}}}"
+        title = rf"\textit{{{latex_text(verdict.objective)}}}{latex_text(about)}"
         own = (summary["objective"] == verdict.objective).tolist()
-        lines += [r"\midrule", span + r" \tabularnewline"]
+        lines += [r"\midrule", across(title)]
         lines += [line(row) for row, is_own in zip(rows, own, strict=True) if is_own]
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular*}\endgroup", ""])
+    note = [across(f"* marks {_STAR}.")] if summary["significant"].any() else []
+    return "\n".join([*lines, r"\bottomrule", *note, r"\end{tabular*}\endgroup", ""])
 
 
 def _ems(column: str, rows: Cells) -> float:
@@ -212,7 +220,7 @@ def _ems(column: str, rows: Cells) -> float:
     texts = [row[column] for row in rows]
     if column == "95% interval":
         column, texts = "interval", " ".join(texts).split()
-    return max(0.46 * len(column), 0.54 * max(map(len, texts)))  # a letter's width, and a digit's
+    return 0.54 * max(map(len, [column, *texts]))  # a little over the width of a digit
 
 
 def _printed(row: dict[str, str]) -> dict[str, str]:

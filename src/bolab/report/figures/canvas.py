@@ -3,6 +3,7 @@
 import io
 import logging
 import math
+import re
 import string
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -143,7 +144,7 @@ def save(figure: Figure, stem: Path) -> bytes:
 
 
 # In inches.
-_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 1.0, 0.25, 0.35, 0.55, 0.19, 0.068
+_LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 1.0, 0.25, 0.35, 0.55, 0.17, 0.068
 
 #: Up to this many values of an integer are drawn apart, like choices.
 _FEW = 12
@@ -153,7 +154,8 @@ _TIMES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 120, 1200, 10800, 172800, 17
 
 def shorten(text: str, most: int = 44) -> str:
     """The end is kept too, since it is where variants differ."""
-    text = one_line(text)
+    if len(text := one_line(text)) > most:  # gp_ei[kernel=rbf,warp=log] becomes gp_ei[rbf,log]
+        text = re.sub(r"(?<=[\[,])[\w./]+=(?=.*\]$)", "", text)
     return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
 
 
@@ -185,7 +187,7 @@ def panels(
     rows, (width, height) = math.ceil(count / across), size
     labels = [shorten(name, 60) for name in key]
     columns = _legend_columns(labels, across * width)
-    foot = _LEGEND_ROW * math.ceil(len(labels) / columns) + 0.1 if labels else 0.0
+    foot = _LEGEND_ROW * math.ceil(len(labels) / columns) + 0.13 if labels else 0.0
     whole = np.array([across * width, rows * height + foot])
     figure, axes = Figure(tuple(whole)), []
     FigureCanvasAgg(figure)  # unknown to pyplot, so it needs no display and no closing

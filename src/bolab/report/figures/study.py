@@ -163,7 +163,8 @@ def on_users_axes(
         styles[name] = vars(look) | next(cycle)
     before = len(panel.lines)
     xs, ys = _draw(panel, cohort, curves, axis, styles)
-    panel.set(xscale="log" if spans_decades(xs) else "linear")
+    # Over fewer decades, matplotlib would label the minor ticks too, on top of each other.
+    panel.set(xscale="log" if spans_decades(xs, 100) else "linear")
     panel.set(yscale="log" if spans_decades(ys) else "linear")
     panel.set_xlabel(_LABELS[axis] + ("" if axis == "cost" else " (s)"))
     if len(ys):
@@ -322,7 +323,7 @@ def ranks(table: pd.DataFrame, axis: str, timed: bool, looks: Mapping[str, Look]
     panel.set(
         xlabel=f"share of the {spent}",
         ylabel="mean rank\n(lower is better)",
-        ylim=(len(key) + 0.1, 0.9),
+        ylim=(1.04 * len(key), 1 - 0.04 * len(key)),
     )
     linear_axis(panel, "x", "{:.0%}".format)
     linear_axis(panel, "y")

@@ -73,7 +73,8 @@ class Frame:
         bell(self._bell, reasons.improvement)
         self._bell.set(xlabel=f"outcome{units}")
         self._write(round_, reasons, units)
-        image = canvas.pixels(self._figure).quantize()  # a palette more than halves the file
+        # A palette more than halves the file.
+        image = canvas.pixels(self._figure).quantize(method=Image.Quantize.FASTOCTREE)
         slices = {name: self._tile(image, index) for index, name in enumerate(reasons.slices)}
         return Pictures(canvas.png(image), slices, self._tile(image, len(self._slices), 1))
 
