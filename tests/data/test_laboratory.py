@@ -187,7 +187,7 @@ def test_the_report_counts_a_row_outside_the_space_and_offers_no_command_to_reru
     assert tell("week1.csv", [header, *rows]) == 0
     assert main(["report", "lab"]) == 0
     page = (tmp_path / "lab/report.html").read_text(encoding="utf-8")
-    assert "1 outside the space" in page
+    assert "1 result outside the space" in page
     assert "output=again" not in page
 
 

@@ -147,7 +147,7 @@ class Search:
             ("trial", "failed"): own["value"].isna().sum(),
             ("trial", "stopped early"): (own["status"] == "stopped").sum(),
             ("earlier result", "added"): len(self.trials) - len(own),
-            ("earlier result", "outside the space, and not shown"): (
+            ("result", "outside the space, and not shown"): (
                 self.trials["value"].notna().sum() - len(self.values)
             ),
         }
