@@ -192,15 +192,17 @@ def test_a_finished_study_is_left_alone_until_something_changes(capsys):
 
     Path("t.csv").write_text("x,y\n1,5\n2,3\n3,4\n")
     Path("t.yaml").write_text("table: t.csv\ntarget: y\nspace: {x: {type: int, low: 1, high: 3}}")
-    args = ["run", "objective=./t.yaml", "optimizer=random", "seeds=1", "budget=3", "output=out"]
+    args = ["run", "objective=./t.yaml", "seeds=1", "budget=3", "output=out"]
+    args += ["optimizer=random,gp_ei", "optimizer.stream=1"]  # only an import shows gp_ei's keys
     assert main(args) == 0
     first, before = capsys.readouterr().out, stamps()
-    code = f"import sys, bolab.cli.main as m; m.main({args}); exit('matplotlib' in sys.modules)"
+    code = f"import sys, bolab.cli.main as m; m.main({args}); "
+    code += "exit('matplotlib' in sys.modules or 'torch' in sys.modules)"
     again = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert (again.stdout, stamps()) == (first, before)
-    assert bolab.run(args[1:]).runs["quality"].tolist() == [3] and stamps() == before
+    assert bolab.run(args[1:]).runs["quality"].tolist() == [3, 3] and stamps() == before
     Path("t.csv").write_text("x,y\n1,5\n2,2\n3,4\n")
-    assert bolab.run(args[1:]).runs["quality"].tolist() == [2]
+    assert bolab.run(args[1:]).runs["quality"].tolist() == [2, 2]
     Path("out/summary.md").unlink()
     assert main(args) == 0 and Path("out/summary.md").exists()
 
@@ -217,7 +219,7 @@ def test_a_finished_study_of_a_users_command_is_not_planned_again(monkeypatch):
         patch.setattr("bolab.compare.comparison.make_plan", None)
         assert main(["run", *args]) == 0
     monkeypatch.setenv("SHIFT", "20")
-    assert FinishedStudy.read(composed(*args)) is None
+    assert not FinishedStudy.read(Path("out")).is_of(composed(*args))
 
 
 def test_a_copy_of_the_local_engine_is_local_under_any_name():

@@ -87,9 +87,11 @@ def compare(args: Sequence[str]) -> Comparison:
     arguments = parse_arguments(args)
     if arguments.preview:
         raise InputError(f"{arguments.preview} gives no results; use it on the command line")
-    settings = compose.study(arguments)
-    folder, finished = settings.folder, FinishedStudy.read(settings)
-    if finished:
+    finished = FinishedStudy.read(compose.study_folder(arguments))
+    inspections = finished.inspections if finished else {}
+    settings = compose.study(arguments, inspections)
+    folder = settings.folder
+    if finished and finished.is_of(settings):
         for notice in finished.notices:
             notify(notice)
         return Comparison(folder, 0, None, finished.ranking, finished.warnings)
@@ -106,6 +108,7 @@ def compare(args: Sequence[str]) -> Comparison:
             FinishedStudy(
                 files=sorted([*plan.files, *(Path(path) for path in settings.history if path)]),
                 own_objectives=plan.own_objectives,
+                inspections=inspections,
                 notices=[*_notices(plan), done],
                 ranking=comparison.ranking,
                 warnings=comparison.warnings,

@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from itertools import count, product
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
@@ -211,35 +212,44 @@ class FinishedStudy(BaseModel):
     files: list[Path]
     #: Those of the study's ``Plan``.
     own_objectives: dict[int, str]
+    #: What ``compose.study`` learnt by importing the study's classes.
+    inspections: dict[str, Any]
     #: What the terminal was shown.
     notices: list[str]
     ranking: str
     warnings: str
-    fingerprint: str = ""
+    config_digest: str = ""
+    files_digest: str = ""
 
     def write(self, settings: Settings) -> None:
-        self.fingerprint = self._fingerprint(settings)
+        self.config_digest = _config_digest(settings)
+        self.files_digest = self._files_digest(settings.folder)
         replace_file(settings.folder / _FINISHED, self.model_dump_json().encode())
 
     @classmethod
-    def read(cls, settings: Settings) -> "FinishedStudy | None":
-        """What the folder stores, or None if anything has changed since."""
+    def read(cls, folder: Path) -> "FinishedStudy | None":
+        """What the folder stores, or None if any code or file has changed since."""
         try:
-            finished = cls.model_validate_json((settings.folder / _FINISHED).read_bytes())
-            holds = finished.fingerprint == finished._fingerprint(settings)
+            stored = cls.model_validate_json((folder / _FINISHED).read_bytes())
+            return stored if stored.files_digest == stored._files_digest(folder) else None
         except (OSError, ValidationError):
             return None
-        return (
-            finished if holds and objectives_unchanged(settings, finished.own_objectives) else None
-        )
 
-    def _fingerprint(self, settings: Settings) -> str:
-        config = settings.model_dump(exclude=_WHERE_TO_RUN)
-        for recipe in (choice["recipe"] for choice in config["objective"]):
-            recipe["env"] = recipe.get("env") and private_digest(recipe["env"])
-        folder = settings.folder.resolve()
-        own = [path for name in (*ownership.STUDY, "plots") if (path := folder / name).exists()]
-        return digest(config, Path.cwd(), versions(), sorted(_stats([PACKAGE, *own, *self.files])))
+    def is_of(self, settings: Settings) -> bool:
+        same = self.config_digest == _config_digest(settings)
+        return same and objectives_unchanged(settings, self.own_objectives)
+
+    def _files_digest(self, folder: Path) -> str:
+        own = [folder.resolve() / name for name in (*ownership.STUDY, "plots")]
+        stats = _stats([PACKAGE, *filter(Path.exists, own), *self.files])
+        return digest(Path.cwd(), versions(), sorted(stats))
+
+
+def _config_digest(settings: Settings) -> str:
+    config = settings.model_dump(exclude=_WHERE_TO_RUN)
+    for recipe in (choice["recipe"] for choice in config["objective"]):
+        recipe["env"] = recipe.get("env") and private_digest(recipe["env"])
+    return digest(config, settings.folder.resolve())
 
 
 def _stats(paths: Iterable[Path]) -> Iterator[tuple[str, int, int]]:

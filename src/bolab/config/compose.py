@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from bolab.config.arguments import BUILT_IN, options, search_path
-from bolab.config.overrides import Arguments, parse_arguments, parse_override
+from bolab.config.overrides import Arguments, Override, parse_arguments, parse_override
 from bolab.config.settings import (
     KINDS,
     RUN_AXES,
@@ -47,8 +48,7 @@ def _only(variants: Sequence[Any], key: str) -> Any:
     return variants[0]
 
 
-def _resolved(arguments: Arguments, study: bool) -> Settings:
-    catalog, given = _catalog(arguments), arguments.overrides
+def _resolved(catalog: Catalog, given: Sequence[Override], study: bool) -> Settings:
     settings = load_settings(catalog.folders, given, study)
     for folder in settings.imports:
         make_importable(Path(folder).resolve())
@@ -67,9 +67,20 @@ def _resolved(arguments: Arguments, study: bool) -> Settings:
     return settings
 
 
-def study(arguments: Arguments) -> Settings:
-    """A study with each variant resolved. Saved as it is, it runs the same study again."""
-    settings = _resolved(arguments, study=True)
+def study_folder(arguments: Arguments) -> Path:
+    """A study's output folder, which is known before anything is imported."""
+    return load_settings(search_path(arguments.config_dirs), arguments.overrides, True).folder
+
+
+def study(arguments: Arguments, inspections: dict[str, Any] | None = None) -> Settings:
+    """A study with each variant resolved. Saved as it is, it runs the same study again.
+
+    ``inspections`` gains what had to be imported to be known, such as the settings that a class
+    takes. Given again while the code is unchanged, it saves those imports.
+    """
+    catalog = copy(_catalog(arguments))
+    catalog.inspections = inspections
+    settings = _resolved(catalog, arguments.overrides, study=True)
     for kind in ("objective", "optimizer"):
         if not getattr(settings, kind):
             raise InputError(f"the study has no {kind}; add {kind}=NAME (see bolab list)")
@@ -111,7 +122,7 @@ def single(args: Sequence[str]) -> dict[str, Any]:
     arguments = parse_arguments(args)
     if arguments.preview:
         raise InputError(f"{arguments.preview} belongs to bolab run")
-    settings = _resolved(arguments, study=False)
+    settings = _resolved(_catalog(arguments), arguments.overrides, study=False)
     config = {key: _only(getattr(settings, key), key) for key in RUN_AXES}
     if config.pop("batch") > 1:
         raise InputError("batch= belongs to bolab run; use workers= to tune, or bolab ask n=")

@@ -2,7 +2,7 @@
 overrides that apply to it into resolved variants."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from math import prod
 from pathlib import Path
@@ -20,11 +20,12 @@ from omegaconf.errors import OmegaConfBaseException
 from bolab.config.arguments import find, is_path, options
 from bolab.config.overrides import Override, parse_override
 from bolab.config.settings import Choice, is_formula
+from bolab.config.sources import digest
 from bolab.config.yaml_files import PROBLEM_KINDS, read_problem, read_yaml
 from bolab.core.errors import InputError, blamed, nearest
 from bolab.core.limits import RUNS, check_limit
 from bolab.core.recipe import is_recipe, locate, takes
-from bolab.store.sharing import sets_env
+from bolab.store.sharing import sets_env, storable
 
 Node = dict[str, Any]
 
@@ -46,6 +47,15 @@ class Catalog:
         path.append("schema", "structured://")
         self._loader = ConfigLoaderImpl(path)
         self._composed: dict[tuple[str, ...], tuple[Node, dict[str, str]]] = {}
+        #: Where ``inspected`` keeps its results; None keeps none.
+        self.inspections: dict[str, Any] | None = None
+
+    def inspected(self, function: Callable[..., Any], recipe: Node, *args: str) -> Any:
+        """``function(recipe, *args)``, which imports the recipe's targets and may take seconds."""
+        known = {} if self.inspections is None else self.inspections
+        if (key := digest(function.__name__, storable(recipe), args)) not in known:
+            known[key] = function(recipe, *args)
+        return known[key]
 
     def compose(self, kind: str, name: str, groups: Mapping[str, str]) -> tuple[Node, list[str]]:
         """The unresolved config, and the nested groups that it lets one choose from."""
@@ -122,7 +132,8 @@ def _variants(
             recipe = node if plain else resolve(kind, node)
             if not isinstance(recipe.get("_target_"), str):
                 raise InputError(f"{kind}={name}: its config needs a _target_, such as module.Name")
-            for task in _tasks(recipe) if recipe.get("task") == "all" else [None]:
+            tasks = catalog.inspected(_tasks, recipe) if recipe.get("task") == "all" else [None]
+            for task in tasks:
                 update = {"name": name, "overrides": [], "recipe": recipe, "settings": settings}
                 if task is not None:
                     update["recipe"] = recipe | {"task": task}
@@ -188,7 +199,7 @@ def _assign(catalog: Catalog, node: Any, override: Override, value: Any) -> bool
     if override.prefix == "~":
         return node.pop(last, node) is not node
     if last not in (*node, "_target_") and override.prefix != "+":  # noqa: SIM102
-        if last in _OFFERED or not (is_recipe(node) and takes(node, last)):
+        if last in _OFFERED or not (is_recipe(node) and catalog.inspected(takes, node, last)):
             return False
     old, group = node.get(last), override.key.replace(".", "/")
     if isinstance(old, dict) and not isinstance(value, dict) and options(catalog.folders, group):
