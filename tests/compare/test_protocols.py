@@ -71,6 +71,8 @@ def test_budgets_and_designs_follow_the_objective():
         ("+optimizer=sobol", "cannot add to the study's list"),
         ("~optimizer=random", "name all that you want"),
         ("~optimizer/kernel=rbf", "cannot remove a group"),
+        ("shared_design=20001 budget=null max_time=1s", "past the limit"),
+        ("optimizer=random,median_rule reference=median_rule", "runs on none of the objectives"),
         ("reference=gp", "no optimiser 'gp'"),
         ("reference=gp_ei optimizer/kernel=rbf,rq", "several variants"),
         ("hydra.run.dir=x", "hydra.run.dir belongs to a Hydra application.*output="),

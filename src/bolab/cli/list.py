@@ -16,7 +16,9 @@ def _description(file: Path) -> str:
 def main(argv: list[str]) -> int:
     parser = Parser("bolab list", description="Show the configs to choose from.")
     parser.add_argument("group", nargs="?", help="only this group, such as optimizer/kernel")
-    parser.add_argument("--config-dir", action="append", type=Path, default=[], metavar="DIR")
+    parser.add_argument(
+        "--config-dir", "-cd", action="append", type=Path, default=[], metavar="DIR"
+    )
     args = parser.parse_args(argv)
     folders = search_path(args.config_dir)
     groups = sorted(

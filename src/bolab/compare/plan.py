@@ -22,7 +22,7 @@ from bolab.config.sources import (
     optimizer_digest,
 )
 from bolab.core.errors import InputError, UnsupportedError, blamed, nearest
-from bolab.core.limits import GP_OBSERVATIONS, RUNS, check_limit
+from bolab.core.limits import GP_OBSERVATIONS, RUNS, SHARED_DESIGN, check_limit
 from bolab.core.problem import Problem
 from bolab.core.protocols import Execution, execution
 from bolab.core.recipe import build, takes, targets
@@ -119,6 +119,9 @@ def make_plan(settings: Settings) -> Plan:
     if not plan.entries:
         first = plan.skipped[0]
         raise InputError(f"nothing to run: {first.optimizer} on {first.objective}: {first.reason}")
+    if plan.reference and all(entry.optimizer != plan.reference for entry in plan.entries):
+        reason = next(s.reason for s in plan.skipped if s.optimizer == plan.reference)
+        raise InputError(f"reference: {plan.reference} runs on none of the objectives: {reason}")
     for target in fileless([choice.resolved for choice in (*objectives, *variants)]):
         plan.is_reusable = False
         plan.notes.append(f"{target} is in no file, so its runs are never reused or resumed")
@@ -163,6 +166,7 @@ def _spec(settings: Settings, objective: _Objective, variant: Choice) -> RunSpec
         raise InputError("a run needs an end; add budget=30 or max_time=10min")
     design = settings.shared_design if choice.shared_design is None else choice.shared_design
     design = _size("shared_design", design or 0, dim, least=0)
+    check_limit(design, SHARED_DESIGN, "trials in a shared design", "use fewer")
     if budget and design >= budget:
         name = variant.label or variant.name
         raise InputError(
