@@ -222,16 +222,25 @@ class Run:
                 raise ValueError("a trial is asked for twice")
             return self._trial(record)
         if kind == "tell":
-            trial = self._trial(record["trial"])
-            if asked := self.history.trials.get(trial.id):  # it has the optimiser's notes too
-                notes = {key: getattr(asked, key) for key in ("overhead", "state", "prediction")}
-                trial = replace(trial, **notes)
+            trial = self._told_trial(record["trial"])
             outcome = _from_keys(Outcome, record["outcome"])
             return Result(trial, outcome, record.get("code"), record.get("overhead", 0.0))
         if kind == "score":
             return Scored(record["trial"], _from_keys(Score, record["score"]))
         event: Event = _from_keys(_PLAIN_EVENTS[kind], record)
         return event
+
+    def _told_trial(self, keys: Record) -> Trial:
+        """With the optimiser's notes, which only the record of the ask holds."""
+        asked = self.history.trials.get(keys["id"])
+        if asked is None:
+            return self._trial(keys)
+        # Nearly every trial ran as asked, and is not built again. Types tell 1 from 1.0 and True.
+        types = list(map(type, keys["params"].values()))
+        if keys == _essentials(asked) and types == list(map(type, asked.params.values())):
+            return asked
+        notes = {key: getattr(asked, key) for key in ("overhead", "state", "prediction")}
+        return replace(self._trial(keys), **notes)
 
     def _trial(self, keys: Record) -> Trial:
         if "prediction" in keys:
