@@ -1,4 +1,4 @@
-"""Several goals, limits, and results from elsewhere."""
+"""Several goals, and limits."""
 
 import json
 from dataclasses import replace
@@ -7,14 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bolab.cli.main import main
-from bolab.core.errors import InputError
 from bolab.core.problem import declared_problem
 from bolab.report.output import write
 from bolab.report.results import load
-from bolab.report.sentences import answer, warnings
+from bolab.report.sentences import answer
 from bolab.store.run import read_run
-from tests.analysis.scripted import LINE, Script, race, write_study
+from tests.analysis.scripted import LINE, Script, write_study
 
 SPACE = LINE.space.to_dict()
 TWO = declared_problem(SPACE, goals={"gain": "maximize", "size": "minimize"})
@@ -75,56 +73,3 @@ def test_a_run_without_a_feasible_trial_ranks_last_and_its_miss_is_named(tmp_pat
     assert results.summary["infeasible_runs"].tolist() == [0, 1]
     assert results.summary["quality"][0] == 7 and results.runs["status"].eq("ok").all()
     assert "greedy on seed 0: trial 1, with 5.5 for size <= 5." in answer(results.standings[0])
-
-
-def theirs(folder, text):
-    (folder / "theirs.csv").write_text(text)
-    return folder / "theirs.csv"
-
-
-def test_results_from_elsewhere_join_by_cost_and_claim_no_clock(tmp_path, capsys):
-    study = write_study(tmp_path / "study", race(10))
-    values = ["0,5", "", "0,01", *["0,7"] * 7]
-    rows = "".join(f"F;new;{seed};{value}\n" for value in values for seed in range(8))
-    file = theirs(tmp_path, f"Objective;Optimiser;Seed;Value\n{rows}")
-    assert main(["report", str(study), str(file), f"output={tmp_path / 'both'}"]) == 0
-    assert "new wins" in capsys.readouterr().out
-    both = load(tmp_path / "both")
-    new = both.summary.set_index("optimizer").loc["new"]
-    assert new[["rank", "quality", "regret", "failures"]].tolist() == [1, 0.01, 0.01, 8]
-    assert new.filter(like="_seconds").isna().all()
-    assert set(both.curves.query("optimizer == 'new'")["axis"]) == {"cost"}
-    assert "new" not in set(both.break_even["baseline"])
-    timed = load(tmp_path / "both", eval_time=60)
-    assert list(timed.verdicts[0].quality) == ["model", "random"]
-    assert timed.trials.query("optimizer == 'new'").filter(like="_seconds").isna().all(axis=None)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("objective,optimizer,seed,value\n", "no rows"),
-        ("objective,optimizer,value\nf,new,1\n", "no column seed"),
-        ("objective,optimizer,seed,value\ng,new,0,1\n", "no objective 'g'"),
-        ("objective,optimizer,seed,value\nf,new,0.5,1\n", "row 2, column seed"),
-        ("objective,optimizer,seed,value\nf,new,0,1\nf,new,0,good\n", "row 3, column value"),
-        ("objective,optimizer,seed,value\nlimited,new,0,1\n", "needs a column size"),
-    ],
-)
-def test_a_bad_file_from_elsewhere_names_its_fault(tmp_path, text, message):
-    limited = Script("a", points((0, 9), first="loss"), objective="limited", problem=LIMITED)
-    with pytest.raises(InputError, match=message):
-        load(write_study(tmp_path, [Script("a", [1]), limited]), theirs(tmp_path, text))
-
-
-@pytest.mark.parametrize(("value", "warned"), [(-5, True), (0, False), (5, False)])
-def test_a_value_from_elsewhere_past_the_optimum_is_questioned(tmp_path, value, warned):
-    file = theirs(tmp_path, f"objective,optimizer,seed,value\nf,new,0,{value}\n")
-    results = load(write_study(tmp_path, [Script("a", [1])]), file)
-    assert any("Check the sign" in line for line in warnings(results)) == warned
-
-
-def test_a_name_from_elsewhere_is_never_pooled_with_ours(tmp_path):
-    file = theirs(tmp_path, "objective,optimizer,seed,value\nf,a,1,0.5\n")
-    runs = load(write_study(tmp_path, [Script("a", [1])]), file).runs
-    assert runs["optimizer"].tolist() == ["a", "a (theirs.csv)"]

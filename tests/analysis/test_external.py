@@ -1,0 +1,96 @@
+"""Results of a method that was run elsewhere."""
+
+import pytest
+
+from bolab.cli.main import main
+from bolab.core.errors import InputError
+from bolab.report.results import load
+from bolab.report.sentences import warnings
+from tests.analysis.scripted import Script, race, write_study
+from tests.analysis.test_fronts import LIMITED, points
+
+HEAD = "objective,optimizer,seed,value"
+
+
+def theirs(folder, text, name="theirs.csv"):
+    (folder / name).write_text(text)
+    return folder / name
+
+
+def test_results_from_elsewhere_join_by_cost_and_claim_no_clock(tmp_path, capsys):
+    study = write_study(tmp_path / "study", race(10))
+    values = ["0,5", "", "0,01", *["0,7"] * 7]
+    rows = "".join(f"F;new;{seed};{value}\n" for value in values for seed in range(8))
+    file = theirs(tmp_path, f"Objective;Optimiser;Seed;Value\n{rows}")
+    assert main(["report", str(study), str(file), f"output={tmp_path / 'both'}"]) == 0
+    assert "new wins" in capsys.readouterr().out
+    both = load(tmp_path / "both")
+    new = both.summary.set_index("optimizer").loc["new"]
+    assert new[["rank", "quality", "regret", "failures"]].tolist() == [1, 0.01, 0.01, 8]
+    assert new.filter(like="_seconds").isna().all()
+    assert set(both.curves.query("optimizer == 'new'")["axis"]) == {"cost"}
+    assert "new" not in set(both.break_even["baseline"])
+    timed = load(tmp_path / "both", eval_time=60)
+    assert list(timed.verdicts[0].quality) == ["model", "random"]
+    assert timed.trials.query("optimizer == 'new'").filter(like="_seconds").isna().all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("objective,optimizer,seed,value\n", "no rows"),
+        ("objective,optimizer,value\nf,new,1\n", "no column seed"),
+        ("objective,optimizer,seed,value\ng,new,0,1\n", "no objective 'g'"),
+        ("objective,optimizer,seed,value\nf,new,0.5,1\n", "row 2, column seed"),
+        ("objective,optimizer,seed,value\nf,new,0,1\nf,new,0,good\n", "row 3, column value"),
+        (f"{HEAD}\nf,new,1e30,1\n", "row 2, column seed"),
+        (f"{HEAD}\nf,new,0,91%\n", "row 2, column value"),
+        (f"{HEAD},size\nlimited,new,0,1,big\n", "row 2, column size"),
+        (f"{HEAD},step\nf,new,0,1,10\nf,new,0,1,20\n", "row 3, column step.*skipped"),
+        (f"{HEAD},step\n" + "f,new,0,1,1\nf,new,0,1,2\n" * 2, "row 4, column step.*once"),
+        (f"{HEAD},fidelity\nf,new,0,1,3\nf,new,0,1,9\n", "column fidelity: it varies"),
+        (f"{HEAD}\nlong,new,0,1\nlong,new,1,1\n", "not only the best"),
+        ("objective,optimizer,seed,value\nlimited,new,0,1\n", "needs a column size"),
+    ],
+)
+def test_a_bad_file_from_elsewhere_names_its_fault(tmp_path, text, message):
+    limited = Script("a", points((0, 9), first="loss"), objective="limited", problem=LIMITED)
+    scripts = [Script("a", [1]), limited, Script("a", [3, 2, 1], objective="long")]
+    with pytest.raises(InputError, match=message):
+        load(write_study(tmp_path, scripts), theirs(tmp_path, text))
+
+
+@pytest.mark.parametrize(("value", "warned"), [(-5, True), (0, False), (5, False)])
+def test_a_value_from_elsewhere_past_the_optimum_is_questioned(tmp_path, value, warned):
+    file = theirs(tmp_path, f"objective,optimizer,seed,value\nf,new,0,{value}\n")
+    results = load(write_study(tmp_path, [Script("a", [1])]), file)
+    assert any("Check the sign" in line for line in warnings(results)) == warned
+
+
+def test_a_name_from_elsewhere_is_never_pooled_with_ours(tmp_path):
+    file = theirs(tmp_path, "objective,optimizer,seed,value\nf,a,1,0.5\n")
+    runs = load(write_study(tmp_path, [Script("a", [1])]), file).runs
+    assert runs["optimizer"].tolist() == ["a", "a (theirs.csv)"]
+
+
+def test_the_columns_of_an_export_give_the_task_the_order_and_the_failures(tmp_path):
+    rows = ["2,1,COMPLETE", "4,0,FAIL", "10,2,COMPLETE", *(f"{n},9,COMPLETE" for n in (3, 5, 6, 7))]
+    rows += ["8,#N/A,", "9,0.1,PRUNED", "1,5,COMPLETE"]
+    text = "".join(f"rastrigin,new,0,{row}\n" for row in rows)
+    file = theirs(tmp_path, f"objective,optimizer,seed,Iteration,value,state\n{text}")
+    study = write_study(tmp_path, [Script("a", [1], objective="botorch[task=Rastrigin]")])
+    values = load(study, file).trials.query("optimizer == 'new'")["value"]
+    assert values.fillna(-1).tolist() == [5, 1, 9, -1, 9, 9, 9, -1, -1, 2]
+
+
+def test_files_pool_one_optimiser_unless_they_disagree_on_a_run(tmp_path):
+    study = write_study(tmp_path / "study", [Script("a", [1])])
+    files = [theirs(tmp_path, f"{HEAD}\nf,new,{seed},3\n", f"{seed}.csv") for seed in (0, 1)]
+    assert main(["report", str(study), *map(str, files), f"output={tmp_path / 'both'}"]) == 0
+    theirs(tmp_path, f"{HEAD}\nf,new,1,2\n", "1.csv")
+    runs = load(tmp_path / "both", *files).runs.query("optimizer != 'a'")
+    assert runs[["objective", "optimizer", "quality"]].to_numpy().tolist() == [
+        ["f", "new", 3],
+        ["f", "new", 3],
+        ["f", "new (1.csv)", 2],
+    ]
