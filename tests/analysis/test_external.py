@@ -43,6 +43,7 @@ def test_results_from_elsewhere_join_by_cost_and_claim_no_clock(tmp_path, capsys
         ("objective,optimizer,seed,value\ng,new,0,1\n", "no objective 'g'"),
         ("objective,optimizer,seed,value\nf,new,0.5,1\n", "row 2, column seed"),
         ("objective,optimizer,seed,value\nf,new,0,1\nf,new,0,good\n", "row 3, column value"),
+        (f"{HEAD}\nf,new,0,1\nf,NEW,0,1\n", "one optimiser or two"),
         (f"{HEAD}\nf,new,1e30,1\n", "row 2, column seed"),
         (f"{HEAD}\nf,new,0,91%\n", "row 2, column value"),
         (f"{HEAD},size\nlimited,new,0,1,big\n", "row 2, column size"),
@@ -94,3 +95,13 @@ def test_files_pool_one_optimiser_unless_they_disagree_on_a_run(tmp_path):
         ["f", "new", 3],
         ["f", "new (1.csv)", 2],
     ]
+
+
+def test_a_short_run_is_named_and_the_merged_report_keeps_its_reference(tmp_path):
+    study = write_study(tmp_path / "study", [Script(name, [3, 2, 1]) for name in "ab"])
+    file = theirs(tmp_path, f"{HEAD}\n" + "f,new,0,4\n" * 3 + "f,new,1,4\n" * 2)
+    for reference, typed in ((None, []), ("b", ["reference=b"])):
+        assert main(["report", str(study), str(file), *typed, f"output={tmp_path / 'both'}"]) == 0
+        both = load(tmp_path / "both", study)
+        assert both.reference == reference
+    assert any("seed 1 of new has only 2 trials" in line for line in warnings(both))

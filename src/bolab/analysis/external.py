@@ -81,6 +81,13 @@ def _rows(sheet: Sheet) -> pd.DataFrame:
     rows = pd.DataFrame({key: sheet.cells[columns[key]] for key in RUN})
     for key in ("objective", "optimizer"):
         _refuse(sheet, columns[key], rows[key] == "", "a name")
+    spellings: dict[str, str] = {}
+    for name in rows["optimizer"].unique():
+        if (first := spellings.setdefault(fold(name), name)) != name:
+            raise InputError(
+                f"{sheet.path}: {first!r} and {name!r} may be one optimiser or two; "
+                "spell them alike, or rename one"
+            )
     seeds = sheet.numbers(columns["seed"])
     wanted = f"a whole number from 0 to {2**32 - 1}"
     _refuse(sheet, columns["seed"], (seeds % 1 != 0) | ~seeds.between(0, 2**32 - 1), wanted)

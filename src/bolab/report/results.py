@@ -12,7 +12,8 @@ import pandas as pd
 from bolab.analysis import fronts, surrogate
 from bolab.analysis.break_even import break_even
 from bolab.analysis.columns import read_table, with_settings
-from bolab.analysis.merging import merge, read_external
+from bolab.analysis.external import read_external
+from bolab.analysis.merging import merge
 from bolab.analysis.ranking import Standing, Verdict, comparisons
 from bolab.analysis.summary import curves, overall, ranks_over_time, summary
 from bolab.analysis.tabulation import Records, read_records, tabulate
@@ -200,7 +201,17 @@ def _read(path: Path) -> pd.DataFrame:
 
 def _manifest(folder: Path) -> Manifest:
     bare = holds_only_tables(folder) and not (folder / NAME).exists()
-    return Manifest() if bare else Manifest.read(folder)
+    return Manifest(reference=_reference(folder)) if bare else Manifest.read(folder)
+
+
+def _reference(folder: Path) -> str | None:
+    """Of a merged report, which has no manifest: only a reference is first in all of its pairs."""
+    if not (path := _stored(folder).get("comparisons")):
+        return None
+    for _, firsts in read_table(path).groupby("objective")["optimizer"]:
+        if len(firsts) > 1 and firsts.nunique() == 1:
+            return str(firsts.iloc[0])
+    return None
 
 
 def _records(folder: Path, manifest: Manifest) -> Records:

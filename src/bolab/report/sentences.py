@@ -263,6 +263,16 @@ def warnings(results: "Results") -> Iterator[str]:
             f"as one full evaluation, and paired by seed. It has no clock, so it is left out of "
             f"{left}."
         )
+        for cohort in () if results.is_timed else results.cohorts:
+            if cohort.timed.traces and cohort.budget < cohort.timed.budget:
+                short = min(
+                    (t.run for t in cohort.traces if not t.is_timed), key=lambda r: r.budget
+                )
+                yield (
+                    f"On {cohort.objective}, seed {short.seed} of {short.optimizer} has only "
+                    f"{counted(int(short.budget), 'trial')}, so all are compared there, and not "
+                    f"after {cohort.timed.budget:g} evaluations."
+                )
         runs = results.runs[results.runs["optimizer"].isin(untimed)]
         signs = runs["direction"].map({"minimize": 1.0, "maximize": -1.0})
         gain = signs * (runs["optimum"] - runs["quality"])
