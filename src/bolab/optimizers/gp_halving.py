@@ -229,7 +229,8 @@ class GPHalving:
         """How many trials have reached the full fidelity here, or are sure to."""
         seen = self.searcher.observe(history)
         done = [result.trial for result in seen.results if result.outcome.value is not None]
-        return sum(t.fidelity == self._full and t.cost > 0 for t in [*done, *seen.pending.values()])
+        trials = [*done, *seen.pending.values()]
+        return sum(trial.fidelity == self._full and not trial.imported for trial in trials)
 
     def _full_is_due(self, history: History, report: Report | None) -> bool:
         """Only full results can show the model that it is wrong about the low ones."""
@@ -278,7 +279,7 @@ class GPHalving:
         left = self._budget - self._spent(history, report) + COST_TOLERANCE
         if self._max_time is None:
             return left
-        own = [result for result in history.results if not result.trial.imported]
+        own = history.own_results
         # Measured times serve only where none is declared: without a pace it could not close.
         deadline = Deadline(self._max_time, repeatable=any(r.outcome.declared for r in own))
         if not (seconds := sum(deadline.seconds(result) or 0.0 for result in own)):
