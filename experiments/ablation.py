@@ -3,7 +3,8 @@
 python experiments/ablation.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
-    publish("ablation", ratios(run("ablation"), "gp_ei", [15, 50]))
+    found = regrets(run("ablation"), [15, 50])
+    publish("ablation", ratios(found, "gp_ei"), found)

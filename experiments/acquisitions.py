@@ -3,9 +3,9 @@
 python experiments/acquisitions.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
-    names = "log_ei,ei,pi,ucb,posterior_mean,noisy_ei,thompson,mes,kg"
-    results = run("acquisitions", f"optimizer/acquisition={names}", "seeds=4")
-    publish("acquisitions", ratios(results, "gp_ei[acquisition=log_ei]", [30]))
+    names = "log_ei,ei,pi,ucb,posterior_mean,noisy_ei,thompson,mes,jes,kg"
+    found = regrets(run("acquisitions", f"optimizer/acquisition={names}", "seeds=4"), [30])
+    publish("acquisitions", ratios(found, "gp_ei[acquisition=log_ei]"), found)

@@ -6,23 +6,16 @@ Our answer is the recommendation, and each other's its incumbent. The better sam
 each objective, after the fact.
 """
 
-import numpy as np
 import pandas as pd
-from reference import RUN, publish, run
+from reference import RUN, floored_logs, publish, ratios, regrets, run
 
 if __name__ == "__main__":
-    runs = run("awkward").runs.set_index(RUN)
-    regret = runs["recommended_regret"].fillna(runs["regret"]).unstack("optimizer").astype(float)
-    # A run in which every trial failed counts as the worst on its objective.
-    worst = regret.max(axis=1).groupby("objective").transform("max")
-    regret = regret.apply(lambda column: column.fillna(worst))
-    floors = (regret["random"].groupby("objective").transform("median") / 1000).clip(1e-12)
-    logs = np.log(regret.clip(lower=floors, axis=0)).groupby("objective").mean()
-    rivals = {
-        "best_optuna": logs[["optuna_gp", "optuna_tpe"]].min(axis=1),
-        "random": logs["random"],
-    }
-    gaps = pd.DataFrame({f"over_{name}": logs["gp_ei"] - log for name, log in rivals.items()})
-    by_task = gaps.groupby(gaps.index.str.extract(r"task=(\w+)", expand=False).to_numpy()).mean()
-    by_task.loc["all"] = by_task.mean()
-    publish("awkward", np.exp(by_task).rename_axis("task").reset_index())
+    results = run("awkward")
+    found = regrets(results, [50])
+    answers = results.runs.set_index(RUN)["recommended_regret"].astype(float).unstack("optimizer")
+    found.update(pd.concat({50: answers}, names=["at"]))
+    optuna = floored_logs(found)[["optuna_gp", "optuna_tpe"]].groupby("objective").transform("mean")
+    gp_is_better = optuna["optuna_gp"] <= optuna["optuna_tpe"]
+    found["best_optuna"] = found["optuna_gp"].where(gp_is_better, found["optuna_tpe"])
+    tasks = found.index.unique("objective").str.extract(r"task=(\w+)", expand=False).unique()
+    publish("awkward", ratios(found, "gp_ei", {task: f"task={task}" for task in tasks}), found)

@@ -4,13 +4,12 @@ python experiments/curves.py [OVERRIDE ...]
 """
 
 import pandas as pd
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
-    results = run("curves")
+    found, tables = regrets(run("curves"), [5, 15, 20, 30]), []
     # The floors are what each benchmark resolves: in points of accuracy, and in validation loss.
-    tables = [
-        ratios(results, "gp_halving", costs, {name: name}, floor).query("objectives != 'all'")
-        for name, costs, floor in (("lcbench", [5, 15, 30], 0.02), ("taskset", [20], 0.001))
-    ]
-    publish("curves", pd.concat(tables))
+    for name, costs, floor in (("lcbench", [5, 15, 30], 0.02), ("taskset", [20], 0.001)):
+        table = ratios(found.loc[costs], "gp_halving", {name: name}, floor)
+        tables.append(table[table["objectives"] == name])
+    publish("curves", pd.concat(tables), found)

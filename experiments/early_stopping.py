@@ -3,9 +3,9 @@
 python experiments/early_stopping.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
     # Regret is in points of accuracy, and the surrogate does not resolve a fiftieth of one.
-    table = ratios(run("early_stopping"), "gp_halving", [5, 15, 30], floor=0.02)
-    publish("early_stopping", table)
+    found = regrets(run("early_stopping"), [5, 15, 30])
+    publish("early_stopping", ratios(found, "gp_halving", floor=0.02), found)

@@ -3,8 +3,9 @@
 python experiments/halving_ablation.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
     groups = {name: f"^{name}" for name in ("good", "useless", "rough")}
-    publish("halving_ablation", ratios(run("halving_ablation"), "gp_halving", [15, 30], groups))
+    found = regrets(run("halving_ablation"), [15, 30])
+    publish("halving_ablation", ratios(found, "gp_halving", groups), found)

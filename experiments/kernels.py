@@ -3,9 +3,9 @@
 python experiments/kernels.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
     kernels = "matern52,matern32,matern12,rbf,rq,periodic,linear,sum,product"
-    results = run("kernels", f"optimizer/kernel={kernels}")
-    publish("kernels", ratios(results, "gp_ei[kernel=matern52]", [30]))
+    found = regrets(run("kernels", f"optimizer/kernel={kernels}"), [30])
+    publish("kernels", ratios(found, "gp_ei[kernel=matern52]"), found)

@@ -3,7 +3,8 @@
 python experiments/long_runs.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
-    publish("long_runs", ratios(run("long_runs"), "gp_ei", [100, 300]))
+    found = regrets(run("long_runs"), [100, 300])
+    publish("long_runs", ratios(found, "gp_ei"), found)

@@ -3,8 +3,9 @@
 python experiments/misleading.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
     groups = {name: f"^{name}" for name in ("useless", "useless_lcbench", "useless_bbob", "rough")}
-    publish("misleading", ratios(run("misleading"), "gp_halving", [15, 30], groups))
+    found = regrets(run("misleading"), [15, 30])
+    publish("misleading", ratios(found, "gp_halving", groups), found)

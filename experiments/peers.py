@@ -1,9 +1,9 @@
-"""GP-EI against Optuna, Ax and SMAC.
+"""GP-EI against every peer.
 
 python experiments/peers.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, run
+from reference import publish, ratios, regrets, run
 
 if __name__ == "__main__":
     groups = {
@@ -13,4 +13,5 @@ if __name__ == "__main__":
         "multimodal": r"task=(?:4|15|16|18|22|23|24),",
         "tables": "^(?:hpo|nas)",
     }
-    publish("peers", ratios(run("peers"), "gp_ei", [15, 50], groups))
+    found = regrets(run("peers"), [15, 50])
+    publish("peers", ratios(found, "gp_ei", groups), found)

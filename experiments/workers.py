@@ -15,7 +15,7 @@ if __name__ == "__main__":
     floors = alone.groupby("objective").median() / 1000
     curves = {}
     for minutes in np.arange(1.02, 51, 0.25):  # just past each minute, for the overhead's sake
-        regret = regret_at(results, "wall_seconds", 60 * minutes).astype(float)
+        regret = regret_at(results, "wall_seconds", 60 * minutes)
         floored = regret.clip(floors.reindex(regret.index, level="objective"))
         curves[minutes] = np.log(floored).groupby("optimizer").mean()
     table, rows = pd.DataFrame(curves), []

@@ -4,5 +4,5 @@ objective:
   - {name: lcbench, overrides: ["objective.task=167168,168868,189873,189906", objective.eval_time=1min]}
 optimizer: [gp_ei, random, asha, successive_halving]
 workers: [1, 4, 16]
-seeds: 5
+seeds: 8
 budget: 100
