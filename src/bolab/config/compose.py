@@ -91,14 +91,14 @@ def study(arguments: Arguments, inspections: dict[str, Any] | None = None) -> Se
             "optimizer: a shared_design is for all; give it to the study or an objective"
         )
     typed = {override.key for override in arguments.overrides}
-    _hand_out(settings, "budgets", "budget", typed)
-    _hand_out(settings, "max_seeds", "seeds", typed)
+    _assign_by_name(settings, "budgets", "budget", typed)
+    _assign_by_name(settings, "max_seeds", "seeds", typed)
     if len(settings.budget) > 1 and any(choice.budget for choice in settings.objective):
         raise InputError("budget: it cannot be an axis while an objective has a budget of its own")
     return settings
 
 
-def _hand_out(settings: Settings, key: str, field: str, typed: set[str]) -> None:
+def _assign_by_name(settings: Settings, key: str, field: str, typed: set[str]) -> None:
     """Move each of the ``budgets`` or ``max_seeds`` to the choices of that label, name or task."""
     owners = [*settings.optimizer, *(settings.objective if key == "budgets" else ())]
     for name, value in getattr(settings, key).items():
@@ -159,9 +159,10 @@ def optimizer_recipe(name: str, overrides: Sequence[str] = ()) -> dict[str, Any]
 def keeps_its_settings(
     kind: str, name: str, typed: Iterable[str], stored: Recipe, wanted: Recipe
 ) -> bool:
-    """Whether ``wanted`` differs from a folder's recipe only by bolab's own defaults; it says so.
+    """Whether ``wanted`` differs from the ``stored`` recipe only where a default has changed.
 
-    ``typed`` are the keys that the user overrode. A user's own optimiser may build on ``gp_ei``.
+    If so, a notice names those settings. ``typed`` are the keys that the user overrode. A user's
+    own optimiser is compared with the defaults of ``gp_ei``, on which it may build.
     """
     is_built_in = name in options((BUILT_IN,), kind)
     choice = Choice(name=name if is_built_in else "gp_ei")

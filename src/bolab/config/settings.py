@@ -27,8 +27,9 @@ from bolab.store.manifest import NAME
 KINDS = ("objective", "optimizer", "engine")
 #: The keys that apply to a whole run, and may be swept.
 RUN_AXES = ("budget", "workers", "batch", "max_time", "history")
+#: The keys that take one value, and cannot be swept.
 _SINGLE = ("study", "engine", "jobs", "output", "shared_design", "reference", "run_on")
-_NOT_PATHS = ("seeds", "budget", "budgets", "workers", "batch", "max_time", "shared_design", "jobs")
+_NUMERIC = ("seeds", "budget", "budgets", "workers", "batch", "max_time", "shared_design", "jobs")
 _GROUPS = ("kernel", "acquisition", "warp", "searcher", "model", "design")
 #: What takes the place of each of Hydra's own settings.
 _FOR_HYDRA = {
@@ -172,14 +173,14 @@ class Settings(BaseModel):
 
 
 def usable_cores() -> int:
-    """Allowing for affinity and for a container's quota."""
+    """The number of cores, allowing for affinity and for a container's quota."""
     from joblib import cpu_count
 
     return int(cpu_count())
 
 
 def load_settings(folders: Sequence[Path], given: Sequence[Override], study: bool) -> Settings:
-    """Without ``study``, only one that the command line names is read."""
+    """The top-level keys, with no choice resolved. ``study`` is False for a single search."""
     data: dict[str, Any] = {}
     for file in (folder / "config.yaml" for folder in reversed(folders)):
         data |= read_yaml(file) if file.exists() else {}
@@ -192,7 +193,7 @@ def load_settings(folders: Sequence[Path], given: Sequence[Override], study: boo
     for key, value in (data | typed).items():
         if value == "???":  # Hydra's mark for a value that has to be given
             raise InputError(f"study={name}: {key} is ???; give it, as in {key}=...")
-        if key in _NOT_PATHS and "${" in str(value):
+        if key in _NUMERIC and "${" in str(value):
             raise InputError(f"{key}: only output may hold ${{...}}; write the value out")
     data |= {key: typed[key] for key in data if data[key] == "???"}
     listed = validated(Settings, data, f"study={name}")
@@ -224,7 +225,7 @@ def _interpolated(keys: dict[str, Any], settings: Settings) -> str:
     The values of an axis are joined by hyphens, and a file goes by its name.
     """
     setup_globals()  # which registers ``now``
-    axes = {key: _as_list(keys[key]) for key in (*_NOT_PATHS, "reference") if key != "budgets"}
+    axes = {key: _as_list(keys[key]) for key in (*_NUMERIC, "reference") if key != "budgets"}
     axes |= {"seed": settings.seeds, "study": [Path(settings.study or "study").stem]}
     for kind in KINDS:
         axes[kind] = [c.label or Path(c.name).stem for c in _as_list(getattr(settings, kind))]

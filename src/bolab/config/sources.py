@@ -131,7 +131,7 @@ def digest(*parts: Any) -> str:
 
 
 def own_files(files: Iterable[Path]) -> dict[Path, None]:
-    """Without bolab's own code, whose version the manifest records."""
+    """The files that count in a digest: all but bolab's, whose version the manifest records."""
     return {file: None for file in map(Path.resolve, files) if not file.is_relative_to(PACKAGE)}
 
 
@@ -174,7 +174,7 @@ def dump_config(keys: Mapping[str, Any], folder: Path) -> str:
     for choice, recipe in _resolved(stored):
         choice["recipe"] = storable(recipe)
         if isinstance(env := recipe.get("env"), dict):
-            # Null stands for the problem file's value. Any other must come from the environment.
+            # No value is stored: null where the problem file has it, and otherwise ${NAME}.
             in_file = _env_in_file(choice["name"], recipe)
             for name, value in env.items():
                 if not is_reference(value) and value != in_file.get(name):
@@ -211,7 +211,7 @@ def recipe_contents(recipe: Recipe, named: Iterable[Path]) -> Contents:
 
 
 def _resolved(keys: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each choice that has a recipe, put into ``keys`` as a copy that may be changed."""
+    """Each choice that has a recipe, with it. ``keys`` gets copies, so that they may be changed."""
     found = []
     for kind in ("objective", "optimizer"):
         if isinstance(keys.get(kind), list):
@@ -221,7 +221,7 @@ def _resolved(keys: dict[str, Any]) -> list[tuple[dict[str, Any], dict[str, Any]
 
 
 def problem_file(name: object, base: object) -> Path | None:
-    """The file that an objective came from. It is named after that file, and starts from there."""
+    """The problem file behind an objective, from its ``name`` and its ``base`` folder."""
     files = (Path(str(base), f"{name}{suffix}") for suffix in (".yaml", ".yml", ".json", ""))
     return next(filter(os.path.isfile, files), None) if base else None
 
@@ -244,7 +244,7 @@ def _relocated(name: object, recipe: dict[str, Any], then: Path, now: Path) -> A
         scripts = (there / word.partition(".py:")[0] for word in words if "." in word)
         has_script = any(os.path.isfile(f"{s}{end}") for s in scripts for end in ("", ".py"))  # noqa: PTH113
         if not problem_file(name, there) and (problem_file(name, base) or not has_script):
-            return recipe  # the folder has moved alone
+            return recipe  # only the output folder has moved, and not the project
 
     def moved(path: str) -> str:
         inside = not base or Path(path).is_relative_to(base)
@@ -255,7 +255,10 @@ def _relocated(name: object, recipe: dict[str, Any], then: Path, now: Path) -> A
 
 
 def _moved(path: str, then: Path, now: Path, sure: bool = False) -> str:
-    """The path that lies to ``now`` as ``path`` lay to ``then``, if there is a file at it."""
+    """Where ``path`` is if it moved along with a folder that went from ``then`` to ``now``.
+
+    Unless that is ``sure``, it stays as it is where there is no file at the new place.
+    """
     if not Path(path).is_absolute() or Path(path).anchor != then.anchor:
         return path
     there = os.path.normpath(now / os.path.relpath(path, then))

@@ -31,7 +31,7 @@ Node = dict[str, Any]
 
 
 class Catalog:
-    """Holds a loader of its own, so it also works inside a user's Hydra application.
+    """The configs in some folders. Its own loader lets it work inside a user's Hydra application.
 
     The loader is private to Hydra, hence our upper bound on its version. The public ``compose``
     needs the one process-wide instance, which such an application already occupies.
@@ -158,7 +158,10 @@ def _problem_file(catalog: Catalog, kind: str, name: str) -> Path | None:
 def _composed(
     catalog: Catalog, kind: str, name: str, axes: list[Override], picks: dict[str, str]
 ) -> Iterator[tuple[Node, dict[str, str]]]:
-    """One pick can bring in further groups, as a GP searcher brings the kernel."""
+    """A config for each combination of the picks on ``axes``, with those picks.
+
+    One pick can bring in further groups, as a GP searcher brings the kernel, so they go in turn.
+    """
     node, groups = catalog.compose(kind, name, picks)
     waiting = [axis for axis in axes if axis.key in groups and axis.key not in picks]
     if not waiting:
