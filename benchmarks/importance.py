@@ -1,14 +1,15 @@
 """How often a search's report blames an idle parameter, and how often it finds a real one.
 
-python benchmarks/importance.py [--optimizer random] [--trials 15 30 60] [--seeds 10]
+python benchmarks/importance.py [--optimizer random] [--trials 8 13 30] [--seeds 10]
 
-An idle parameter is blamed if it is given 5% or more. A real one is found if it is said to matter.
+A parameter is blamed, or found, if it is said to matter, with a share of 5% or more.
 """
 
 import argparse
 import math
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,12 +17,15 @@ import pandas as pd
 
 import bolab
 from bolab.analysis.surrogate import MATTERS, ResponseSurface
+from bolab.core.constraints import parse_constraints
 from bolab.core.problem import Problem
 from bolab.core.space import Space
 
 UNIT = {"type": "float", "low": 0, "high": 1}
 RATE = {"type": "float", "low": 1e-5, "high": 1, "log": True}
 KIND = {"type": "categorical", "choices": ["p", "q", "r"]}
+NAME = {"type": "categorical", "choices": list("abcdef")}
+FLAG = {"type": "categorical", "choices": [False, True]}
 DEPTH = {"type": "int", "low": 1, "high": 8}
 
 
@@ -30,56 +34,152 @@ def branin(a: float, b: float) -> float:
     return (y - 0.1292 * x * x + 1.5915 * x - 6) ** 2 + 9.602 * math.cos(x) + 10
 
 
-#: The real parameters, the idle ones, the function of the real ones, and the noise.
-CASES: dict[str, tuple[dict[str, Any], list[Any], Callable[..., float], float]] = {
-    "noise": ({}, [UNIT] * 3, lambda: 0.0, 1),
-    "bowl": ({"a": UNIT, "b": UNIT}, [UNIT], lambda a, b: (a - 0.3) ** 2 + (b - 0.6) ** 2 / 2, 0),
-    "noisy bowl": ({"a": UNIT}, [UNIT, DEPTH], lambda a: (a - 0.3) ** 2, 0.03),
-    "branin": ({"a": UNIT, "b": UNIT}, [UNIT, KIND], branin, 0),
-    "training": (
+@dataclass(frozen=True)
+class Case:
+    real: dict[str, Any]
+    #: They are named idle0, idle1 and so on.
+    idle: list[Any]
+    #: Of the real parameters that are active. NaN is a failed trial.
+    function: Callable[..., float]
+    noise: float
+    constraints: tuple[str, ...] = ()
+
+
+CASES = {
+    "noise": Case({}, [UNIT] * 3, lambda: 0.0, 1),
+    "bowl": Case(
+        {"a": UNIT, "b": UNIT}, [UNIT], lambda a, b: (a - 0.3) ** 2 + (b - 0.6) ** 2 / 2, 0
+    ),
+    "noisy bowl": Case({"a": UNIT}, [UNIT, DEPTH], lambda a: (a - 0.3) ** 2, 0.03),
+    "branin": Case({"a": UNIT, "b": UNIT}, [UNIT, KIND], branin, 0),
+    "training": Case(
         {"rate": RATE, "kind": KIND},
         [UNIT, DEPTH, KIND],
         lambda rate, kind: (math.log10(rate) + 3) ** 2 / 4 + (kind != "q") + 50 * (rate > 0.3),
         0.05,
     ),
+    "mixture": Case(
+        {"part": UNIT, "heat": UNIT, "kind": KIND},
+        [UNIT, UNIT, UNIT, DEPTH, RATE],
+        lambda part, heat, kind: 4 * (part - 0.4) ** 2 + (heat - 0.7) ** 2 + 0.3 * (kind == "p"),
+        0.02,
+        ("part + idle0 + idle1 == 1",),
+    ),
+    "two parts of three": Case(
+        {"a": UNIT, "b": UNIT, "heat": UNIT},
+        [UNIT, UNIT, KIND, DEPTH, RATE],
+        lambda a, b, heat: 3 * (a - 0.5) ** 2 + 2 * (b - 0.2) ** 2 + heat / 3,
+        0.01,
+        ("a + b + idle0 == 1",),
+    ),
+    "linear blend": Case(
+        {"a": UNIT, "b": UNIT},
+        [UNIT, UNIT, KIND],
+        lambda a, b: 2 * a + b,
+        0.02,
+        ("a + b + idle0 == 1",),
+    ),
+    "one part of two": Case(
+        {"a": UNIT, "heat": UNIT},
+        [UNIT, DEPTH],
+        lambda a, heat: (a - 0.3) ** 2 + heat / 4,
+        0.01,
+        ("a + idle0 == 1",),
+    ),
+    "ordered": Case(
+        {"a": UNIT}, [UNIT, UNIT, KIND], lambda a: abs(a - 0.35), 0.01, ("a <= idle0",)
+    ),
+    "branches": Case(
+        {"kind": KIND, "a": UNIT | {"when": {"kind": ["p"]}}, "rate": RATE},
+        [UNIT | {"when": {"kind": ["p"]}}, DEPTH | {"when": {"kind": ["q", "r"]}}, UNIT],
+        lambda kind, rate, a=0.9: (a - 0.2) ** 2 + (kind == "r") + (math.log10(rate) + 2) ** 2 / 6,
+        0.02,
+    ),
+    "choices": Case(
+        {"kind": KIND, "name": NAME},
+        [KIND, NAME, FLAG, UNIT],
+        lambda kind, name: "pqr".index(kind) + "dbfaec".index(name) / 3,
+        0.1,
+    ),
+    "failing": Case(
+        {"a": UNIT, "rate": RATE},
+        [UNIT, DEPTH, FLAG],
+        lambda a, rate: math.nan if rate > 0.03 else (a - 0.6) ** 2 - math.log10(rate) / 8,
+        0.01,
+    ),
 }
 #: No choice in the method was made on these.
-HELD_OUT: dict[str, tuple[dict[str, Any], list[Any], Callable[..., float], float]] = {
-    "step": ({"a": UNIT}, [UNIT, UNIT], lambda a: float(a > 0.4), 0.1),
-    "saddle": ({"a": UNIT, "b": UNIT}, [UNIT, DEPTH], lambda a, b: (a - 0.5) * (b - 0.5), 0.005),
-    "kink": ({"a": UNIT, "n": DEPTH}, [UNIT] * 6, lambda a, n: abs(a - 0.7) + 1 / n, 0.02),
-    "noise in six": ({}, [UNIT, RATE, KIND, DEPTH, UNIT, UNIT], lambda: 0.0, 1),
+HELD_OUT = {
+    "step": Case({"a": UNIT}, [UNIT, UNIT], lambda a: float(a > 0.4), 0.1),
+    "saddle": Case(
+        {"a": UNIT, "b": UNIT}, [UNIT, DEPTH], lambda a, b: (a - 0.5) * (b - 0.5), 0.005
+    ),
+    "kink": Case({"a": UNIT, "n": DEPTH}, [UNIT] * 6, lambda a, n: abs(a - 0.7) + 1 / n, 0.02),
+    "noise in six": Case({}, [UNIT, RATE, KIND, DEPTH, UNIT, UNIT], lambda: 0.0, 1),
+    "four parts": Case(
+        {"part": UNIT, "n": DEPTH},
+        [UNIT, UNIT, UNIT, KIND],
+        lambda part, n: -math.exp(-20 * (part - 0.3) ** 2) * n / (n + 2),
+        0.02,
+        ("part + idle0 + idle1 + idle2 == 1",),
+    ),
+    "idle mixture": Case(
+        {"heat": UNIT, "kind": KIND},
+        [UNIT, UNIT, UNIT, RATE, FLAG, DEPTH],
+        lambda heat, kind: math.sin(5 * heat) + 0.5 * (kind == "r"),
+        0.05,
+        ("idle0 + idle1 + idle2 == 1",),
+    ),
+    "ratio of parts": Case(
+        {"a": UNIT, "b": UNIT, "n": DEPTH},
+        [UNIT, UNIT, FLAG],
+        lambda a, b, n: (a / (a + b + 0.2) - 0.4) ** 2 + 0.1 / n,
+        0.005,
+        ("a + b + idle0 + idle1 == 1",),
+    ),
+    "capped": Case(
+        {"n": DEPTH, "a": UNIT},
+        [DEPTH, UNIT],
+        lambda n, a: math.nan if a < 0.15 else a / 2 + 1 / n,
+        0.01,
+        ("n * idle0 <= 16",),
+    ),
+    "switch": Case(
+        {"flag": FLAG, "rate": RATE | {"when": {"flag": [True]}}},
+        [UNIT | {"when": {"flag": [False]}}, NAME | {"when": {"flag": [True]}}, UNIT, UNIT],
+        lambda flag, rate=1.0: abs(math.log10(rate) + 3.5),
+        0.05,
+    ),
 }
 
 
-def search(case: tuple[Any, ...], optimizer: str, trials: int, seed: int) -> tuple[Problem, Any]:
-    real, idle, function, noise = case
-    space, rng = real | {f"idle{i}": p for i, p in enumerate(idle)}, np.random.default_rng(seed)
-    tuner = bolab.Tuner(space, optimizer=optimizer, seed=seed)
+def search(case: Case, optimizer: str, trials: int, seed: int) -> tuple[Problem, pd.DataFrame]:
+    space = case.real | {f"idle{i}": parameter for i, parameter in enumerate(case.idle)}
+    tuner = bolab.Tuner(space, optimizer=optimizer, seed=seed, constraints=case.constraints)
+    rng = np.random.default_rng(seed)
     for _ in range(trials):
         trial = tuner.ask()
-        tuner.tell(trial, function(*(trial.params[name] for name in real)) + noise * rng.normal())
-    return Problem(Space(space)), tuner.trials
+        used = {name: value for name, value in trial.params.items() if name in case.real}
+        tuner.tell(trial, case.function(**used) + case.noise * rng.normal())
+    constraints, _ = parse_constraints(case.constraints, space)
+    return Problem(Space(space, constraints=constraints)), tuner.trials
 
 
 def verdicts(problem: Problem, trials: pd.DataFrame) -> list[dict[str, Any]]:
     began, surface = time.process_time(), ResponseSurface.of(problem, trials)
-    effects = {effect.parameter: effect for effect in (surface.effects if surface else ())}
-    rows = []
-    for name in problem.space.names:
-        matters = name in effects and effects[name].verdict == MATTERS
-        if name.startswith("idle"):
-            rows += [{"idle blamed": matters and effects[name].importance >= 0.05}]
-            rows += [{"idle said to matter": matters}]
-        else:
-            rows += [{"real found": matters}]
-    return [*rows, {"seconds": time.process_time() - began}]
+    matter = {e.parameter for e in (surface.effects if surface else ()) if e.verdict == MATTERS}
+    idle = {name for name in problem.space.names if name.startswith("idle")}
+    rows: list[dict[str, Any]] = [
+        {"idle blamed" if name in idle else "real found": name in matter}
+        for name in problem.space.names
+    ]
+    return [*rows, {"any idle blamed": bool(idle & matter), "seconds": time.process_time() - began}]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--optimizer", default="gp_ei")
-    parser.add_argument("--trials", type=int, nargs="+", default=[15, 30, 60])
+    parser.add_argument("--trials", type=int, nargs="+", default=[8, 13, 30])
     parser.add_argument("--seeds", type=int, default=10)
     args, rows = parser.parse_args(), []
     for name, case in (CASES | HELD_OUT).items():

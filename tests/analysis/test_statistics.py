@@ -9,7 +9,7 @@ from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.report import tables
 from bolab.report.results import load, rebuild
-from bolab.report.sentences import answer
+from bolab.report.sentences import across, answer
 from tests.analysis.scripted import LINE, Script, write_study
 
 
@@ -174,6 +174,10 @@ def test_overall_ranks_leave_out_what_not_all_ran(tmp_path):
     assert results.overall["normalised_regret"].tolist() == [0, 0.5, 1]
     # Demšar (2006), table 5: q is 2.343 for three methods.
     assert results.overall["critical_difference"][0] == pytest.approx(2.343 * 0.5**0.5, abs=1e-3)
+    assert across(results.overall) == (
+        "Across 4 objectives, a has the best mean rank. "
+        "Its lead over c is significant; over the rest it could be chance."
+    )
     assert results.ranks.query("share == 1")["mean_rank"].tolist() == [1, 2, 3] * 2
 
 

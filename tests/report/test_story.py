@@ -85,6 +85,13 @@ def test_the_page_shows_that_verdict_and_those_tables(tmp_path, visit, terms):
         assert sentences.terms(standing.verdict) in section.inner_text()
         names = section.locator("table").first.locator("[data-head=optimiser]").all_inner_texts()
         assert names == list(standing.verdict.quality)
+        pairs = section.locator("tr:has([data-head=winner])").all()
+        assert len(pairs) == len(standing.pairs)
+        for row in pairs:
+            first, other, _, record, *_, winner = row.locator("td").all_inner_texts()
+            won, lost = map(int, record.split("–"))
+            assert names.index(first) < names.index(other) and winner in (first, "cannot tell")
+            assert won - lost == np.sign(standing.gains(first, other)).sum()
     assert not trouble
 
 
