@@ -112,6 +112,8 @@ NOBODY, TIE = -1, -2
 
 @dataclass(frozen=True)
 class LeaderMap:
+    """Who leads on a grid of evaluation times and deadlines."""
+
     eval_times: Array
     deadlines: Array
     optimizers: list[str]

@@ -39,7 +39,7 @@ COMPARISONS = schema("""
 
 
 def distinct(layers: Array) -> tuple[Array, Any]:
-    """The layers that differ from the one before, and the place of every layer among those."""
+    """Without repeats of the layer before; and for each layer, its index in that shorter array."""
     same = (layers[1:] == layers[:-1]) | np.isnan(layers[1:])
     new = np.append(True, ~same.all(axis=tuple(range(1, layers.ndim))))
     return layers[new], new.cumsum() - 1
@@ -56,7 +56,7 @@ def _leads(losses: Array) -> Any:
     moments, count, _ = losses.shape
     leads = np.zeros((moments, count, count), np.int8)
     for i, j in combinations(range(count), 2):
-        if not (gained := _paired(losses, i, j)).size:  # no seed is shared, so medians must do
+        if not (gained := _paired(losses, i, j)).size:  # no shared seed: compare the medians
             sides = (median(losses[:, k, ~np.isnan(losses[0, k])]) for k in (i, j))
             gained = gains(*sides)[:, None]
         gained, places = distinct(gained)
@@ -83,7 +83,7 @@ def rank(losses: Array) -> Any:
 
 @dataclass(frozen=True)
 class Finding:
-    """What may be said of one budget or deadline, without figures."""
+    """Who leads at one budget or deadline, and whom it beats."""
 
     #: The optimisers of the first rank; empty while nobody has a result.
     first: tuple[str, ...]
@@ -104,6 +104,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Judgement:
+    """The ranks and the tests of ``k`` optimisers, at each of ``m`` budgets or deadlines."""
+
     names: list[str]
     reference: int | None
     #: ``(m, k)``: each optimiser's rank, and whether all its runs were observed.

@@ -215,7 +215,7 @@ _POINTS = 80
 
 
 def _span(traces: Collection[Trace], axis: str) -> tuple[float, float] | None:
-    """From when three runs in four have a result, to when the first that could go on stops."""
+    """From when three runs in four have a result, to when the first runs out of budget."""
     firsts = [trace.along(axis)[np.isfinite(trace.losses[1:])][:1] for trace in traces]
     if not len(starts := np.concatenate(firsts)):
         return None

@@ -36,7 +36,7 @@ _FEWEST, _MOST, _MOST_IN_A_STUDY = 5, 300, 80
 _MOST_PARAMETERS = 50
 #: By how much the log likelihood must fall, for the trials to rule a model out.
 _EVIDENCE = 2.5
-#: A part of a mixture needs so many times that: the other parts together can stand in for it.
+#: A part of a mixture needs this many times the evidence, as the other parts can stand in for it.
 _IF_TIED = 1.5
 #: The rate of an exponential prior on each inverse length scale, which favours few parameters.
 _PRIOR = 0.5
@@ -89,6 +89,8 @@ def tied_parameters(problem: Problem) -> list[list[str]]:
 
 @dataclass(frozen=True)
 class Effect:
+    """One row of ``importance``."""
+
     parameter: str
     #: ``MATTERS``, ``LITTLE`` or ``CANNOT_TELL``; with the last, the share is NaN.
     verdict: str
@@ -98,7 +100,7 @@ class Effect:
 def _without_cliffs(gaps: Array, above: float) -> Array:
     """Sorted gaps, of which none past ``above`` is over three times the one before.
 
-    A smooth model cannot follow the step up to diverged trials, and tries with idle parameters.
+    A smooth model cannot follow a jump to diverged trials, and would blame idle parameters for it.
     """
     start = int(np.searchsorted(gaps, above, side="right"))
     steps = np.diff(np.log(gaps[start - 1 :])).clip(max=math.log(3))
@@ -127,7 +129,7 @@ class ResponseSurface:
         self._squares = self._distances(self._x)
         losses = problem.sign * trials["value"].to_numpy().clip(-1e150, 1e150)
         gaps = losses - losses.min()
-        # A search crowds around its best, and that crowd must not set the scale alone.
+        # Most trials of a search lie near its best, so the median gap alone would be too small.
         middle, high = np.quantile(gaps[gaps > 0], [0.5, 0.8])
         self._gaps, places = np.unique(gaps, return_inverse=True)
         self._tamed = _without_cliffs(self._gaps, high)
@@ -216,7 +218,7 @@ class ResponseSurface:
         if (loss := self._misfit(logs)[0] - self._cost) < evidence:
             return False
         if log_weight > self._fit[place] and loss > 5 * evidence:
-            return True  # no other parameter can undo variation that is not in the trials
+            return True  # too much variation, which no refit of the other weights would remove
         # The best fit without a parameter may lie far from that with it, so start afresh too.
         starts = [logs, np.append(np.zeros(len(logs) - 1), -1.0)]
         for partner in self._partners(place):  # another part of a mixture may take its place

@@ -281,7 +281,7 @@ def _nearest_miss(history: History) -> dict[str, Any]:
 
 
 def _has_ended(run: Run, budget: float | None) -> bool:
-    """An ending at a smaller budget belongs to an earlier study, which this one continues."""
+    """A run that used up a smaller budget in an earlier study has not ended in this one."""
     ending = run.ending
     if ending is None or ending.reason != "budget":
         return ending is not None

@@ -38,6 +38,8 @@ _SLACK = 1 + 1e-12
 
 @dataclass(frozen=True, eq=False)
 class Trace:
+    """One run: the quality of its best setting after each result, by cost and by the clock."""
+
     #: Its row of ``runs``, and its columns of ``trials``.
     run: Any
     columns: dict[str, Any]
@@ -50,7 +52,7 @@ class Trace:
 
     @cached_property
     def longer(self) -> "Trace":
-        """With what a baseline went on to find, in the time that a model took."""
+        """The run, followed by what it found past its budget if it is a baseline that ran on."""
         if not isinstance(self.run_on, str):
             return self
         on = RunOn.model_validate_json(self.run_on)
@@ -170,12 +172,13 @@ class Trace:
 
     @property
     def _next_cost(self) -> float:
-        """The least that one more trial could have cost, given that it did not fit the budget."""
+        """The least that the next trial could have cost: more than was left of the budget."""
         left = self.run.budget - self.end("cost") if self.run.stop_reason == "budget" else 0.0
         costs = self.columns["cost"]
         return float(costs[costs > left + COST_TOLERANCE].min(initial=1.0))
 
 
+#: A replayed clock takes a trial's time from its cost, and never looks at its outcome.
 _ANY = Outcome(None)
 
 
@@ -192,10 +195,11 @@ def _priced_clock(seconds: float) -> Clock:
 class Priced:
     """One run at several evaluation times, which are the first axis of each array but losses."""
 
+    #: When the loss changed, the loss before and after each change, and when the run ended.
     times: Array
     losses: Array
     end: Array
-    #: Before this time, a run with a larger budget could have had no further result.
+    #: The run is known up to this time: even a larger budget would have given no result sooner.
     horizon: Array
 
     def only(self, place: int) -> "Priced":
@@ -204,7 +208,7 @@ class Priced:
 
     @cached_property
     def events(self) -> Array:
-        """The first deadlines that include each change, and last the first past the horizon."""
+        """The deadlines from which each change of loss counts, and then the ``horizon``."""
         return np.column_stack([self.times / _SLACK, self.horizon * _SLACK + 1e-300])
 
     def at(self, deadlines: Array) -> tuple[Array, Any]:

@@ -62,7 +62,7 @@ def draw(results: Results, folder: Path, detailed: int) -> list[Picture]:
     pictures, stems, search = [], [], Search.of(results)
     with styled():
         drawn: Iterable[tuple[str | None, str, Figure]] = _search_figures(search) if search else ()
-        # The curves of a single search would all be one, so only a study of one run gets them too.
+        # `bolab tune` has no optimisers to compare, but a study of one run keeps its figures.
         if not search or any(manifest.kind != "tune" for manifest in results.manifests):
             drawn = chain(drawn, _figures(results, detailed))
         for objective, kind, figure in drawn:

@@ -26,6 +26,8 @@ _NUMBER = re.compile(r"(^exit status -?\d+)|0x[0-9a-f]+|-?\d[\d.]*(?:e[-+]?\d+)?
 
 @dataclass(frozen=True, eq=False)
 class Search:
+    """One run's answer, advice, best trials and failures, as text and as cells of tables."""
+
     results: Results
     standing: Standing
     problem: Problem

@@ -40,12 +40,12 @@ PALETTE = (
     *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"),
     *("#882255", "#999933", "#332288", "#888888"),
 )
-#: In the order of the palette, so that these look the same in every study.
+#: These keep the palette's colours, in this order, so that they look the same in every study.
 _KNOWN = (
     *("gp_ei", "random", "successive_halving", "gp_halving", "botorch_stock", "optuna_gp"),
     *("sobol", "ax", "optuna_tpe", "smac", "grid"),
 )
-#: Their counts share no factor with each other or the palette's, so a look is long in repeating.
+#: With 11 colours, 5 dashes and 7 markers taken in turn, the first 385 looks all differ.
 _DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (5, 1.5, 1, 1.5, 1, 1.5)))
 _MARKERS = "os^DvPX"
 
@@ -53,6 +53,7 @@ _SMALL_FONT, _DPI = "bolab sans", 150
 _SETTINGS = {
     "font.family": [_SMALL_FONT, "DejaVu Sans"],
     "font.size": 9,
+    "text.hinting": "no_hinting",  # it takes a quarter of the drawing, and gains nothing at 150 dpi
     "text.parse_math": False,  # a $ in a user's name is a dollar
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -97,8 +98,8 @@ def looks(optimizers: Iterable[str]) -> dict[str, Look]:
 def _small_font() -> "TemporaryDirectory[str]":
     """Register DejaVu Sans's commonest letters as a font, which lasts as long as its folder.
 
-    Each PDF cuts its own letters out of a font. From the whole of DejaVu Sans, that takes longer
-    than all the drawing.
+    Each PDF embeds a subset of its font, and making that from the whole of DejaVu Sans would take
+    longer than all the drawing.
     """
     folder = TemporaryDirectory(ignore_cleanup_errors=True)
     source = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf")
@@ -274,6 +275,11 @@ def places(parameter: Parameter, values: Iterable[Any]) -> Any:
     if isinstance(parameter, Choice):
         values = (v if v is pd.NA else int(parameter.encode(v) * parameter.size) for v in values)
     return drawable(np.array([math.nan if value is pd.NA else value for value in values], float))
+
+
+def dashes(x: Any, *ys: Any) -> list[Any]:
+    """Curves as a dash at each ``x``, for a parameter with nothing between its values."""
+    return [np.add.outer(x, [-0.3, 0.3, np.nan]).ravel(), *(np.repeat(y, 3) for y in ys)]
 
 
 def is_discrete(parameter: Parameter) -> bool:

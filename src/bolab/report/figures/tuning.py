@@ -122,8 +122,7 @@ def _band(panel: Axes, surface: ResponseSurface, centre: Params, name: str) -> N
     bottom, top = panel.get_ylim()
     middle, *ends = surface.band_along(name, space.snap(units)).clip(bottom, top)
     if canvas.is_discrete(declared):
-        x = np.add.outer(x, [-0.3, 0.3, np.nan]).ravel()
-        middle, *ends = np.repeat([middle, *ends], 3, axis=1)
+        x, middle, *ends = canvas.dashes(x, middle, *ends)
     panel.fill_between(x, *ends, color=style["color"], alpha=0.18, linewidth=0)
     panel.plot(x, middle, **style)
 

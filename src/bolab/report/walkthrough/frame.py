@@ -123,7 +123,7 @@ class Frame:
         self._sums.text(0, 0, result, va="top", color="#57606a")
 
 
-_BLUE, _ORANGE, _GREEN, _RED, _PINK, _SKY, _BLACK, _WINE = PALETTE[:8]
+_BLUE, _ORANGE, _GREEN, _RED, _PINK, _, _BLACK, _WINE = PALETTE[:8]
 _DOT: dict[str, Any] = {"linestyle": "none", "zorder": 4}
 
 #: A peak of EI is enlarged if it takes up less than this share of the axis.
@@ -156,9 +156,7 @@ def mark(panel: Axes, name: str, x: Any, y: Any, apart: bool = False) -> None:
 
 
 def _dashes(apart: bool, x: Any, *ys: Any) -> list[Any]:
-    if not apart:
-        return [x, *ys]
-    return [np.add.outer(x, [-0.3, 0.3, np.nan]).ravel(), *(np.repeat(y, 3) for y in ys)]
+    return canvas.dashes(x, *ys) if apart else [x, *ys]
 
 
 def _padded(low: float, high: float) -> tuple[float, float]:
