@@ -12,6 +12,8 @@ from bolab.core.constraints import parse_constraints
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Prediction, Result, Trial
 from bolab.core.space import Space
+from bolab.report.figures import tuning
+from bolab.report.figures.canvas import styled
 from bolab.report.output import publish, write
 from bolab.report.results import load, rebuild
 from bolab.report.search import Search
@@ -197,3 +199,12 @@ def test_a_band_is_not_sure_of_a_parameter_that_the_trials_cannot_judge(tmp_path
         held.append([(low <= truth) & (truth <= high) for _, low, high in (plain, wide)])
     plain, wide = np.mean(held, axis=(0, 2))
     assert plain + 0.1 < wide > 0.85
+
+
+def test_a_diverged_trial_does_not_flatten_the_others(tmp_path):
+    found = Search.of(load(write_study(tmp_path, [Script("a", [1e6, 0.5, 0.4, 0.3, 0.25, 0.2])])))
+    with styled():
+        figure = tuning.trials(found)
+    low, high = figure.axes[0].get_ylim()
+    assert low < 0.2 and 0.5 < high < 1
+    assert "off the scale" in [text.get_text() for text in figure.legends[0].texts]

@@ -151,7 +151,7 @@ def _evidence(standing: Standing) -> str:
         record += f", and level on {level}"
     text = f" {'It' if standing.finding.significant else first} is {record} ({medians})."
     behind = ours is not None and theirs is not None and standing.cohort.sign * (ours - theirs) > 0
-    if standing.finding.leader and (behind or sum(gained > 0) == sum(gained < 0)):
+    if behind and standing.finding.leader:
         gain = median(gained)
         why = f"its median gain is {number(gain, 2)}" if 0 < gain < math.inf else "it wins more"
         text += f" It ranks first because runs are compared within a seed, where {why}."

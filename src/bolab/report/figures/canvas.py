@@ -45,8 +45,8 @@ _KNOWN = (
     *("gp_ei", "random", "successive_halving", "gp_halving", "botorch_stock", "optuna_gp"),
     *("sobol", "ax", "optuna_tpe", "smac", "grid"),
 )
-#: With 11 colours, 5 dashes and 7 markers taken in turn, the first 385 looks all differ.
-_DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (5, 1.5, 1, 1.5, 1, 1.5)))
+#: With 11 colours, 6 dashes and 7 markers taken in turn, the first 462 looks all differ.
+_DASHES = ("solid", "dashed", "dashdot", "dotted", (0, (5, 1.5, 1, 1.5, 1, 1.5)), (0, (8, 2)))
 _MARKERS = "os^DvPX"
 
 _SMALL_FONT, _DPI = "bolab sans", 150
@@ -288,12 +288,15 @@ def is_discrete(parameter: Parameter) -> bool:
 
 def parameter_axis(panel: Axes, parameter: Parameter) -> None:
     panel.set(xscale="linear")
+    panel.tick_params(axis="x", labelsize="medium")
     if is_discrete(parameter):
         values = parameter.values()
         first = 0 if isinstance(parameter, Choice) else values[0]
-        ticks = range(0, len(values), math.ceil(len(values) / 6))
-        labels = [shorten(shown(values[i]), 33 // len(ticks)) for i in ticks]
+        ticks = range(0, len(values), math.ceil(len(values) / _FEW))
+        size, letters = ("medium", 33) if len(ticks) <= 6 else ("small", 50)
+        labels = [shorten(shown(values[i]), letters // len(ticks)) for i in ticks]
         panel.set_xticks([first + index for index in ticks], labels)
+        panel.tick_params(axis="x", labelsize=size)
         panel.set(xlim=(first - 0.5, first + len(values) - 0.5))
         return
     ends = drawable(np.array([parameter.decode(0.0), parameter.decode(1.0)], float))

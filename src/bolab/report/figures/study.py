@@ -110,8 +110,9 @@ def progress(
     count = len(standings)
     across = count if count < 4 else 2 if count == 4 else 3 if count < 10 else 4
     drawn = curves[curves["objective"].isin([s.cohort.objective for s in standings])]
-    key = {name: looks[name] for name in drawn.loc[drawn["axis"] == axis, "optimizer"].unique()}
-    styles = {name: vars(look) for name, look in key.items()}
+    visible = drawn.loc[(drawn["axis"] == axis) & drawn["median"].notna(), "optimizer"]
+    key = {name: looks[name] for name in visible.unique()}
+    styles = {name: vars(look) for name, look in looks.items()}
     moments = [_moment(standing, drawn, axis) for standing in standings]
     marks = key | ({"compared here": Line2D([], [], **_MOMENT)} if any(moments) else {})
     figure, axes = panels(count, marks, (4.8, 3.2) if count == 1 else (4.3, 2.9), across)

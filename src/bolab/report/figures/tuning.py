@@ -26,11 +26,26 @@ _MARKS: dict[str, dict[str, Any]] = {
     "earlier result": _DOT | {"color": PALETTE[1], "marker": "s"},
     "breaks a limit": _DOT | {"color": "#888888", "marker": "o", "fillstyle": "none"},
     "failed": _DOT | {"color": PALETTE[7], "marker": "x", "markersize": 5, "clip_on": False},
+    "off the scale": _DOT
+    | {"color": PALETTE[0], "marker": "D", "fillstyle": "none", "clip_on": False},
     "recommended": _DOT | {"color": PALETTE[3], "marker": "*", "markersize": 10, "zorder": 4},
     "best so far": {"color": "black", "linewidth": 1.2, "drawstyle": "steps-post"},
     "model": {"color": PALETTE[2], "linewidth": 1.4},
 }
 _MOST_DOTS = 2000
+#: A value is off the scale this many times as far from the best as three in four of them.
+_FAR = 300
+
+
+def _is_far(search: Search) -> Any:
+    """Which values are so much worse than the rest that they would flatten them, as if diverged."""
+    losses = search.problem.sign * drawable(search.values["value"].to_numpy())
+    if not len(losses):
+        return np.zeros(0, bool)
+    gaps = losses - losses.min()
+    usual = np.quantile(gaps, 0.75, method="higher")
+    answer = search.values["trial"].isin([search.recommended]).to_numpy()
+    return (gaps > _FAR * usual) & (usual > 0) & ~answer
 
 
 def _kinds(search: Search) -> dict[str, Any]:
@@ -39,6 +54,7 @@ def _kinds(search: Search) -> dict[str, Any]:
     valued = rows.index.isin(search.values.index)
     rules = {
         "failed": rows["value"].isna() & ~rows["imported"],
+        "off the scale": rows.index.isin(search.values.index[_is_far(search)]),
         "breaks a limit": valued & ~rows.get("feasible", rows["value"].notna()),
         "at a lower fidelity": valued & (rows["fidelity"] < (search.problem.full_fidelity or 0)),
         "earlier result": valued & rows["imported"],
@@ -59,7 +75,7 @@ def _scatter(search: Search, x: Array, lines: list[str], height: float) -> tuple
     values = drawable(search.trials["value"].to_numpy())
     for name, chosen in kinds.items():
         few = np.flatnonzero(chosen)[:: math.ceil(chosen.sum() / _MOST_DOTS)]
-        if name == "failed":  # along the edge of the worst values
+        if name in ("failed", "off the scale"):  # along the edge of the worst values
             edge = np.full(len(few), problem.sign > 0)
             panel.plot(x[few], edge, transform=panel.get_xaxis_transform(), **_MARKS[name])
         else:
@@ -68,8 +84,9 @@ def _scatter(search: Search, x: Array, lines: list[str], height: float) -> tuple
 
 
 def _value_axis(panel: Axes, search: Search) -> None:
-    values = drawable(search.values["value"].to_numpy())
+    values = drawable(search.values["value"].to_numpy())[~_is_far(search)]
     study.quality_axis(panel, search.problem.sign, values, values)
+    panel.set_ylim(panel.get_ylim())  # what is drawn later must not flatten the trials
 
 
 def trials(search: Search) -> Figure:
@@ -83,8 +100,8 @@ def trials(search: Search) -> Figure:
     if search.values.empty:
         canvas.say_empty(panel)
         return figure
-    panel.plot(rows["step"], drawable(rows["best_value"]), **_MARKS["best so far"])
     _value_axis(panel, search)
+    panel.plot(rows["step"], drawable(rows["best_value"]), **_MARKS["best so far"])
     panel.locator_params(axis="x", integer=True, nbins=6)
     return figure
 
@@ -101,7 +118,6 @@ def parameter(search: Search, name: str) -> Figure:
         verdict = f"{share(effect.importance)} of the variation"
     panel.set(title=f"{shorten(name, 20)}: {verdict}", xlabel=shorten(name, 44))
     _value_axis(panel, search)
-    panel.set_ylim(panel.get_ylim())  # a wide band must not flatten the trials
     if surface:
         # A parameter that the answer does not use is shown around the best trial that does.
         ranked = np.argsort(search.problem.sign * search.trials["value"].to_numpy(), kind="stable")
@@ -120,7 +136,9 @@ def _band(panel: Axes, surface: ResponseSurface, centre: Params, name: str) -> N
     units[:, list(space.free).index(name)] = line
     x = canvas.places(declared, [declared.decode(unit) for unit in line])
     bottom, top = panel.get_ylim()
-    middle, *ends = surface.band_along(name, space.snap(units)).clip(bottom, top)
+    middle, *ends = surface.band_along(name, space.snap(units)).clip(
+        2 * bottom - top, 2 * top - bottom
+    )
     if canvas.is_discrete(declared):
         x, middle, *ends = canvas.dashes(x, middle, *ends)
     panel.fill_between(x, *ends, color=style["color"], alpha=0.18, linewidth=0)
