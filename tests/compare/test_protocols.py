@@ -195,11 +195,11 @@ def test_a_finished_study_is_left_alone_until_something_changes(capsys):
     Path("t.csv").write_text("x,y\n1,5\n2,3\n3,4\n")
     Path("t.yaml").write_text("table: t.csv\ntarget: y\nspace: {x: {type: int, low: 1, high: 3}}")
     args = ["run", "objective=./t.yaml", "seeds=1", "budget=3", "output=out"]
-    args += ["optimizer=random,gp_ei", "optimizer.stream=1"]  # only an import shows gp_ei's keys
+    args += ["optimizer=random,grid", "optimizer.stream=1", "jobs=1"]  # grid is asked for its keys
     assert main(args) == 0
     first, before = capsys.readouterr().out, stamps()
     code = f"import sys, bolab.cli.main as m; m.main({args}); "
-    code += "exit('matplotlib' in sys.modules or 'torch' in sys.modules)"
+    code += "exit('matplotlib' in sys.modules or 'bolab.searchers.grid' in sys.modules)"
     again = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert (again.stdout, stamps()) == (first, before)
     assert bolab.run(args[1:]).runs["quality"].tolist() == [3, 3] and stamps() == before
