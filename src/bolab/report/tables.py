@@ -211,8 +211,12 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
         own = (summary["objective"] == verdict.objective).tolist()
         lines += [r"\midrule", across(title)]
         lines += [line(row) for row, is_own in zip(rows, own, strict=True) if is_own]
-    note = [across(f"* marks {_STAR}.")] if summary["significant"].any() else []
+    note = [r"\addlinespace", across(f"* marks {_STAR}.")] if summary["significant"].any() else []
     return "\n".join([*lines, r"\bottomrule", *note, r"\end{tabular*}\endgroup", ""])
+
+
+#: Widths in Computer Modern. A digit takes half an em, and so does a letter on average.
+_EMS = dict.fromkeys(".,[] ", 0.33) | dict.fromkeys("-+m", 0.84) | dict.fromkeys("µhnd", 0.58)
 
 
 def _ems(column: str, rows: Cells) -> float:
@@ -220,7 +224,7 @@ def _ems(column: str, rows: Cells) -> float:
     texts = [row[column] for row in rows]
     if column == "95% interval":
         column, texts = "interval", " ".join(texts).split()
-    return 0.54 * max(map(len, [column, *texts]))  # a little over the width of a digit
+    return max(sum(_EMS.get(letter, 0.5) for letter in text) for text in (column, *texts))
 
 
 def _printed(row: dict[str, str]) -> dict[str, str]:
