@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 import bolab
-from bolab.analysis.surrogate import MATTERS, ResponseSurface
+from bolab.analysis.surrogate import LITTLE, MATTERS, ResponseSurface
 from bolab.core.constraints import parse_constraints
 from bolab.core.problem import Problem
 from bolab.core.space import Space
@@ -167,12 +167,14 @@ def search(case: Case, optimizer: str, trials: int, seed: int) -> tuple[Problem,
 
 def verdicts(problem: Problem, trials: pd.DataFrame) -> list[dict[str, Any]]:
     began, surface = time.process_time(), ResponseSurface.of(problem, trials)
-    matter = {e.parameter for e in (surface.effects if surface else ()) if e.verdict == MATTERS}
+    found = {effect.parameter: effect.verdict for effect in (surface.effects if surface else ())}
+    matter = {name for name, verdict in found.items() if verdict == MATTERS}
     idle = {name for name in problem.space.names if name.startswith("idle")}
     rows: list[dict[str, Any]] = [
         {"idle blamed" if name in idle else "real found": name in matter}
         for name in problem.space.names
     ]
+    rows += [{"real dismissed": found.get(n) == LITTLE} for n in set(problem.space.names) - idle]
     return [*rows, {"any idle blamed": bool(idle & matter), "seconds": time.process_time() - began}]
 
 

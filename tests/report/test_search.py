@@ -51,6 +51,15 @@ def test_an_unused_parameter_is_not_blamed_and_real_ones_are_found(tmp_path):
     assert ((shares[:, 2:] >= 0.05).sum(axis=0) <= 1).all()
 
 
+@pytest.mark.parametrize(("reach", "verdict"), [(0.5, "cannot tell"), (1, "little effect")])
+def test_an_effect_is_ruled_out_only_where_trials_have_been(tmp_path, reach, verdict):
+    params = [{"a": a, "b": reach * b} for a, b in np.random.default_rng(0).random((30, 2))]
+    values = [np.sin(6 * setting["a"]) for setting in params]
+    script = Script("a", values, problem=Problem(Space({"a": UNIT, "b": UNIT})), params=params)
+    found = load(write_study(tmp_path, [script], kind="tune")).importance
+    assert found["verdict"].tolist() == ["matters", verdict]
+
+
 def test_pure_noise_cannot_tell(tmp_path):
     noise = [search(tmp_path / str(s), lambda _, rng: rng.normal(), seed=s) for s in range(10)]
     assert sum(set(load(folder).importance["verdict"]) == {"cannot tell"} for folder in noise) >= 9

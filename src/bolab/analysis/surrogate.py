@@ -44,6 +44,8 @@ _PRIOR = 0.5
 _MOST_WEIGHT, _MOST_NOISE = 4.5, 0.5
 #: A parameter with less than this share of the variation has little effect.
 _SMALL = 0.05
+#: That is said only once the trials span this share of its range.
+_SPANNED = 0.75
 
 
 def predictions(trials: pd.DataFrame) -> pd.DataFrame:
@@ -304,12 +306,20 @@ class ResponseSurface:
             effects.append(np.mean(np.diff(ranks, axis=0) ** 2))
         return np.asarray(np.array(effects) / (sum(effects) or 1.0))
 
+    def _is_spanned(self, place: int) -> bool:
+        """A parameter may be flat near the best setting, and steep where no trial has been."""
+        parameter, column = list(self.problem.space.free.values())[place], self._x[:, place]
+        tried = np.unique(column[~np.isnan(column)])
+        if len(tried) >= parameter.size or self._unordered[place]:
+            return len(tried) >= parameter.size
+        return len(tried) > 1 and bool(np.ptp(tried) >= _SPANNED)
+
     @cached_property
     def effects(self) -> list[Effect]:
         """The most important first.
 
         A parameter matters if the trials rule out a model without it. It has little effect if they
-        rule out one that gives it even a small share.
+        span its range, and rule out one that gives it even a small share.
         """
         names, shares = list(self.problem.space.free), self._shares()
         # The more parameters are tried, the better the luckiest idle one fits.
@@ -321,13 +331,12 @@ class ResponseSurface:
         small = math.log(_SMALL * np.exp(self._fit[:-3])[matter].sum() or 1.0)
         found = []
         for place, (name, share) in enumerate(zip(names, shares.tolist(), strict=True)):
-            if matter[place]:
-                found.append(Effect(name, MATTERS if share >= _SMALL else LITTLE, share))
-            elif (
-                any(matter)
-                and share < _SMALL
-                and self._fit[place] < small
-                and self._rules_out(place, small, _EVIDENCE)
+            could_be_small = any(matter) and share < _SMALL and self._is_spanned(place)
+            if matter[place] and share >= _SMALL:
+                found.append(Effect(name, MATTERS, share))
+            elif could_be_small and (
+                matter[place]
+                or (self._fit[place] < small and self._rules_out(place, small, _EVIDENCE))
             ):
                 found.append(Effect(name, LITTLE, share))
             else:
