@@ -15,7 +15,7 @@ from bolab.core.records import Outcome, Prediction, Result, Trial
 from bolab.core.space import Space
 from bolab.objectives.awkward import Awkward
 from bolab.runtime.session import Session
-from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths
+from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths, for_few
 from bolab.searchers.gp.candidates import Candidates
 from bolab.searchers.gp.kernels import WithMainEffects
 from bolab.searchers.gp.local import quadratic_step
@@ -210,3 +210,8 @@ def test_near_copies_are_candidates_only_under_real_noise(repeat_differs):
     candidates = Candidates(surrogate, np.empty((0, 2)), np.random.default_rng(0))
     units = surrogate.leaders[0] + np.outer([0.002, 0.05], candidates.reach)
     assert candidates.new(units).tolist() == (units if repeat_differs else units[1:]).tolist()
+
+
+def test_a_band_from_few_results_is_students():
+    assert for_few([1.96, 3.92], 6) == pytest.approx([2.776, 5.553], abs=1e-3)
+    assert for_few([1.0], 2000) == pytest.approx([1.0], abs=1e-3)

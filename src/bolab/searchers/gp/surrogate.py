@@ -13,7 +13,7 @@ from bolab.core.limits import GP_OBSERVATIONS, check_limit
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
-from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths
+from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths, for_few
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.models import Data, Model
 from bolab.searchers.gp.observations import Metric, Observations, Rows, representatives
@@ -111,7 +111,8 @@ class Surrogate:
         if refit:
             fit = self._refitted(fit, scales)
             if settings.standardize and not settings.outputscale:  # else the user set the scale
-                widths = calibrated_widths(history) if self._predicts else FIRST_WIDTHS
+                adapted = calibrated_widths(history) if self._predicts else FIRST_WIDTHS
+                widths = for_few(adapted, len(seen.losses))
                 # Where every parameter is continuous, caution costs more precision than it finds.
                 cautious = cautious and (self.joint or bool(self.features.coarse.any()))
                 fit = replace(fit, caution=settings.caution if cautious else 1.0, widths=widths)
