@@ -57,17 +57,10 @@ def test_five_seeds_give_no_interval_and_the_table_says_so(tmp_path):
     assert "Fewer than 6 seeds cannot give a 95% interval" in tables.legend(results.summary)
 
 
-@pytest.mark.parametrize("rivals", [3, 5, 40])
-def test_the_tests_across_objectives_are_scipys(rivals):
-    values = np.random.default_rng(rivals).integers(4, size=(6, rivals)).astype(float)
+def test_tied_values_share_their_places_as_in_scipy():
+    values = np.random.default_rng(0).integers(4, size=(6, 5)).astype(float)
     values[values == 3] = np.inf
-    ranks = statistics.mid_ranks(values)
-    assert ranks.tolist() == stats.rankdata(values, axis=1).tolist()
-    assert statistics.friedman_p(ranks) == pytest.approx(stats.friedmanchisquare(*ranks.T).pvalue)
-    width = stats.studentized_range.ppf(0.95, rivals, np.inf)
-    assert statistics.critical_difference(6, rivals) == pytest.approx(
-        width * np.sqrt(rivals * (rivals + 1) / 72)
-    )
+    assert statistics.mid_ranks(values).tolist() == stats.rankdata(values, axis=1).tolist()
 
 
 def test_the_censored_median_is_scipys():
@@ -174,11 +167,21 @@ def test_overall_ranks_leave_out_what_not_all_ran(tmp_path):
     assert results.overall["normalised_regret"].tolist() == [0, 0.5, 1]
     # Demšar (2006), table 5: q is 2.343 for three methods.
     assert results.overall["critical_difference"][0] == pytest.approx(2.343 * 0.5**0.5, abs=1e-3)
+    assert results.overall["friedman_p"][0] == pytest.approx(np.exp(-4))  # χ² = 8, on 2 degrees
     assert across(results.overall) == (
         "Across 4 objectives, a has the best mean rank. "
         "Its lead over c is significant; over the rest it could be chance."
     )
     assert results.ranks.query("share == 1")["mean_rank"].tolist() == [1, 2, 3] * 2
+
+
+@pytest.mark.parametrize(("wins", "claim"), [(4, "could be chance"), (6, "is significant")])
+def test_two_optimisers_need_more_wins_than_a_coin_would_give(tmp_path, wins, claim):
+    scripts = [Script(n, [v], objective=f"f{o}") for o in range(wins) for v, n in enumerate("ab")]
+    scripts += [Script(name, [0], objective="tied") for name in "ab"]
+    overall = load(write_study(tmp_path, scripts)).overall
+    assert overall["friedman_p"][0] == pytest.approx(2 / 2**wins)
+    assert claim in across(overall)
 
 
 def test_a_narrow_band_is_called_overconfident(tmp_path):

@@ -1,7 +1,7 @@
 """Statistics over seeds. An infinite loss is a run with nothing to show: the worst, not a gap.
 
-The tests are written out here, and checked against ``scipy.stats``. That module takes longer to
-import than a small report takes to compute, and is too slow for the thousands of rows of a map.
+Wilcoxon's test and the Kaplan-Meier median are written out, and checked against ``scipy.stats``:
+its test is too slow for the thousands of rows of a map, and importing it would slow every report.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import special
 
 from bolab.core.parameters import Array
 
@@ -127,23 +127,20 @@ def seeds_needed(tests: int) -> int:
 
 
 def friedman_p(ranks: Array) -> float:
-    """Friedman's test on ``(objectives, optimisers)`` mid-ranks, corrected for ties."""
-    rivals = ranks.shape[1]
-    centred = ranks - (rivals + 1) / 2
-    statistic = (rivals - 1) * (centred.sum(axis=0) ** 2).sum() / (centred**2).sum()
-    return float(special.chdtrc(rivals - 1, statistic))
+    """Friedman's test on ``(objectives, optimisers)`` ranks. For two it is the exact sign test."""
+    from scipy import stats
+
+    if ranks.shape[1] > 2:
+        return float(stats.friedmanchisquare(*ranks.T).pvalue)
+    won, lost = (int((ranks[:, side] == 1).sum()) for side in (0, 1))
+    return float(stats.binomtest(won, won + lost).pvalue)
 
 
 def critical_difference(objectives: int, rivals: int) -> float:
     """The gap between two mean ranks that Nemenyi's test takes as real (Demšar 2006)."""
-    z, step = np.linspace(-8, 8, 321, retstep=True)
+    from scipy import stats
 
-    def chance_within(width: float) -> float:
-        """That ``rivals`` standard normal values all lie within ``width`` of the greatest."""
-        others = (special.ndtr(z) - special.ndtr(z - width)) ** (rivals - 1)
-        return float(rivals * step * (np.exp(-z * z / 2) * others).sum() / math.sqrt(2 * math.pi))
-
-    width: float = optimize.brentq(lambda width: chance_within(width) - (1 - ALPHA), 0, 16)
+    width: float = stats.studentized_range.ppf(1 - ALPHA, rivals, np.inf)
     return width * math.sqrt(rivals * (rivals + 1) / (12 * objectives))
 
 

@@ -168,7 +168,7 @@ def overall(summary: pd.DataFrame) -> pd.DataFrame:
     shared = {"objectives": count, "critical_difference": math.nan, "friedman_p": math.nan}
     if rivals > 1 and count > 1:
         shared["critical_difference"] = critical_difference(count, rivals)
-    if rivals > 2 and count > 1 and ranks.nunique(axis=1).max() > 1:
+    if count > 1 and ranks.nunique(axis=1).max() > 1:
         shared["friedman_p"] = friedman_p(ranks.to_numpy())
     normalised = regrets["normalised_regret"].mean().to_dict()
     rows = (

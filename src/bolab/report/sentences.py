@@ -190,7 +190,7 @@ def across(overall: pd.DataFrame) -> str:
     first = names[ranks == best["mean_rank"]]
     verb, they = ("has", "Its") if len(first) == 1 else ("share", "Their")
     text = f"Across {counted(best['objectives'], 'objective')}, {listed(first)} {verb} the best "
-    differ = len(overall) == 2 or best["friedman_p"] < ALPHA
+    differ = best["friedman_p"] < ALPHA
     beaten = names[differ & (ranks - best["mean_rank"] > best["critical_difference"])]
     if len(first) == len(names):
         return f"{text}mean rank."

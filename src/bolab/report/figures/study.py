@@ -335,7 +335,9 @@ def critical_difference(overall: pd.DataFrame, looks: Mapping[str, Look]) -> Fig
     """Each mean rank, on a bar as long as Nemenyi's critical difference (Koning et al. 2005)."""
     reach, count = overall["critical_difference"].iloc[0], len(overall)
     labels = [shorten(name, 30) for name in overall["optimizer"]]
-    figure, (panel,) = panels(1, {}, (4.8, max(1.2 + 0.24 * count, 2.2)), row_labels=labels)
+    friedman = "" if math.isnan(p := overall["friedman_p"].iloc[0]) else f"; Friedman's p = {p:.2g}"
+    key = {f"critical difference: {reach:.2f}{friedman}": Line2D([], [], color="#444444")}
+    figure, (panel,) = panels(1, key, (4.8, max(1.2 + 0.24 * count, 2.2)), row_labels=labels)
     for row, (name, mean) in enumerate(
         zip(overall["optimizer"], overall["mean_rank"], strict=True)
     ):
@@ -343,5 +345,5 @@ def critical_difference(overall: pd.DataFrame, looks: Mapping[str, Look]) -> Fig
         panel.plot(mean + reach * np.array([-0.5, 0, 0.5]), [row] * 3, markevery=[1], **look)
     panel.set_xticks(range(1, count + 1, 1 + count // 12))
     panel.set(title=f"Mean rank on {counted(overall['objectives'].iloc[0], 'objective')}")
-    panel.set(xlabel=f"critical difference: {reach:.2f}")
+    panel.set(xlabel="mean rank (lower is better)")
     return figure
