@@ -1,9 +1,15 @@
+import re
+import shlex
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from pandas.testing import assert_frame_equal
 from PIL import Image
 
+from bolab.cli.main import main
 from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.core.space import Space
@@ -11,7 +17,7 @@ from bolab.report import tables
 from bolab.report.figures.canvas import PALETTE, looks, panels, shorten, styled
 from bolab.report.output import write
 from bolab.report.page import report_page
-from bolab.report.results import load
+from bolab.report.results import load, rebuild
 from bolab.report.sentences import answer
 from bolab.report.terminal import print_ranking
 from tests.analysis.scripted import Script, race, write_study
@@ -62,6 +68,22 @@ def test_the_page_is_offline_inert_and_fits(study, visit, width):
     assert "bolab run study=config.yaml" in page.inner_text("main")
     assert page.locator("img").first.evaluate("i => (i.loading = 'eager', i.decode())") is None
     assert not trouble
+
+
+def test_a_page_on_other_terms_names_the_command_that_gives_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, name in enumerate(("one", "two")):
+        scripts = [Script(optimizer, [2, 1], seed) for optimizer in "ab"]
+        (write_study(Path(name), scripts, command="bolab run") / "config.yaml").write_text("")
+    Path("theirs.csv").write_text("objective,optimizer,seed,value\nf,c,0,3\nf,c,0,2\n")
+    results = rebuild([Path("one"), Path("two"), Path("theirs.csv")], 2400, 1e-5, "b")
+    *runs, report = re.findall(r"<pre>(bolab \w+ .*)</pre>", report_page(results, [], Path(), 0))
+    for line in runs:  # as if each had been run
+        *_, config, output = (word.partition("=")[2] for word in line.split())
+        shutil.copytree(Path(config).parent, output)
+    assert main(shlex.split(report)[1:]) == 0
+    assert_frame_equal(load("page").summary, results.summary, check_dtype=False)
+    assert "bolab report" not in report_page(load("one"), [], Path("one"), 0).split("reproduce")[-1]
 
 
 def test_a_hundred_objectives_can_be_filtered(tmp_path, visit):

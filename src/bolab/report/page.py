@@ -175,14 +175,32 @@ def _answers(results: Results) -> dict[str, Any] | None:
 
 def _origins(results: Results, folder: Path) -> Iterator[dict[str, Any]]:
     """For each folder behind the page, the command that makes its trials again."""
-    for source, manifest in zip(results.folders, results.manifests, strict=True):
+    sources = zip(results.folders, results.manifests, strict=True)
+    for place, (source, manifest) in enumerate(sources, 1):
         here = source.resolve() == folder.resolve()
         config = "config.yaml" if here else f"{source.resolve().name}/config.yaml"
-        again = f"bolab {manifest.kind} study={shlex.quote(config)} output=again"
+        output = f"again-{place}" if len(results.folders) > 1 else "again"
+        again = f"bolab {manifest.kind} study={shlex.quote(config)} output={output}"
         # Trials that were run by hand, or by another program, cannot be run again from a config.
         ran = (manifest.command or "").startswith(f"bolab {manifest.kind}")
         known = ran and (source / "config.yaml").is_file()
-        yield {"manifest": manifest, "here": here, "config": config, "again": known and again}
+        yield {
+            "manifest": manifest,
+            "here": here,
+            "config": config,
+            "again": known and again,
+            "folder": output if known else source.resolve().name,
+        }
+
+
+def _report_command(results: Results, folders: list[str]) -> str | None:
+    """The ``bolab report`` that gives this page from the ``folders``, if it is not their own."""
+    times = {"--eval-time": results.eval_time, "--deadline": results.deadline}
+    words = [*folders, *(file.name for file in results.files)]
+    words += [f"{flag}={seconds:.15g}s" for flag, seconds in times.items() if seconds is not None]
+    if results.reference not in (None, *(manifest.reference for manifest in results.manifests)):
+        words.append(f"reference={results.reference}")
+    return f"bolab report {shlex.join(words)} output=page" if len(words) > 1 else None
 
 
 def report_page(
@@ -191,13 +209,15 @@ def report_page(
     figures: dict[str | None, dict[str, Picture]] = defaultdict(dict)
     for picture in pictures:
         figures[picture.objective][picture.kind] = picture
+    origins = list(_origins(results, folder))
     shared = {
         "results": results,
         "warnings": list(sentences.warnings(results)),
         "colors": {name: look.color for name, look in looks(results.runs["optimizer"]).items()},
         "figures": figures,
         "pictures": pictures,
-        "origins": list(_origins(results, folder)),
+        "origins": origins,
+        "report_command": _report_command(results, [origin["folder"] for origin in origins]),
         "sections": list(_sections(results)),
     }
     if search := Search.of(results):

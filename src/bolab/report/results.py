@@ -47,12 +47,15 @@ class Results:
         eval_time: float | None = None,
         deadline: float | None = None,
         reference: str | None = None,
+        files: Sequence[Path] = (),
     ) -> None:
         if eval_time is not None:
             records = reprice(records, eval_time)
         records = fronts.with_hypervolume(records)
         self.trials, self.runs, self.sources = records.trials, records.runs, records.sources
         self.folders, self.manifests = list(manifests), list(manifests.values())
+        #: The tables of results from elsewhere that have joined those folders.
+        self.files = list(files)
         self.eval_time, self.deadline = eval_time, deadline
         if reference is not None and reference not in (
             names := list(self.runs["optimizer"].unique())
@@ -248,7 +251,7 @@ def rebuild(
         raise InputError(f"{paths[0]} is a file; name the folder of a study too, for it to join")
     records = merge({n: _records(p, manifests[p]) for n, p in named.items() if n not in files})
     records = merge({"": records} | {n: read_external(p, records) for n, p in files.items()})
-    return Results(records, manifests, eval_time, deadline, reference)
+    return Results(records, manifests, eval_time, deadline, reference, list(files.values()))
 
 
 def load(
