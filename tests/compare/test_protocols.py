@@ -46,6 +46,22 @@ def test_a_formula_scales_with_the_dimension(text, expected):
     assert scaled(text, 3) == expected
 
 
+def test_a_comma_within_a_formula_makes_no_axis():
+    args = ("optimizer=random", "budget=min(100,10*(d+1)),5(d+1)", "shared_design=max(3,dim)")
+    plan = planned("objective=branin", "seeds=1", *args)
+    sizes = [(entry.budget, plan.jobs[entry.journal].spec.shared_design) for entry in plan.entries]
+    assert sizes == [(30, 3), (15, 3)]
+
+
+def test_two_plus_signs_replace_a_list_as_in_hydra():
+    assert [choice.name for choice in composed("++optimizer=sobol").optimizer] == ["sobol"]
+
+
+def test_any_benchmark_with_a_fidelity_can_be_made_to_report():
+    args = ("objective=branin,botorch,svm_digits", "objective.fidelity.reports=true", "seeds=1")
+    assert len(planned(*args, "optimizer=median_rule").entries) == 3
+
+
 def test_budgets_and_designs_follow_the_objective():
     Path("paper.yaml").write_text(
         "objective: [branin, hartmann6, {name: levy, budget: 7, shared_design: 0}]\n"

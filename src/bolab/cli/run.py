@@ -75,5 +75,6 @@ def _dry_run(settings: "Settings") -> int:
         print(one_line(f"# {optimizer} on {objective}: {count} seed{'s' * (count > 1)}, {end}"))
     done = sum(run_progress(folder, plan.jobs[entry.journal]).finished for entry in plan.entries)
     where = f"on engine {settings.engine.name}, into {folder}"
-    print(one_line(f"# {len(plan.entries):,} runs ({done:,} already done), {where}"))
+    runs = f"{len(plan.entries):,} run{'s' * (len(plan.entries) > 1)}"
+    print(one_line(f"# {runs} ({done:,} already done), {where}"))
     return 0

@@ -1,5 +1,6 @@
 """Command-line arguments in Hydra's grammar, where a comma list is an axis."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -27,6 +28,9 @@ _HYDRA_FLAGS = {
     ("--experimental-rerun",): "the same command again resumes",
     ("--shell-completion", "-sc"): "bolab list shows the names",
 }
+#: These take formulas, in which a comma between parentheses makes no axis: ``min(10*(d+1),100)``.
+_SIZES = ("budget", "shared_design", "optimizer.initial")
+_OUTER_COMMA = re.compile(r",(?!(?:[^()]|\([^()]*\))*\))")
 
 
 @dataclass(frozen=True)
@@ -108,8 +112,8 @@ def _values(key: str, value: str) -> tuple[Any, ...]:
         if spelt_out:
             quoted = f"\"{key}='{value}'\""
             raise InputError(f"cannot read {key}={value}; if it is text, type {quoted}") from None
-        # Hydra's grammar has no accents, = or brackets, and paths and commands do.
-        return tuple(value.split(","))
+        # Hydra's grammar has no accents, = or brackets, and paths, commands and formulas do.
+        return tuple(_OUTER_COMMA.split(value) if key.startswith(_SIZES) else value.split(","))
     if not parsed.is_sweep_override():
         return (parsed.value(),)
     if parsed.is_interval_sweep() or parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:

@@ -198,7 +198,8 @@ def load_settings(folders: Sequence[Path], given: Sequence[Override], study: boo
     data |= {key: typed[key] for key in data if data[key] == "???"}
     listed = validated(Settings, data, f"study={name}")
     for override in given:
-        if override.prefix == "+" and override.key in KINDS[:2] and getattr(listed, override.key):
+        adds = override.prefix == "+" and not override.text.startswith("++")  # ++ replaces
+        if adds and override.key in KINDS[:2] and getattr(listed, override.key):
             raise InputError(
                 f"{override.text}: + cannot add to the study's list; "
                 f"name all that you want, as in {override.key}=a,b"

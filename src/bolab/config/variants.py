@@ -201,7 +201,8 @@ def _assign(catalog: Catalog, node: Any, override: Override, value: Any) -> bool
         return False
     if override.prefix == "~":
         return node.pop(last, node) is not node
-    if last not in (*node, "_target_") and override.prefix != "+":  # noqa: SIM102
+    may_add = override.prefix == "+" or override.key == "objective.fidelity.reports"
+    if last not in (*node, "_target_") and not may_add:  # noqa: SIM102
         if last in _OFFERED or not (is_recipe(node) and catalog.inspected(takes, node, last)):
             return False
     old, group = node.get(last), override.key.replace(".", "/")
