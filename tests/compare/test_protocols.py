@@ -225,6 +225,23 @@ def test_a_finished_study_is_left_alone_until_something_changes(capsys):
     assert main(args) == 0 and Path("out/summary.md").exists()
 
 
+def test_a_finished_study_sees_a_new_task_of_a_users_benchmark():
+    Path("listed.py").write_text(
+        "from pathlib import Path\nfrom bolab.core.problem import Problem\n"
+        "from bolab.core.space import Space\n"
+        "class Listed:\n"
+        "    problem = Problem(Space({'x': {'type': 'float', 'low': 0, 'high': 1}}))\n"
+        "    tasks = staticmethod(lambda: sorted(p.stem for p in Path().glob('*.task')))\n"
+        "    def __init__(self, task): pass\n"
+        "    def evaluate(self, trial): return trial.params['x']\n"
+    )
+    Path("listed.yaml").write_text("_target_: listed.Listed\ntask: all")
+    args = ["objective=./listed.yaml", "optimizer=random", "seeds=1", "budget=1", "jobs=1"]
+    for count, name in enumerate("ab", 1):
+        Path(f"{name}.task").touch()
+        assert len(bolab.run(args).runs) == count
+
+
 def test_a_finished_study_of_a_users_command_is_not_planned_again(monkeypatch):
     Path("f.yaml").write_text(
         f"command: [{json.dumps(sys.executable)}, -c, 'print(${{SHIFT}} + {{x}})']\n"

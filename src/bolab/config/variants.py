@@ -17,7 +17,7 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from bolab.config.arguments import find, is_path, options
+from bolab.config.arguments import BUILT_IN, find, is_path, options
 from bolab.config.overrides import Override, parse_override
 from bolab.config.settings import Choice, is_formula
 from bolab.config.sources import digest
@@ -132,8 +132,7 @@ def _variants(
             recipe = node if plain else resolve(kind, node)
             if not isinstance(recipe.get("_target_"), str):
                 raise InputError(f"{kind}={name}: its config needs a _target_, such as module.Name")
-            tasks = catalog.inspected(_tasks, recipe) if recipe.get("task") == "all" else [None]
-            for task in tasks:
+            for task in _each_task(catalog, name, recipe):
                 update = {"name": name, "overrides": [], "recipe": recipe, "settings": settings}
                 if task is not None:
                     update["recipe"] = recipe | {"task": task}
@@ -148,11 +147,8 @@ def _problem_file(catalog: Catalog, kind: str, name: str) -> Path | None:
     if is_path(name):
         return Path(name).expanduser()
     keys = read_yaml(file := find(catalog.folders, kind, name))
-    is_problem = keys.keys() & {*PROBLEM_KINDS, "space"} and not keys.keys() & {
-        "_target_",
-        "defaults",
-    }
-    return file if is_problem else None
+    is_hydra_config = "_target_" in keys or "defaults" in keys
+    return file if keys.keys() & {*PROBLEM_KINDS, "space"} and not is_hydra_config else None
 
 
 def _composed(
@@ -217,6 +213,14 @@ def _assign(catalog: Catalog, node: Any, override: Override, value: Any) -> bool
     merges = isinstance(old, dict) and isinstance(value, dict) and not is_recipe(value)
     node[last] = old | value if merges else value
     return True
+
+
+def _each_task(catalog: Catalog, name: str, recipe: Node) -> list[Any]:
+    if recipe.get("task") != "all":
+        return [None]
+    # A user's class may list other tasks next time, such as the files in a folder.
+    is_built_in = name in options((BUILT_IN,), "objective")
+    return list(catalog.inspected(_tasks, recipe)) if is_built_in else _tasks(recipe)
 
 
 def _tasks(recipe: Node) -> list[Any]:
