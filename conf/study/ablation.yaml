@@ -40,6 +40,6 @@ optimizer:
       - optimizer.model.margin=0
       - optimizer.model.caution=1
       - optimizer.search.trust_region=null
-seeds: 2
+seeds: 5
 budget: 50
 run_on: false

@@ -5,6 +5,6 @@ objective:
       - objective.task=1,2,3,4,6,7,8,10,11,12,13,14,15,16,17,18,20,21,22,23,24
       - objective.dim=2,3,5,8
 optimizer: [gp_ei, cobyqa, random]
-seeds: 3
+seeds: 6
 budget: 50
 run_on: false

@@ -4,6 +4,6 @@ objective:
   - {name: bbob, label: useless_bbob, overrides: ["objective.task=2,13,15,22", objective.dim=4, objective.mislead=1]}
   - {name: bbob, label: rough_bbob, overrides: ["objective.task=2,13,15,22", objective.dim=4]}
 optimizer: [gp_halving, gp_ei, random]
-seeds: 5
+seeds: 8
 budget: 30
 run_on: false
