@@ -1,4 +1,4 @@
-# Several goals, and limits on metrics: GP-EI against Optuna and Ax, half on real tables.
+# Several goals, and limits on metrics: GP-EI against Optuna, half on real tables.
 objective:
   - {name: botorch, label: goals_zdt3, overrides: [objective.task=ZDT3, objective.dim=4]}
   - {name: botorch, label: goals, overrides: ["objective.task=Penicillin,CarSideImpact,ConstrainedBraninCurrin"]}
@@ -36,6 +36,6 @@ optimizer:
   - optuna_tpe
   - optuna_nsga2
 reference: gp_ei
-seeds: 2
+seeds: 4
 budget: 50
 run_on: false
