@@ -5,15 +5,17 @@ the same for every optimiser, and needs neither PyTorch nor any code that a fold
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import linalg, optimize, special
+from threadpoolctl import ThreadpoolController
 
 from bolab.analysis.columns import PAIR, PARAM, schema, spell, table
 from bolab.analysis.ranking import CANNOT_TELL, Standing
@@ -109,6 +111,16 @@ def _without_cliffs(gaps: Array, above: float) -> Array:
     return np.append(gaps[:start], gaps[start - 1] * np.exp(steps.cumsum()))
 
 
+_thread_pools = cache(ThreadpoolController)
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """On matrices this small, NumPy's and SciPy's threads mostly wait for each other."""
+    with _thread_pools().limit(limits=1):
+        yield
+
+
 class ResponseSurface:
     """A Matérn-5/2 GP with a weight for each parameter, one for the fidelity, and noise.
 
@@ -117,6 +129,7 @@ class ResponseSurface:
     are logarithms: the weights, the amplitude and the noise.
     """
 
+    @_one_thread()
     def __init__(self, problem: Problem, trials: pd.DataFrame) -> None:
         space, self.problem, self.trials = problem.space, problem, trials
         self._unordered = np.array([p.type == "categorical" for p in space.free.values()] + [False])
@@ -259,6 +272,7 @@ class ResponseSurface:
         mean, variance = self._posterior(units, self._fit)
         return self._values(mean + np.outer([0, -1.96, 1.96], np.sqrt(variance)))
 
+    @_one_thread()
     def band_along(self, name: str, units: Array) -> Array:
         """``band`` for settings that differ in one parameter, allowing for doubt about the fit.
 
@@ -315,6 +329,7 @@ class ResponseSurface:
         return len(tried) > 1 and bool(np.ptp(tried) >= _SPANNED)
 
     @cached_property
+    @_one_thread()
     def effects(self) -> list[Effect]:
         """The most important first.
 
