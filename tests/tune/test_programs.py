@@ -1,6 +1,7 @@
 """A user's program under real workers: unclear scores, edits, checkpoints and reports."""
 
 import os
+import shlex
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -328,5 +329,6 @@ def test_a_score_may_be_named_later_if_the_logs_agree():
 
 def test_rich_keeps_a_value_on_the_line_of_its_name(monkeypatch):
     monkeypatch.delenv("COLUMNS", raising=False)
-    write("import rich\nrich.print('-' * 68, 'val_loss: 0.25')", "metric: val_loss")
+    run = f"command: {shlex.quote(sys.executable)} train.py {{x}}"  # the Python that has rich
+    write("import rich\nrich.print('-' * 68, 'val_loss: 0.25')", "metric: val_loss", run)
     assert search("budget=1").best.value == 0.25
