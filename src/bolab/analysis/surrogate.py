@@ -280,13 +280,17 @@ class ResponseSurface:
         the band also holds those of the greatest weight and the most noise that the trials allow.
         """
         place = list(self.problem.space.free).index(name)
-        fits = self._fit, self._raised(place, _MOST_WEIGHT), self._raised(-1, _MOST_NOISE)
+        fits = self._fit, self._raised(place, _MOST_WEIGHT), self._noisiest
         means, variances = np.swapaxes([self._posterior(units, logs) for logs in fits], 0, 1)
         # Student's t, with a degree of freedom for each trial beyond the number of parameters.
         spare = max(len(self._y) - self.problem.space.dim, 3)
         reach = special.stdtrit(spare, 0.975) * np.sqrt(variances)
         ends = (means - reach).min(axis=0), (means + reach).max(axis=0)
         return self._values(np.array([means[0], *ends]))
+
+    @cached_property
+    def _noisiest(self) -> Array:
+        return self._raised(-1, _MOST_NOISE)
 
     def _raised(self, place: int, most: float) -> Array:
         """The fit, with one hyperparameter as high as the trials allow."""
@@ -324,9 +328,9 @@ class ResponseSurface:
         """A parameter may be flat near the best setting, and steep where no trial has been."""
         parameter, column = list(self.problem.space.free.values())[place], self._x[:, place]
         tried = np.unique(column[~np.isnan(column)])
-        if len(tried) >= parameter.size or self._unordered[place]:
-            return len(tried) >= parameter.size
-        return len(tried) > 1 and bool(np.ptp(tried) >= _SPANNED)
+        if len(tried) >= parameter.size:
+            return True
+        return not self._unordered[place] and len(tried) > 1 and bool(np.ptp(tried) >= _SPANNED)
 
     @cached_property
     @_one_thread()

@@ -23,7 +23,7 @@ from bolab.store.journal import Journal
 from bolab.tune.folder import JOURNAL, set_aside
 from bolab.tune.request import parse_request
 from bolab.tune.search import Search, open_search
-from bolab.tune.status import Status
+from bolab.tune.status import Status, all_failed
 
 
 def tune(args: list[str]) -> Search:
@@ -52,7 +52,7 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
     own = stored.run.history.own_results
     if changed:
         notify("the code changed since the last trial; each trial records its version")
-    if not own or any(result.outcome.value is not None or not result.code for result in own):
+    if not (all_failed(stored.run.history) and all(result.code for result in own)):
         return
     # Unchanged code is tried again too, as a missing package may be there now; not after timeouts.
     may_be_fixed = changed or (ending and all(r.outcome.status == "failed" for r in own))
