@@ -3,6 +3,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
+import bolab
 from bolab.config.compose import optimizer_recipe
 from bolab.core.clock import Clock
 from bolab.core.errors import InputError
@@ -161,3 +162,47 @@ def test_a_stopped_program_trains_no_further(tmp_path):
     program = Program()
     results = simulate(tmp_path / "run.jsonl", program, "stopping_asha", 1)
     assert len(program.epochs) == sum(round(10 * cost) - 1 for _, _, cost, _ in results)
+
+
+def limited_tuner(folder):
+    return bolab.Tuner(
+        SPACE.to_dict(),
+        goals={"loss": "minimize"},
+        constraints=["size_mb <= 50"],
+        fidelity={"name": "epoch", "low": 1, "high": 3, "reports": True},
+        optimizer="random",
+        directory=folder,
+    )
+
+
+def test_reports_keep_every_metric_and_a_limited_one_keeps_its_latest_value(tmp_path):
+    tuner = limited_tuner(tmp_path)
+    trial = tuner.ask()
+    assert tuner.report(trial, 1, {"loss": 0.5, "acc": 0.7}, seconds=40)
+    assert tuner.report(trial, 2, {"loss": 0.4, "size_mb": 12}, seconds=60)
+    assert not tuner.report(trial, 3, {"loss": 0.3}, seconds=95)
+    assert tuner.report(tuner.ask(), 1, {"loss": 0.9}, seconds=7)
+    assert tuner.best.metrics == {"loss": 0.3, "size_mb": 12}
+    columns = ["trial", "step", "value", "seconds", "metric_acc", "metric_size_mb"]
+    assert bolab.load(tmp_path).reports[columns].fillna(-1).to_numpy().tolist() == [
+        [0, 1, 0.5, 40, 0.7, -1],
+        [0, 2, 0.4, 60, -1, 12],
+        [0, 3, 0.3, 95, -1, 12],
+        [1, 1, 0.9, 7, -1, -1],
+    ]
+
+
+def test_a_trial_cannot_be_complete_without_its_limited_metric(tmp_path):
+    tuner = limited_tuner(tmp_path)
+    with pytest.raises(InputError, match="needs size_mb too"):
+        tuner.report(tuner.ask(), 3, {"loss": 0.3})
+    assert len(tuner.pending) == 1
+
+
+def test_a_study_lists_each_trials_reports_up_to_its_end(tmp_path):
+    study = ["objective=learning_rate", "objective.fidelity.reports=true", "seeds=2", "budget=4"]
+    results = bolab.run([*study, "optimizer=stopping_asha", f"output={tmp_path}"])
+    last = results.reports.groupby(["seed", "trial"])[["step", "value"]].last()
+    ended = results.trials.set_index(["seed", "trial"]).sort_index()[["fidelity", "value"]]
+    assert last.to_numpy().tolist() == ended.to_numpy().tolist()
+    assert set(results.trials["status"]) == {"ok", "stopped"}

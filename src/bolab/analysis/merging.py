@@ -41,7 +41,7 @@ def _union(first: Records, second: Records) -> Records:
         [frame.assign(_copy=copy) for frame in vars(study).values()]
         for copy, study in enumerate((first, second))
     ]
-    trials, runs, sources = (stack(frames) for frames in zip(*parts, strict=True))
+    trials, runs, sources, reports = (stack(frames) for frames in zip(*parts, strict=True))
     longest = runs.sort_values("evaluations", ascending=False, kind="stable")
     kept = pd.MultiIndex.from_frame(longest.drop_duplicates(RUN)[[*RUN, "_copy"]])
     return Records(
@@ -49,6 +49,6 @@ def _union(first: Records, second: Records) -> Records:
             frame[pd.MultiIndex.from_frame(frame[[*RUN, "_copy"]]).isin(kept)]
             .drop(columns="_copy")
             .reset_index(drop=True)
-            for frame in (trials, runs, sources)
+            for frame in (trials, runs, sources, reports)
         )
     )

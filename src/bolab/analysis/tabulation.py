@@ -5,7 +5,7 @@ import json
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,7 @@ from bolab.analysis.columns import (
     table,
     typed,
 )
+from bolab.analysis.reports import no_reports, reports_table
 from bolab.core.clock import Clock
 from bolab.core.errors import InputError
 from bolab.core.history import History
@@ -46,6 +47,8 @@ class Records:
     runs: pd.DataFrame
     #: Where each run came from. It names machines, so it stays out of ``runs``.
     sources: pd.DataFrame
+    #: Only journals hold these, so a folder of tables has none.
+    reports: pd.DataFrame = field(default_factory=no_reports)
 
 
 def read_records(folder: Path, manifest: Manifest) -> Records:
@@ -72,7 +75,7 @@ def trials_table(
 
 
 def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
-    rows, sources, lengths = [], [], []
+    rows, sources, lengths, reports = [], [], [], [no_reports()]
     pieces: dict[str, list[np.ndarray]] = defaultdict(list)
     params: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
     optional: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
@@ -101,6 +104,8 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
                 optional[METRIC + name].append((total, values))
             for name, values in _goal_columns(run).items():
                 optional[name].append((total, values))
+            if (fidelity := run.header.problem.fidelity) and fidelity.reports:
+                reports.append(reports_table(entry, run.history))
             space = run.header.problem.space
             for name in space.names:
                 kinds[PARAM + name] |= parameter_kinds(space.parameters[name])
@@ -123,7 +128,8 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
     for name in list(optional):
         values = _joined(optional.pop(name), np.full(total, np.nan))
         trials[name] = pd.Series(values).astype(_OPTIONAL.get(name, "float64"))
-    return Records(pd.DataFrame(trials, copy=False), runs, table(sources, SOURCES))
+    reported = pd.concat(reports, ignore_index=True)
+    return Records(pd.DataFrame(trials, copy=False), runs, table(sources, SOURCES), reported)
 
 
 def _joined(pieces: list[tuple[int, np.ndarray]], blank: np.ndarray) -> np.ndarray:

@@ -244,7 +244,7 @@ def reprice(records: Records, eval_time: float) -> Records:
     if "run_on" in sources:
         on = sources["run_on"].map(lambda text: _repriced(text, eval_time), na_action="ignore")
         sources = sources.assign(run_on=on.astype("str"))
-    return Records(trials, records.runs.assign(**changed), sources)
+    return Records(trials, records.runs.assign(**changed), sources, records.reports)
 
 
 def _repriced(run_on: str, eval_time: float) -> str:

@@ -13,10 +13,12 @@ from pydantic import BaseModel, ConfigDict, model_validator
 from bolab.core.constraints import Limit, parse_constraints
 from bolab.core.errors import InputError, nearest, validated
 from bolab.core.limits import GOALS, check_limit
-from bolab.core.records import Incumbent, Outcome, as_number
+from bolab.core.records import Incumbent, Outcome, Report, as_number
 from bolab.core.space import Params, Space
 
 DIRECTIONS = ("minimize", "maximize")
+#: Whatever has a value and named metrics.
+Measured = Outcome | Report | Incumbent
 
 
 class Fidelity(BaseModel):
@@ -118,7 +120,7 @@ class Problem:
         is an ``InputError``, since no setting is at fault.
         """
         if isinstance(given, Mapping):
-            return self._named_outcome(given)
+            return self._named_outcome(given, self.metrics)
         outcome = given if isinstance(given, Outcome) else Outcome(given)
         absent = [name for name in self.metrics[1:] if name not in outcome.metrics]
         if absent and outcome.status == "ok":
@@ -126,34 +128,41 @@ class Problem:
             raise InputError(f"a result needs {absent[0]} too; give a dict, as in {{{example}}}")
         return outcome
 
-    def _named_outcome(self, given: Mapping[Any, Any]) -> Outcome:
+    def outcome_so_far(self, given: Any) -> Outcome:
+        """From a report. Only the first goal is needed, since the others may be measured later."""
+        if not isinstance(given, Mapping):
+            return given if isinstance(given, Outcome) else Outcome(given)
+        measured = [name for name in self.metrics[1:] if given.get(name) is not None]
+        return self._named_outcome(given, [self.metric, *measured])
+
+    def _named_outcome(self, given: Mapping[Any, Any], needed: Sequence[str]) -> Outcome:
         numbers = {str(k): n for k, v in given.items() if (n := as_number(v)) is not None}
         finite = {name: number for name, number in numbers.items() if math.isfinite(number)}
-        for name in self.metrics:
+        for name in needed:
             if name not in given:
                 hint = nearest(name, map(str, given))
-                if len(self.metrics) > 1:
-                    hint = f"each needs {', '.join(self.metrics)}, and it has {list(given)}"
+                if len(needed) > 1:
+                    hint = f"each needs {', '.join(needed)}, and it has {list(given)}"
                 raise InputError(f"metric: the result has no {name!r} among its names; {hint}")
-        for name in self.metrics:
+        for name in needed:
             if (alone := Outcome(given[name])).value is None:
                 return replace(alone, error=f"{name} was {given[name]}", metrics=finite)
         return Outcome(finite[self.metric], metrics=finite)
 
-    def measured(self, of: Outcome | Incumbent, metric: str) -> float:
+    def measured(self, of: Measured, metric: str) -> float:
         """A result's number for a metric, or NaN."""
         value = of.value if metric == self.metric else of.metrics.get(metric)
         return math.nan if value is None else value
 
-    def losses(self, of: Outcome | Incumbent) -> list[float]:
+    def losses(self, of: Measured) -> list[float]:
         """For each goal, a number that is better when lower."""
         return [goal.sign * self.measured(of, goal.metric) for goal in self.goals]
 
-    def excess(self, of: Outcome | Incumbent) -> list[float]:
+    def excess(self, of: Measured) -> list[float]:
         """For each limit, how far past its bound a result lies."""
         return [c.sign * (self.measured(of, c.metric) - c.bound) for c in self.limits]
 
-    def is_feasible(self, of: Outcome | Incumbent) -> bool:
+    def is_feasible(self, of: Measured) -> bool:
         return all(limit.holds(self.measured(of, limit.metric)) for limit in self.limits)
 
     @cached_property

@@ -115,7 +115,7 @@ class Outcome:
     declared: bool = False
     #: Every finite number that the evaluation gave a name.
     metrics: Mapping[str, float] = field(default_factory=dict)
-    #: The fidelity at which a trial that reports was ended early.
+    #: The step of the report that ended the trial, early or not.
     reached: float | None = None
     #: The history file that it was read from, where an edit corrects it.
     source: str | None = None
@@ -145,14 +145,26 @@ class Progress:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """The first goal's value part of the way through a trial, as the journal keeps it.
+    """A trial's named numbers part of the way through it, as the journal keeps them.
 
     The report that ends a trial is kept as its ``Result`` instead.
     """
 
     trial: int
     step: float
+    #: That of the first goal.
     value: float
+    #: A further goal or a limited metric keeps its latest value. Until it has one, it is absent.
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    #: Since the trial began.
+    seconds: float | None = None
+    #: As for an ``Outcome``: ``seconds`` was recorded or declared, not measured.
+    declared: bool = False
+
+    @classmethod
+    def of(cls, trial: int, step: float, outcome: Outcome) -> "Report":
+        assert outcome.value is not None
+        return cls(trial, step, outcome.value, outcome.metrics, outcome.seconds, outcome.declared)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """A study's tables, rebuilt from its journals."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -30,8 +29,9 @@ if TYPE_CHECKING:
 class Results:
     """The tables of a study or a search, each a DataFrame that is computed when first used.
 
-    They are ``trials``, ``runs``, ``sources``, ``curves``, ``summary``, ``comparisons``,
-    ``break_even``, ``overall``, ``ranks``, ``calibration``, ``importance`` and ``front``.
+    They are ``trials``, ``reports``, ``runs``, ``sources``, ``curves``, ``summary``,
+    ``comparisons``, ``break_even``, ``overall``, ``ranks``, ``calibration``, ``importance`` and
+    ``front``.
 
     Example::
 
@@ -53,6 +53,7 @@ class Results:
             records = reprice(records, eval_time)
         records = fronts.with_hypervolume(records)
         self.trials, self.runs, self.sources = records.trials, records.runs, records.sources
+        self.reports = records.reports
         self.folders, self.manifests = list(manifests), list(manifests.values())
         #: The tables of results from elsewhere that have joined those folders.
         self.files = list(files)
@@ -224,11 +225,12 @@ def _records(folder: Path, manifest: Manifest) -> Records:
             records.sources["journal"] = f"{folder.name}/" + records.sources["journal"]
         return records
     stored = _stored(folder)
-    if missing := [part.name for part in fields(Records) if part.name not in stored]:
+    needed = ("trials", "runs", "sources")
+    if missing := [name for name in needed if name not in stored]:
         raise InputError(
             f"{folder} has no journals and no {missing[0]}.parquet; run its study again first"
         )
-    return Records(*(_read(stored[part.name]) for part in fields(Records)))
+    return Records(*(_read(stored[name]) for name in needed))
 
 
 def _names(folders: Sequence[Path]) -> Mapping[str, Path]:

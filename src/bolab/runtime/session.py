@@ -297,9 +297,11 @@ class Session:
             overhead = first.overhead
             if first.outcome.status == "stopped" and outcome.value is not None:
                 outcome = replace(outcome, status="stopped", reached=first.outcome.reached)
+            elif first.outcome.value is not None and outcome.value is not None:
+                outcome = replace(outcome, reached=outcome.reached or first.outcome.reached)
         elif outcome.value is None and (curve := self.history.curves.get(trial_id)):
             outcome = replace(outcome, reached=outcome.reached or curve[-1].step)
-        if outcome.reached is not None:
+        if outcome.reached and outcome.reached != trial.fidelity:
             cost = problem.share(outcome.reached - (trial.start or 0))
             # A failure counts against the fidelity that was asked for, however soon it came.
             reached = trial.fidelity if outcome.value is None else outcome.reached
@@ -329,6 +331,10 @@ class Session:
         if trial_id not in self.history.pending:
             return False
         last = self._latest.get(trial_id)
+        if curve := self.history.curves.get(trial_id):
+            known = curve[-1].metrics
+            kept = {name: known[name] for name in self.header.problem.metrics[1:] if name in known}
+            outcome = replace(outcome, metrics=kept | dict(outcome.metrics))
         may_save = ends_itself and (fidelity.resumable or trial.fidelity == fidelity.high)
         if step > trial.fidelity and last and last.step == trial.fidelity:
             self.tell(trial_id, replace(last.outcome, seconds=outcome.seconds))
@@ -336,15 +342,16 @@ class Session:
             error = f"it diverged at {fidelity.name} {step:g}: {outcome.error}"
             self.tell(trial_id, replace(outcome, error=error, reached=min(step, trial.fidelity)))
         elif step > trial.fidelity or (step == trial.fidelity and not may_save):
-            self.tell(trial_id, self.header.problem.outcome(outcome))
+            complete = self.header.problem.outcome(outcome)
+            self.tell(trial_id, replace(complete, reached=trial.fidelity))
         else:
-            report = Report(trial_id, step, outcome.value)
+            report = Report.of(trial_id, step, outcome)
             # Only the report or the result is journalled, so a kill cannot fall between two.
             if fidelity.low <= step < trial.fidelity and self._stops(report):
                 self.tell(trial_id, replace(outcome, status="stopped", reached=step))
             else:
                 self.record(report)
-                self._latest[trial_id] = progress
+                self._latest[trial_id] = Progress(step, outcome)
         return trial_id in self.history.pending
 
     def _stops(self, report: Report) -> bool:

@@ -76,7 +76,9 @@ class SimulatedWorkers:
             for step in self._steps:
                 if done < step < (trial.fidelity or 0):
                     yield Progress(step, evaluate(objective, self._up_to(trial, step), self._seed))
-            yield evaluate(objective, trial, self._seed)
+            outcome = evaluate(objective, trial, self._seed)
+            is_report = self._steps and outcome.status == "ok"
+            yield replace(outcome, reached=trial.fidelity) if is_report else outcome
             return
         running = objective.stream_reports(trial)
         try:

@@ -279,6 +279,16 @@ def to_record(event: Header | Event) -> Record:
         recipes = {"optimizer": storable(event.optimizer), "objective": storable(event.objective)}
         problem = event.problem.to_dict()
         return {"event": "run", "format": FORMAT, **vars(event), "problem": problem, **recipes}
+    if isinstance(event, Report):
+        optional = {
+            key: v for key in ("metrics", "seconds", "declared") if (v := getattr(event, key))
+        }
+        return {
+            "event": "report",
+            "trial": event.trial,
+            "step": event.step,
+            "value": event.value,
+        } | optional
     kinds = {kind: name for name, kind in _PLAIN_EVENTS.items()} | {Scored: "score"}
     return {"event": kinds[type(event)], **asdict(event)}
 

@@ -209,24 +209,23 @@ class Tuner:
             >>> tuner.tell(trial, {"accuracy": 0.91, "size_mb": 12}, seconds=840)
         """
         number, outcome, now = _id(trial), self._search.problem.outcome(value), time.time()
-        if seconds is not None:
-            declared = as_number(seconds)
-            if declared is None or not 0 <= declared < math.inf:
-                raise InputError(f"seconds: expected a number from 0, got {seconds!r}")
-            outcome = replace(outcome, seconds=declared, declared=True)
         with self._search.writing() as session:
-            if outcome.seconds is None:
-                outcome = replace(outcome, seconds=self._seconds(number, now))
+            outcome = self._timed(number, outcome, seconds, now)
             session.tell(number, outcome, None if params is None else _setting(params))
             self._finished(number)
 
-    def report(self, trial: Trial | int, step: float, value: Any) -> bool:
+    def report(
+        self, trial: Trial | int, step: float, value: Any, seconds: float | None = None
+    ) -> bool:
         """Give a running trial's value so far, in a search whose fidelity has ``reports``.
 
         Args:
             trial: A trial from ``ask``, or its id.
             step: How much training is done, in the fidelity's units: 1 after the first epoch.
-            value: As for ``tell``. NaN or an infinity says that the run diverged.
+            value: As for ``tell``. NaN or an infinity says that the run diverged. A
+                further goal or a limited metric may be left out: it keeps its latest value,
+                and is needed only by the last step.
+            seconds: Since the trial began; by default the time since its ``ask``.
 
         Returns:
             True to go on. False once the trial has ended with this value: stopped, complete or
@@ -243,9 +242,9 @@ class Tuner:
         number, problem, now = _id(trial), self._search.problem, time.time()
         if (reached := as_number(step)) is None:
             raise InputError(f"report: expected a number as the step, got {step!r:.80}")
-        outcome = problem.outcome(value) if isinstance(value, Mapping) else Outcome(value)
+        outcome = problem.outcome_so_far(value)
         with self._search.writing() as session:
-            outcome = replace(outcome, seconds=self._seconds(number, now))
+            outcome = self._timed(number, outcome, seconds, now)
             progress = Progress(int(reached) if reached.is_integer() else reached, outcome)
             if not (go_on := session.report(number, progress)):
                 self._finished(number)
@@ -336,6 +335,17 @@ class Tuner:
         if folder := self._search.folder:
             replace_file(folder / "asked" / str(trial_id), repr(time.time()).encode())
         self._asked_at[trial_id] = time.time()
+
+    def _timed(self, trial_id: int, outcome: Outcome, seconds: object, now: float) -> Outcome:
+        """With the seconds that the caller declared, or else those that were measured."""
+        if seconds is not None:
+            declared = as_number(seconds)
+            if declared is None or not 0 <= declared < math.inf:
+                raise InputError(f"seconds: expected a number from 0, got {seconds!r}")
+            return replace(outcome, seconds=declared, declared=True)
+        if outcome.seconds is None:
+            return replace(outcome, seconds=self._seconds(trial_id, now))
+        return outcome
 
     def _seconds(self, trial_id: int, now: float) -> float:
         """Seconds since the ask. A correction keeps those of the result that it corrects."""

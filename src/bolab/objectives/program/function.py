@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,7 @@ class _Report:
     """The function's ``report(step, value)``, which says whether to go on."""
 
     def __init__(self, problem: Problem, trial: Trial, host: Host) -> None:
-        self._problem = replace(problem, other_goals=(), limits=())  # those may come at the end
+        self._problem = problem
         self._trial, self._reports = trial, Reports(trial, host)
         #: The last dict without the metric, to show the user if no report has it.
         self._unread: Mapping[Any, Any] | None = None
@@ -44,7 +44,7 @@ class _Report:
         if (number := as_number(step)) is None:
             raise InputError(f"report: the step must be a number, got {step!r}")
         if not isinstance(value, Mapping) or self._problem.metric in value:
-            return self._reports(number, self._problem.outcome(value))
+            return self._reports(number, self._problem.outcome_so_far(value))
         if number > (self._trial.fidelity or 0):
             self._reports.ended = True
         else:
