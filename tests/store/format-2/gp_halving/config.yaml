@@ -1,0 +1,76 @@
+objective:
+- name: curve
+  recipe:
+    _target_: bolab:FunctionObjective
+    function: train.py:curve
+    space:
+      lr:
+        type: float
+        low: 0.0001
+        high: 1
+        log: true
+      depth:
+        type: int
+        low: 1
+        high: 5
+    fidelity:
+      name: epoch
+      low: 1
+      high: 9
+      reports: true
+    base: /tmp/project
+optimizer:
+- name: gp_halving
+  recipe:
+    searcher:
+      _target_: bolab:GPSearcher
+      _recursive_: false
+    initial: 8
+    model:
+      standardize: true
+      cap: 1.5
+      scale_rows: 25
+      fit_rows: 128
+      rows: 1000
+      noise: null
+      outputscale: null
+      mean: null
+      lengthscale: 0.21
+      joint_lengthscale: 0.75
+      main_effects: 0.5
+      caution: 1.3
+      outliers: 3.2
+      margin: 1
+      fit_steps: 3
+    search:
+      uniform: 128
+      local: 256
+      rounds: 3
+      trust_region: 0.3
+      quadratic: true
+      gradient_steps: null
+      grid: null
+    centre: true
+    spread: 0.6
+    cover: 12
+    kernel:
+      _target_: gpytorch.kernels.MaternKernel
+      nu: 2.5
+      ard: true
+    acquisition:
+      _target_: botorch.acquisition.LogExpectedImprovement
+    warp:
+      _target_: bolab:LogGap
+    _target_: bolab:GPHalving
+    eta: 3
+    levels: 3
+    full_every: 3
+    odds: 4.5
+    rough: 2
+seeds:
+- 0
+budget: 4.0
+imports: []
+max_time: null
+workers: 1
+saved_in: /tmp/project/gp_halving

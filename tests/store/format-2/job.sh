@@ -1,0 +1,2 @@
+echo "token $TOKEN"
+echo "loss=$(($1 * $(cat "$2")))"

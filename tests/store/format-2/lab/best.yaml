@@ -1,0 +1,3 @@
+# trial 1, value 74.0
+temperature: 70.0
+solvent: ethanol

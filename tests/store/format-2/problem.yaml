@@ -1,0 +1,4 @@
+function: train.py:objective
+space:
+  lr: {type: float, low: 1e-4, high: 1, log: true}
+  depth: {type: int, low: 1, high: 5}

@@ -1,0 +1,99 @@
+"""Folders written by release 0.2.0. Never regenerate them: every release must open them."""
+
+import json
+import math
+import shutil
+from pathlib import Path
+
+import pytest
+
+import bolab
+from bolab.cli.main import main
+from bolab.tune.tuning import tune
+
+TRIALS = {"gp_ei": 8, "gp_halving": 14, "job": 5, "lab": 6, "study": 28}
+
+
+@pytest.fixture(autouse=True)
+def _stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format-2"), tmp_path / "stored"))
+
+
+def journals(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("journal/*.jsonl")}
+
+
+def told(folder):
+    records = [json.loads(line) for text in journals(folder).values() for line in text.splitlines()]
+    return [record["outcome"]["value"] for record in records if record["event"] == "tell"]
+
+
+@pytest.mark.parametrize("name", TRIALS)
+def test_a_stored_folder_opens_whole(name):
+    trials = bolab.load(name).trials
+    assert len(trials) == TRIALS[name]
+    assert sorted(trials.value) == sorted(told(name))
+
+
+@pytest.mark.parametrize("name", ["gp_halving", "lab", "study"])
+def test_a_stored_folder_is_reported(name):
+    before = journals(name)
+    assert main(["report", name]) == 0
+    assert Path(name, "report.html").is_file() and journals(name) == before
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize(
+    ("name", "file", "budget"), [("gp_ei", "problem", 9), ("gp_halving", "curve", 5)]
+)
+def test_a_stored_gp_search_resumes(capsys, name, file, budget, is_named):
+    before = told(name)
+    named = [f"objective=./{file}.yaml", f"optimizer={name}"] * is_named
+    history = tune([*named, f"output={name}", f"budget={budget}"]).session.history
+    assert "changed" not in capsys.readouterr().err
+    assert [result.outcome.value for result in history.results[: len(before)]] == before
+    assert budget - 1 < history.spent <= budget + 1e-9
+    assert not any(
+        trial.advisory or trial.origin == "fallback" for trial in history.trials.values()
+    )
+    lr, depth = history.best.params.values()
+    last_epoch = 1 / 9 if name == "gp_halving" else 0
+    truth = (math.log10(lr) + 2) ** 2 + 0.1 * (depth - 3) ** 2 + last_epoch
+    assert history.best.value == pytest.approx(truth)
+
+
+def test_a_stored_gp_search_is_explained(capsys):
+    assert main(["explain", "gp_ei", "frames=1"]) == 0
+    assert not capsys.readouterr().err
+
+
+def test_a_stored_search_keeps_its_history_and_finds_its_env():
+    history = tune(["output=job", "budget=4", "history=runs.csv"]).session.history
+    values = [result.outcome.value for result in history.results]
+    assert values[:5] == [12, 90, 39, 48, 60] and len(values) == 6
+    assert history.trials[1].advisory  # n=30 lies outside the space
+    assert Path("job/logs/trial-5.log").read_text().startswith("token ${TOKEN}")
+
+
+def test_a_stored_campaign_takes_its_pending_sheet_and_goes_on():
+    header, *rows = Path("week2.csv").read_text().splitlines()
+    filled = [f"{row.removesuffix(',,')},{80 + n},{5 + n}" for n, row in enumerate(rows)]
+    Path("week2.csv").write_text("\n".join([header, *filled]))
+    assert main(["tell", "lab", "sheet=week2.csv"]) == 0
+    assert main(["tell", "lab", "sheet=week1.csv"]) == 0
+    trials = bolab.load("lab").trials
+    assert list(trials.value) == [61, 74, 70, 48, 55, 66, 80, 81, 82]
+    assert main(["ask", "lab", "n=2", "sheet=week3.csv"]) == 0
+    assert len(Path("week3.csv").read_text().splitlines()) == 3
+
+
+def test_a_stored_study_reuses_its_runs(capsys, study):
+    before = journals("study")
+    same = json.loads(Path("study/manifest.json").read_text())["command"].split()[2:]
+    for args in (same, ["study=study/config.yaml"]):
+        study(*args)
+        assert "4 of 4 runs are already done" in capsys.readouterr().err
+    assert journals("study") == before
+    study(*same, "budget=8")
+    after = journals("study")
+    assert all(after[name].startswith(old) and after[name] != old for name, old in before.items())
