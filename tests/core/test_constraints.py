@@ -11,6 +11,7 @@ from bolab.core.constraints import Limit, parse_constraints
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem, declared_problem
 from bolab.core.records import Suggestion
+from bolab.core.region import Region
 from bolab.runtime.session import Session
 from bolab.store.run import Header
 
@@ -243,3 +244,58 @@ def test_a_number_that_was_rounded_on_its_way_is_accepted():
     tuner = bolab.Tuner(space, optimizer="random")
     tuner.add({"a": 0.1 + 0.2, "b": np.float32(0.1)}, 1)
     assert tuner.best.params == {"a": 0.3, "b": 0.1}
+
+
+SHARE = {"type": "float", "low": 0, "high": 100}
+
+
+@pytest.mark.parametrize("water", [SHARE, SHARE | {"step": 0.5}])
+def test_an_equation_leaves_its_parameters_free_where_one_is_inactive(water):
+    kind = {"type": "categorical", "choices": ["plain", "mixed"]}
+    spec = {"kind": kind, "water": water, "add": water | {"high": 10, "when": {"kind": "mixed"}}}
+    space = declared_problem(spec, constraints=["water + add == 100"]).space
+    rng = np.random.default_rng(0)
+    for points in (space.sample(2000, rng), space.snap(rng.random((2000, 3)))):
+        settings = list(map(space.decode, points))
+        plain = [setting["water"] for setting in settings if "add" not in setting]
+        assert stats.kstest(plain, "uniform", (0, 100)).pvalue > 1e-3
+        sums = [setting["water"] + setting["add"] for setting in settings if "add" in setting]
+        assert len(sums) > 500 and sums == pytest.approx([100] * len(sums))
+
+
+@pytest.mark.parametrize("text", ["a * b <= 0", "min(a, b) <= 0", "a * b == 0"])
+def test_a_constraint_that_holds_only_at_an_edge_asks_for_a_step(text):
+    with pytest.raises(InputError, match=r"give (a, b|them) a step"):
+        declared_problem({"a": UNIT, "b": UNIT}, constraints=[text])
+    found = draws(dict.fromkeys("ab", UNIT | {"step": 0.01}), [text], 200)
+    assert (found.min(axis=1) == 0).all() and (found.max(axis=0) > 0.9).all()
+
+
+@pytest.mark.parametrize("bound", ["sqrt(-1)", "1 / 0", "log(0)", "1e999", "0 / 0"])
+def test_a_limit_needs_a_finite_bound(bound):
+    with pytest.raises(InputError, match="give a finite number"):
+        parse_constraints([f"size <= {bound}"], NETWORK)
+
+
+@pytest.mark.parametrize(("relation", "others"), [("==", 39), ("<=", 40)])
+def test_a_mixture_of_many_parts_is_even_and_takes_few_points(relation, others, monkeypatch):
+    sizes, complete = [], Region._complete
+    monkeypatch.setattr(Region, "_complete", lambda r, u: sizes.append(len(u)) or complete(r, u))
+    found = draws(*mixture(40, relation), count=500)
+    assert sum(sizes) < 100_000
+    for part in found.T[::13]:
+        assert stats.kstest(part, "beta", (1, others)).pvalue > 1e-3
+
+
+def test_a_weighed_mixture_may_miss_its_total_by_a_hundredth():
+    space = declared_problem(dict.fromkeys("abc", SHARE), constraints=["a + b + c == 100"]).space
+    weighed = {"a": 60.0, "b": 23.1, "c": 17.0}
+    assert space.contains(weighed) and space.contains(dict.fromkeys("abc", 33.0))
+    assert sum(space.nearest(weighed).values()) == pytest.approx(100)
+    assert "has 101.1 against 100, and may be off by 1%" in space.why_outside(weighed | {"c": 18})
+    rows = [weighed, weighed | {"c": 18.0}]
+    table = declared_problem(space.to_dict(), constraints=["a + b + c == 100"], rows=rows).space
+    assert table.rows == [weighed] and not table.broken(weighed)
+    counted = dict.fromkeys("ab", SHARE | {"type": "int"})
+    exact = declared_problem(counted, constraints=["a + b == 100"]).space
+    assert not exact.contains({"a": 50, "b": 51})

@@ -298,7 +298,7 @@ def run_row(run: Run, entry: Entry) -> dict[str, Any]:
     history, problem = run.history, run.header.problem
     best, score = history.best, _score(run, history.best)
     own = history.own_results
-    errors = [result.outcome.error for result in own if result.outcome.value is None]
+    errors = [result.outcome.error for result in own if result.outcome.failed]
     causes = [result.trial.cause for result in own if result.trial.origin == FALLBACK]
     ending = run.ending if _has_ended(run, entry.budget) else None
     error = entry.error

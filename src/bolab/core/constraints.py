@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any
 
@@ -39,6 +39,8 @@ _OF_SEVERAL: dict[str, Any] = {"min": np.minimum, "max": np.maximum}
 _ROUNDING = 1e-12
 #: The same for an equation, whose terms may have been through a file.
 _EQUATION_ROUNDING = 1e-9
+#: No balance hits a total exactly, so a measured setting may miss an equation by this share of it.
+WEIGHING = 0.01
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Constraint:
     relation: str
     right: ast.expr
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*_names(self.left), *_names(self.right)]))
 
@@ -88,6 +90,16 @@ class Constraint:
         inactive = np.isnan([values[name] for name in self.names]).any(axis=0)
         return np.where((holds & np.isfinite(left - right)) | inactive, 0.0, distance)
 
+    def is_within_weighing(self, values: Mapping[str, Array]) -> Any:
+        """For each setting, whether this is a linear equation that it misses only slightly."""
+        if self.relation != "==" or not (form := self.linear()):
+            return False
+        weights, constant = form
+        terms = np.array([weight * values[name] for name, weight in weights.items()])
+        total = abs(constant) or np.abs(terms).sum(axis=0) / 2
+        return np.abs(terms.sum(axis=0) + constant) <= (WEIGHING + _EQUATION_ROUNDING) * total
+
+    @np.errstate(all="ignore")
     def linear(self) -> tuple[dict[str, float], float] | None:
         """The weights w and the constant c of ``left - right = w·x + c``, if it has that form."""
         if max(_degree(self.left), _degree(self.right)) > 1:
@@ -166,7 +178,11 @@ def _as_limit(part: Constraint, parameters: Collection[str], metrics: Collection
             f"{unknown[0]} is not a parameter; {nearest(unknown[0], parameters)} "
             f"(a limit on a metric reads like `{unknown[0]}` <= 50)"
         )
-    return Limit(unknown[0], relation, float(evaluate(bound, {})))
+    with np.errstate(all="ignore"):
+        number = float(evaluate(bound, {}))
+    if not np.isfinite(number):
+        raise InputError(f"its bound comes to {number}; give a finite number")
+    return Limit(unknown[0], relation, number)
 
 
 def _is_misspelling(name: str, known: str) -> bool:

@@ -21,6 +21,8 @@ class History:
         self.trials: dict[int, Trial] = {}
         self.pending: dict[int, Trial] = {}
         self.results: list[Result] = []
+        #: The same, by the id of the trial.
+        self.told: dict[int, Result] = {}
         #: What each trial reported before it ended, by its id, in the order of the steps.
         self.curves: dict[int, list[Report]] = {}
         self.leaderboard = Leaderboard(problem)
@@ -111,6 +113,7 @@ class History:
             self._repeats[asked.key, asked.fidelity] -= 1
             self._count(trial)
         self.results.append(result)
+        self.told[trial.id] = result
         self.leaderboard.add(result)
         self.incumbents.append(self.best)
         if value is None and not trial.advisory:

@@ -149,10 +149,17 @@ class Problem:
                 return replace(alone, error=f"{name} was {given[name]}", metrics=finite)
         return Outcome(finite[self.metric], metrics=finite)
 
+    def partial(self, numbers: Mapping[str, float]) -> Outcome:
+        """From finite numbers by name, among which some of ``metrics`` may be missing."""
+        if all(name in numbers for name in self.metrics):
+            return self._named_outcome(numbers)
+        return Outcome(None, "partial", metrics=numbers)
+
     def measured(self, of: Measured, metric: str) -> float:
         """A result's number for a metric, or NaN."""
-        value = of.value if metric == self.metric else of.metrics.get(metric)
-        return math.nan if value is None else value
+        if metric != self.metric or (isinstance(of, Outcome) and of.status == "partial"):
+            return of.metrics.get(metric, math.nan)
+        return math.nan if of.value is None else of.value
 
     def losses(self, of: Measured) -> list[float]:
         """For each goal, a number that is better when lower."""

@@ -10,7 +10,7 @@ from typing import Any, Literal
 from bolab.core.errors import InputError
 from bolab.core.space import Key, Params
 
-Status = Literal["ok", "stopped", "failed", "timeout"]
+Status = Literal["ok", "stopped", "partial", "failed", "timeout"]
 
 #: The ``origin`` of an earlier result, which costs none of the budget.
 HISTORY = "history"
@@ -103,7 +103,9 @@ class Outcome:
     """What an evaluation gave.
 
     ``value`` is that of the first goal. It is finite when ``status`` is ok or stopped, and None
-    otherwise: None, NaN and the infinities make the outcome a failure.
+    otherwise: None, NaN and the infinities make the outcome a failure. A partial outcome is an
+    experiment of which only some ``metrics`` were measured. They inform a model, but without a
+    value it is never the answer.
     """
 
     value: float | None
@@ -130,6 +132,10 @@ class Outcome:
             object.__setattr__(self, "status", "failed")
             object.__setattr__(self, "error", self.error or f"the value was {number}")
         object.__setattr__(self, "value", number if self.status in ("ok", "stopped") else None)
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("failed", "timeout")
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from bolab.core.constraints import Constraint
+from bolab.core.constraints import WEIGHING, Constraint, evaluate
 from bolab.core.errors import InputError, nearest
 from bolab.core.limits import PARAMETERS, check_limit
 from bolab.core.parameters import Array, Choice, Parameter, Range, parse_parameter
@@ -74,20 +74,28 @@ class Space:
                     raise InputError(f"constraints: {constraint.text}: {cause}")
 
     def _allowed_rows(self, rows: Sequence[Params]) -> list[Params]:
-        broken = np.any([gap > 0 for gap in self._gaps(rows)], axis=0)
+        broken = np.any([gap > 0 for gap in self._gaps(rows, measured=True)], axis=0)
         if broken.all():
             texts = " and ".join(dict.fromkeys(each.text for each in self.constraints))
             raise InputError(f"constraints: no row of the table keeps {texts}")
         return [row for row, out in zip(rows, broken, strict=True) if not out]
 
-    def _gaps(self, settings: Sequence[Params]) -> Iterator[Array]:
+    def _gaps(self, settings: Sequence[Params], measured: bool) -> Iterator[Array]:
+        """Floats that were ``measured``, and not suggested, may miss an equation slightly."""
         for constraint in self.constraints:
-            yield constraint.gap(
-                {
-                    name: np.array([params.get(name, math.nan) for params in settings], float)
-                    for name in constraint.names
-                }
-            )
+            values = {
+                name: np.array([params.get(name, math.nan) for params in settings], float)
+                for name in constraint.names
+            }
+            gap = constraint.gap(values)
+            if measured and gap.any() and self._is_weighed(constraint):
+                gap = np.where(constraint.is_within_weighing(values), 0.0, gap)
+            yield gap
+
+    def _is_weighed(self, constraint: Constraint) -> bool:
+        """Whether it is an equation between amounts. Whole numbers are counted, and are exact."""
+        kinds = (type(self.parameters[name].decode(0.5)) for name in constraint.names)
+        return constraint.relation == "==" and float in kinds
 
     @cached_property
     def region(self) -> Region | None:
@@ -96,16 +104,29 @@ class Space:
             return None
         return Region(self.parameters, self.constraints, self._round)
 
-    def broken(self, params: Params) -> Constraint | None:
-        """The first constraint that a setting breaks."""
-        gaps = zip(self.constraints, self._gaps([params]), strict=True)
-        return next((constraint for constraint, gap in gaps if gap.any()), None)
+    def broken(self, params: Params, measured: bool = False) -> Constraint | None:
+        """The first constraint that a setting breaks. A table's rows were all ``measured``."""
+        gaps = self._gaps([params], measured or self.rows is not None)
+        return next((c for c, gap in zip(self.constraints, gaps, strict=True) if gap.any()), None)
 
     def contains(self, params: Params) -> bool:
-        """Whether a checked setting lies within the ranges and keeps the constraints."""
-        ranges = ((p, params[n]) for n, p in self.parameters.items() if n in params)
-        inside = all(p.low <= value <= p.high for p, value in ranges if isinstance(p, Range))
-        return inside and not self.broken(params)
+        """Whether a checked setting, as it was run, keeps the ranges and the constraints."""
+        return not self.why_outside(params)
+
+    def why_outside(self, params: Params) -> str | None:
+        """The range or the constraint that keeps ``contains`` from holding, with the numbers."""
+        for name, parameter in self.parameters.items():
+            if isinstance(parameter, Range) and name in params:
+                low, high = parameter.low, parameter.high
+                if not low <= params[name] <= high:
+                    return f"{name}={params[name]} is not in {low:g} to {high:g}"
+        if not (constraint := self.broken(params, measured=True)):
+            return None
+        values = {name: np.array(params[name], float) for name in constraint.names}
+        with np.errstate(all="ignore"):
+            left, right = (evaluate(side, values) for side in (constraint.left, constraint.right))
+        slack = f", and may be off by {WEIGHING:.0%}" * self._is_weighed(constraint)
+        return f"{constraint.text} has {left:.10g} against {right:.10g}{slack}"
 
     def nearest(self, params: Params) -> Params:
         """A setting that is on every step and keeps every constraint: this one, or one close by."""

@@ -245,7 +245,7 @@ class Session:
         return self.history.pending[trial_id]
 
     def failed(self) -> list[int]:
-        return [r.trial.id for r in self.history.own_results if r.outcome.value is None]
+        return [r.trial.id for r in self.history.own_results if r.outcome.failed]
 
     def _with_defaults(self, suggestion: Suggestion) -> Suggestion:
         """The first trial has the user's own defaults, whatever the optimiser, unless one had."""
@@ -293,7 +293,7 @@ class Session:
         self._latest.pop(trial_id, None)
         overhead = self._deciding.pop(trial_id, 0.0)
         if trial_id not in self.history.pending:
-            first = next(result for result in self.history.results if result.trial.id == trial_id)
+            first = self.history.told[trial_id]
             overhead = first.overhead
             if first.outcome.status == "stopped" and outcome.value is not None:
                 outcome = replace(outcome, status="stopped", reached=first.outcome.reached)

@@ -151,7 +151,7 @@ def conclude(search: Search, *more: str) -> None:
 
 def all_failed(history: History) -> bool:
     own = history.own_results
-    return bool(own) and all(result.outcome.value is None for result in own)
+    return bool(own) and all(result.outcome.failed for result in own)
 
 
 def conclusion(search: Search) -> Iterator[str]:
@@ -187,7 +187,8 @@ def _tally(history: History) -> str:
     counts = {
         "trial" if len(own) == 1 else "trials": len(own),
         "stopped early": sum(result.outcome.status == "stopped" for result in own),
-        "failed": sum(result.outcome.value is None for result in own),
+        "failed": sum(result.outcome.failed for result in own),
+        "partly measured": sum(result.outcome.status == "partial" for result in own),
         "drawn at random after a failed model step": sum(r.trial.origin == FALLBACK for r in own),
         "earlier result" if earlier == 1 else "earlier results": earlier,
         "pending": len(history.pending),

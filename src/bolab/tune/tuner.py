@@ -351,8 +351,8 @@ class Tuner:
         """Seconds since the ask. A correction keeps those of the result that it corrects."""
         history = self._search.session.history
         if trial_id not in history.pending:
-            told = (r.outcome.seconds for r in history.results if r.trial.id == trial_id)
-            return next(told, None) or 0.0
+            told = history.told.get(trial_id)
+            return (told and told.outcome.seconds) or 0.0
         if (folder := self._search.folder) and trial_id not in self._asked_at:
             with suppress(FileNotFoundError, ValueError):
                 self._asked_at[trial_id] = float((folder / "asked" / str(trial_id)).read_text())
