@@ -5,6 +5,7 @@ import random
 import sys
 import threading
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -228,19 +229,72 @@ def test_cobyqa_takes_scipys_steps_without_blocking_it_or_leaving_a_thread(searc
     assert not solver.is_alive()
 
 
+def rugged(x, y):
+    return math.sin(20 * x) + math.cos(17 * y)
+
+
+def blended(search_with, seconds, declared, budget=60, **keys):
+    def timed(params, fidelity):
+        return Outcome(rugged(**params), seconds=seconds(params["x"]), declared=declared)
+
+    trials = search_with("blend_search", budget, function=timed, **keys).trials()
+    assert {trial.origin for trial in trials} == {"peer"}
+    return [tuple(trial.params.values()) for trial in trials]
+
+
 def test_blend_search_is_steered_by_declared_times_alone(search_with):
     pytest.importorskip("flaml")
-
-    def story(seconds, declared):
-        def rugged(params, fidelity):
-            value = math.sin(20 * params["x"]) + math.cos(17 * params["y"])
-            return Outcome(value, seconds=seconds(params["x"]), declared=declared)
-
-        return [t.params for t in search_with("blend_search", 60, function=rugged).trials()]
-
+    story = partial(blended, search_with, max_time=1e6)
     rising, falling = (lambda x: 1000**x), (lambda x: 1000 ** (1 - x))
     assert story(rising, False) == story(falling, False)
     assert story(rising, True) != story(falling, True)
+    assert len(story(lambda x: 1e-3, False, max_time=50)) == 60  # a trial is not a second
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("max_time", [None, 4000])
+def test_blend_search_suggests_what_it_does_under_tune_run(seed, max_time, search_with):
+    flaml = pytest.importorskip("flaml")
+    space, theirs = {name: flaml.tune.uniform(0, 1) for name in ("x000", "x001")}, []
+
+    def evaluate(config):
+        theirs.append((config["x000"], config["x001"]))
+        return {"loss": rugged(*theirs[-1]), "seconds": 50 + 100 * config["x000"]}
+
+    budget = None if max_time else 40
+    ours = blended(search_with, lambda x: 50 + 100 * x, True, budget, seed=seed, max_time=max_time)
+    costs = {"cost_attr": "seconds", "cost_budget": max_time} if max_time else {}
+    search = flaml.BlendSearch(metric="loss", mode="min", space=space, seed=seed, **costs)
+    flaml.tune.run(evaluate, search_alg=search, num_samples=len(ours), verbose=0)
+    assert ours == theirs
+
+
+def test_cma_es_handles_integers_as_pycma_does(search_with):
+    cma = pytest.importorskip("cma")
+    space = {"n": {"type": "int", "low": 0, "high": 9}, "x": {"type": "float", "low": 0, "high": 1}}
+    search = search_with("cma_es", 40, space, lambda p, f: (p["n"] - 7) ** 2 + p["x"], noisy=True)
+    rng, theirs = np.random.default_rng(0), []
+    options = {"integer_variables": [0], "bounds": [[-0.5, 0], [9.5, 1]], "CMA_stds": [10, 1]}
+    options |= {"seed": np.nan, "randn": lambda *shape: rng.standard_normal(shape), "verbose": -9}
+    strategy = cma.CMAEvolutionStrategy([4.5, 0.5], 0.25, options)
+    rng.random(2)  # where a restart would begin
+    while len(theirs) < 40:
+        points = strategy.ask()
+        theirs += [point.tolist() for point in points]
+        strategy.tell(points, [(n - 7) ** 2 + x for n, x in points])
+    np.testing.assert_allclose([list(t.params.values()) for t in search.trials()], theirs[:40])
+    search.assert_resumes(cuts=[61])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "generations"), [((), 5), (("optimizer.sampler.population_size=25",), 2)]
+)
+def test_nsga2_breeds_within_its_budget(overrides, generations, search_with):
+    pytest.importorskip("optuna")
+    study = (
+        search_with("optuna_nsga2", 50, noisy=True, overrides=overrides).run().optimizer._peer.study
+    )
+    assert len({t.system_attrs["NSGAIISampler:generation"] for t in study.trials}) == generations
 
 
 @pytest.mark.parametrize("peer", ["optuna_gp", "optuna_tpe"], indirect=True)

@@ -45,14 +45,14 @@ class Feedback:
     losses: tuple[float, ...]
     #: For each limit; it is kept at zero and below.
     excess: tuple[float, ...]
-    #: The declared time, or else the cost. A measured time would make a run unrepeatable.
-    seconds: float
+    #: The declared time, if there is one. A measured time would make a run unrepeatable.
+    seconds: float | None
     #: The fidelity at which the peer itself had the trial stopped.
     stopped: float | None = None
 
     @classmethod
-    def of(cls, problem: Problem, outcome: Outcome, cost: float) -> "Feedback":
-        seconds = (outcome.seconds if outcome.declared else None) or cost
+    def of(cls, problem: Problem, outcome: Outcome) -> "Feedback":
+        seconds = outcome.seconds if outcome.declared else None
         if outcome.value is None:
             return cls((math.inf,) * len(problem.goals), (math.inf,) * len(problem.limits), seconds)
         stopped = outcome.reached if outcome.status == "stopped" else None
@@ -214,7 +214,7 @@ class Adapter:
             return
         if result.outcome.status == "stopped" and trial.fidelity:
             self._prunes(Report(trial.id, trial.fidelity, result.outcome.value or 0.0))
-        feedback = Feedback.of(problem, result.outcome, problem.share(trial.fidelity))
+        feedback = Feedback.of(problem, result.outcome)
         self._feedback[trial.id] = feedback
         if feedback.failed:
             self._failed[trial.key] = trial

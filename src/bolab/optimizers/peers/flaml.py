@@ -1,7 +1,9 @@
 """FLAML's BlendSearch: local searches and TPE, which take turns by their gain per second."""
 
+import math
 from collections.abc import Mapping
 from itertools import count
+from statistics import fmean
 from typing import Any
 
 import optuna  # noqa: F401  (BlendSearch needs it, and would only say so in mid-run)
@@ -33,10 +35,14 @@ def blend_search(
     seed: int,
     retries: int,
     low_cost: Mapping[str, Any] | None = None,
+    budget: float | None = None,
     max_time: float | None = None,
+    workers: int = 1,
 ) -> Adapter:
     require_plain(problem, "BlendSearch")
-    peer = _BlendSearch(problem.space, seed, low_cost or {}, max_time)
+    peer = _BlendSearch(
+        problem.space, seed, low_cost or {}, budget, max_time and max_time * workers
+    )
     return Adapter(peer, problem, seed, retries)
 
 
@@ -53,10 +59,22 @@ def _domain(parameter: Parameter) -> Any:
 
 
 class _BlendSearch(Peer):
+    """As under ``tune.run``, it plans by the trials left, and weighs time only under a deadline.
+
+    ``seconds`` is the time that all workers have between them.
+    """
+
     def __init__(
-        self, space: Space, seed: int, low_cost: Mapping[str, Any], max_time: float | None
+        self,
+        space: Space,
+        seed: int,
+        low_cost: Mapping[str, Any],
+        budget: float | None,
+        seconds: float | None,
     ) -> None:
-        self._coding, self._seed, self._max_time = Coding(space), seed, max_time
+        self._coding, self._seed, self._seconds = Coding(space), seed, seconds
+        self._trials = budget and math.floor(budget)
+        self._times: list[float] = []
         for name in low_cost.keys() - space.free.keys():
             raise InputError(
                 f"optimizer.low_cost: no parameter {name!r}; {nearest(name, space.free)}"
@@ -79,8 +97,10 @@ class _BlendSearch(Peer):
             low_cost_partial_config=self._low_cost,
             points_to_evaluate=[config for config, _ in self._earlier],
             evaluated_rewards=[loss for _, loss in self._earlier],
-            time_budget_s=self._max_time,
-            cost_attr="seconds",  # under its own name for the time, it would read the real clock
+            num_samples=self._trials,
+            time_budget_s=self._seconds,
+            # Under its own name for the time, it would read the real clock.
+            cost_attr="seconds" if self._seconds else None,
             seed=self._seed,
         )
         for _ in range(_ATTEMPTS):
@@ -90,8 +110,17 @@ class _BlendSearch(Peer):
 
     def tell(self, job: Job, feedback: Feedback) -> None:
         id_, config = job.handle
-        result = {"loss": feedback.loss, "seconds": feedback.seconds, "config": config}
+        result = {"loss": feedback.loss, "seconds": feedback.seconds or 1, "config": config}
+        # ``tune.run`` makes both calls.
+        self._search.on_trial_result(id_, result | {"training_iteration": 0})
         self._search.on_trial_complete(id_, result)
+        if self._seconds and feedback.seconds:
+            # Its ``cost_budget``. Only a result shows that times are declared, so it is set here.
+            self._times.append(feedback.seconds)
+            by_trials = fmean(self._times) * (self._trials or math.inf)
+            # It stops suggesting at that cost, but ending the run is the loop's job.
+            spent = math.nextafter(self._search._cost_used, math.inf)
+            self._search._cost_budget = max(min(self._seconds, by_trials), spent)
 
     def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
         """It takes results from outside only when it starts."""

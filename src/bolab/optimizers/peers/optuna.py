@@ -17,7 +17,7 @@ from optuna.pruners import BasePruner, HyperbandPruner
 from optuna.samplers import BaseSampler, GPSampler
 from optuna.trial import TrialState
 
-from bolab.core.errors import whole_setting
+from bolab.core.errors import InputError, whole_setting
 from bolab.core.parameters import Choice, Parameter
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.space import Params, Space
@@ -51,6 +51,11 @@ def hyperband(problem: Problem, seed: int, sampler: BaseSampler, eta: int, retri
         return Adapter(_Pruning(problem, seed, sampler, eta), problem, seed, retries)
     pruner = HyperbandPruner(_step(fidelity, fidelity.low), _step(fidelity, fidelity.high), eta)
     return full_budget(problem, seed, sampler, retries, pruner)
+
+
+def population_size(budget: float | None) -> int:
+    """Small enough for five generations, since the first generation is only random search."""
+    return min(max(int(budget // 5), 4), 50) if budget else 50
 
 
 def _step(fidelity: Fidelity, reached: float) -> int:
@@ -107,6 +112,8 @@ class _Sampling(Peer):
         sampler: BaseSampler,
         pruner: BasePruner | None = None,
     ) -> None:
+        if not hasattr(optuna.Trial, "set_constraint"):
+            raise InputError(f"as a peer, Optuna must be 5 or later, not {optuna.__version__}")
         #: Optuna prunes on one goal only.
         self._fidelity = problem.fidelity if len(problem.metrics) == 1 else None
         self._space, self._coding = problem.space, Coding(problem.space)
@@ -141,13 +148,13 @@ class _Sampling(Peer):
         return bool(job.handle.should_prune())
 
     def tell(self, job: Job, feedback: Feedback) -> None:
+        for name, excess in _constraints(self._space, job.params, feedback).items():
+            job.handle.set_constraint(name, excess)
         if feedback.stopped and self._fidelity:
             # A repeat of a stopped setting has made no report of its own.
             job.handle.report(feedback.loss, _step(self._fidelity, feedback.stopped))
             self.study.tell(job.handle, state=TrialState.PRUNED)
             return
-        for name, excess in _constraints(self._space, job.params, feedback).items():
-            job.handle.set_constraint(name, excess)
         self.study.tell(job.handle, feedback.losses)
 
     def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
