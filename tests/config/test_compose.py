@@ -1,8 +1,11 @@
+import re
+
 import pytest
 
 import bolab
 from bolab.compare.plan import label
 from bolab.config.compose import optimizer_recipe, single
+from bolab.config.overrides import parse_override
 from bolab.core.errors import InputError
 from tests.studies import composed, planned
 
@@ -173,3 +176,19 @@ def test_composing_works_inside_a_hydra_application(project):
 def test_bad_input_is_named(args, message):
     with pytest.raises(InputError, match=message):
         planned("objective=./bowl.yaml", "optimizer=random", *args.split())
+
+
+@pytest.mark.parametrize(
+    "text", ["1.5,null,'null',[a,'b c'],{k:null}", "choice(1.5,null)", "null,true"]
+)
+def test_each_value_of_a_sweep_is_what_it_would_be_alone(text):
+    alone = re.findall(r"\[.*?]|[^,()]+", text.removeprefix("choice"))
+    swept = parse_override(f"objective.noise={text}").values
+    assert swept == tuple(parse_override(f"objective.noise={one}").values[0] for one in alone)
+    assert None in swept
+
+
+def test_a_number_may_be_swept_with_null():
+    assert optimizer_recipe("top_k", ["optimizer.k=null"])["k"] is None
+    with pytest.raises(InputError, match="expected a number, got 'null'"):
+        optimizer_recipe("top_k", ["optimizer.k=2,'null'"])

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Transformer, ValueType
+from hydra.core.override_parser.types import QuotedString, ValueType
 from hydra.errors import HydraException
 
 from bolab.config.arguments import Parser
@@ -105,15 +105,16 @@ def _values(key: str, value: str) -> tuple[Any, ...]:
     if key in _NAMES and not spelt_out:
         whole = key in ("output", "reference") or ("," in value and Path(value).exists())
         parts = [value] if whole else [part.strip() for part in value.split(",")]
-        return tuple(None if part == "null" else part for part in parts)
+        return _texts(parts)
+    listed = re.sub(r"^choice\((.+)\)$", r"\1", value)  # Hydra's own choice() takes no null
     try:
-        parsed = OverridesParser.create().parse_override(f"key={value}")
+        parsed = OverridesParser.create().parse_override(f"key={listed}")
     except HydraException:
         if spelt_out:
             quoted = f"\"{key}='{value}'\""
             raise InputError(f"cannot read {key}={value}; if it is text, type {quoted}") from None
         # Hydra's grammar has no accents, = or brackets, and paths, commands and formulas do.
-        return tuple(_OUTER_COMMA.split(value) if key.startswith(_SIZES) else value.split(","))
+        return _texts(_OUTER_COMMA.split(value) if key.startswith(_SIZES) else value.split(","))
     if not parsed.is_sweep_override():
         return (parsed.value(),)
     if parsed.is_interval_sweep() or parsed.value_type is ValueType.GLOB_CHOICE_SWEEP:
@@ -121,4 +122,17 @@ def _values(key: str, value: str) -> tuple[Any, ...]:
         raise InputError(
             f"{key}: a study takes no {kind}; list the values, as in a,b or range(1,5)"
         )
-    return tuple(islice(parsed.sweep_iterator(Transformer.encode), RUNS + 1))
+    return tuple(map(unquoted, islice(parsed.sweep_iterator(), RUNS + 1)))
+
+
+def _texts(parts: Sequence[str]) -> tuple[str | None, ...]:
+    return tuple(None if part == "null" else part for part in parts)
+
+
+def unquoted(value: Any) -> Any:
+    """An element of a sweep as plain data, as Hydra gives a single value."""
+    if isinstance(value, dict):
+        return {key: unquoted(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [unquoted(item) for item in value]
+    return value.text if isinstance(value, QuotedString) else value
