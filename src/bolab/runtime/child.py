@@ -16,7 +16,7 @@ from typing import Any
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.recipe import build
 from bolab.objectives.program.base import Host, Program
-from bolab.objectives.program.logs import ScoreFolder, Secrets
+from bolab.objectives.program.logs import ScoreFolder
 from bolab.runtime.evaluation import evaluate, seed_global_generators
 from bolab.runtime.system import process_tree
 
@@ -75,8 +75,8 @@ def serve(channel: Channel) -> None:
     try:
         objective = build(recipe, seed=seed, folder=folder)
         if isinstance(objective, Program):
-            secrets = Secrets(env | objective.variables())
-            objective.load(Host(ScoreFolder(scores, secrets), process_tree, channel.ask))
+            notes = ScoreFolder(scores, objective.secrets(env))
+            objective.load(Host(notes, process_tree, channel.ask))
     except (InputError, OSError) as error:
         channel.send(error)
         return

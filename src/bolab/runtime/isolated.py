@@ -23,9 +23,10 @@ from bolab.core.records import Outcome, Progress, Trial
 from bolab.objectives.program.base import Program, slot_environment
 from bolab.objectives.program.command import CommandObjective
 from bolab.objectives.program.imports import file_versions, import_failure
-from bolab.objectives.program.logs import SCORES, Log, Secrets, describe_exit, tail
+from bolab.objectives.program.logs import SCORES, Log, describe_exit, tail
 from bolab.runtime import system
 from bolab.runtime.child import GREETING
+from bolab.store.sharing import Secrets
 
 #: Seconds between looks at the clock and at the size of the log.
 _POLL = 0.05
@@ -122,8 +123,8 @@ class Isolated:
     def _examine(self) -> None:
         objective = build(self._recipe, seed=self._seed, folder=None)
         self.problem: Problem = objective.problem
-        named = objective.variables() if isinstance(objective, Program) else {}
-        self._secrets = Secrets({**self._env, **named})
+        is_program = isinstance(objective, Program)
+        self._secrets = objective.secrets(self._env) if is_program else Secrets(self._env)
         self._timeout = execution(objective).timeout
         self._is_command = isinstance(objective, CommandObjective)
         self._version = file_versions(self.problem.sources)
@@ -158,12 +159,10 @@ class Isolated:
             raise InputError(f"objective: its process ended while importing it ({cause})") from None
         except InputError as error:
             self._end()
-            raise InputError(self._secrets.hidden(str(error))) from None
+            raise InputError(self._secrets.hidden_text(str(error))) from None
         except BaseException:
             self._end()
             raise
-        finally:
-            self._secrets.hide_in(log.stdout, log.stderr)
         return worker
 
     def _end(self, patience: float = 0.0) -> str:
@@ -200,9 +199,13 @@ class Isolated:
         log.clear()
         try:
             outcome = yield from self._watch(worker, trial, log)
-        finally:
-            self._secrets.hide_in(log.stdout, log.stderr)
-        yield replace(outcome, error=outcome.error and self._secrets.hidden(outcome.error))
+        except UnclearScoreError as error:
+            raise UnclearScoreError(self._secrets.hidden_text(str(error))) from None
+        yield self._without_secrets(outcome)
+
+    def _without_secrets(self, outcome: Outcome) -> Outcome:
+        error = outcome.error and self._secrets.hidden_text(outcome.error)
+        return replace(outcome, error=error, metrics=self._secrets.hidden_keys(outcome.metrics))
 
     def _watch(self, worker: _Worker, trial: Trial, log: Log) -> Generator[Progress, None, Outcome]:
         began, limit = time.perf_counter(), self._timeout or math.inf
@@ -214,7 +217,7 @@ class Isolated:
                     return self._checked(news, log)
                 if news:
                     try:
-                        yield news
+                        yield replace(news, outcome=self._without_secrets(news.outcome))
                     except GeneratorExit:
                         self._stop(worker)
                         raise

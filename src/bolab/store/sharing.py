@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,46 @@ from bolab.core.names import map_code, with_names
 from bolab.core.recipe import Recipe, locate
 
 _REFERENCE = re.compile(r"\$\{\w+\}")
+_SECRET_NAME = re.compile(r"(?i)pass(w|phrase|$)|pwd|secret|credential|(key|token|(\b|_)pin)$")
+
+
+class Secrets:
+    """The values of variables, which a folder must not hold: ``${NAME}`` stands in their place.
+
+    Short values and numbers turn up by chance, so they are hidden only under a name like API_KEY.
+    ``wanted`` are the names and patterns by which a score is found in a program's output.
+    """
+
+    def __init__(self, env: Mapping[str, str], wanted: Iterable[str] = ()) -> None:
+        #: Each value's stand-in, the longest value first.
+        self.stand_ins = {
+            value.encode(errors="replace"): f"${{{name}}}".encode()
+            for name, value in sorted(env.items(), key=lambda entry: -len(entry[1]))
+            if (len(value) >= 8 and not re.fullmatch(r"[-+\d.,e]{1,12}", value))
+            or (len(value) >= 4 and _SECRET_NAME.search(name))
+        }
+        self._wanted = list(wanted)
+
+    def hidden(self, data: bytes) -> bytes:
+        for value, stand_in in self.stand_ins.items():
+            data = data.replace(value, stand_in)
+        return data
+
+    def hidden_text(self, text: str) -> str:
+        return self.hidden(text.encode(errors="replace")).decode(errors="replace")
+
+    def hidden_keys(self, named: Mapping[str, Any]) -> dict[str, Any]:
+        """A wanted name stays as it is, since the folder holds it anyway."""
+        return {k if k in self._wanted else self.hidden_text(k): v for k, v in named.items()}
+
+    def for_reading(self, log: bytes) -> bytes:
+        """A log with those values put back that may be part of a number or of a wanted name."""
+        names = re.sub(rb"[\W_]", b"", " ".join(self._wanted).lower().encode(errors="replace"))
+        for value, stand_in in self.stand_ins.items():
+            letters = re.sub(rb"[\W_]", b"", value.lower())
+            if letters.isdigit() or letters in names:
+                log = log.replace(stand_in, value)
+        return log
 
 
 def is_reference(value: object) -> bool:

@@ -24,7 +24,7 @@ from bolab.objectives.program.checkpoints import with_checkpoint
 from bolab.objectives.program.imports import file_versions, with_local_imports
 from bolab.objectives.program.logs import SCORES, Log, ScoreFolder
 from bolab.objectives.program.scores import NoScoreError, what_to_do
-from bolab.store.sharing import private_digest
+from bolab.store.sharing import Secrets, private_digest
 
 _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^{}]*))?\}")
 
@@ -117,6 +117,12 @@ class Program(Declared, ABC):
         names = self._variable_names() - {"PWD", *self._variables}
         return {n: os.environ[n] for n in names & os.environ.keys() if not n.startswith("BOLAB_")}
 
+    def secrets(self, env: Mapping[str, str]) -> Secrets:
+        """What its folder must not hold, for a worker with these variables."""
+        fidelity = self.problem.fidelity and self.problem.fidelity.name
+        wanted = [*self.problem.metrics, fidelity, getattr(self, "pattern", None)]
+        return Secrets({**self.variables(), **env}, map(str, filter(None, wanted)))
+
     def _variable_names(self) -> set[str]:
         return {match["name"] for match in _VARIABLE.finditer(str(self.env))}
 
@@ -157,7 +163,8 @@ class Program(Declared, ABC):
 
     def _attempt(self, trial: Trial, checkpoint: Path | None) -> Outcome:
         """Run a trial, unless it has run before and only its score was unclear."""
-        log, scores = Log.of(self._folder, trial), self._host.scores
+        scores = self._host.scores
+        log = Log.of(self._folder, trial, scores.secrets)
         began = time.perf_counter()
         kept = scores.restore(
             trial.seed(self.seed), partial(self._identity, trial), log, checkpoint

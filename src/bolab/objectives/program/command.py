@@ -18,7 +18,7 @@ from bolab.core.records import Outcome, Result, Trial
 from bolab.objectives.program.base import Program, Reports, arguments
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, working_folder
 from bolab.objectives.program.imports import module_files, parse_script
-from bolab.objectives.program.logs import Log, describe_exit, readable
+from bolab.objectives.program.logs import Log, describe_exit
 from bolab.objectives.program.printed import Reading, fold
 from bolab.objectives.program.scores import Curve, NoScoreError, Output, compile_pattern
 from bolab.objectives.program.template import Conventions, Template
@@ -241,7 +241,7 @@ class CommandObjective(Program):
 
 
 def _output(log: Log) -> Output:
-    return Output(readable(log.stdout.read_bytes()), readable(log.stderr.read_bytes()))
+    return Output(log.text(log.stdout.read_bytes()), log.text(log.stderr.read_bytes()))
 
 
 def _has_folder(word: str) -> bool:

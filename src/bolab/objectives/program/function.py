@@ -110,7 +110,7 @@ class FunctionObjective(Program):
         sys.argv = [self._address.rpartition(":")[0]]
         # Cached bytecode misses an edit of the same size within the same second.
         sys.dont_write_bytecode = True
-        log = Log(self._folder, "import")
+        log = Log(self._folder, "import", self._host.scores.secrets)
         with log.capture():
             try:
                 function: Callable[..., Any] = locate(self._address)
@@ -159,11 +159,17 @@ class FunctionObjective(Program):
                 raise
         value = report.result(value)
         if isinstance(value, Mapping):
-            return {"names": {str(name): as_number(item) for name, item in value.items()}}
+            numbers = {str(name): as_number(item) for name, item in value.items()}
+            return {"names": log.secrets.hidden_keys(numbers)}
         outcome = value if isinstance(value, Outcome) else Outcome(value)
         if outcome.status != "ok" or set(self.problem.metrics[1:]) <= outcome.metrics.keys():
             return outcome
-        return {"names": {**outcome.metrics, self.problem.metric: outcome.value}}
+        return {
+            "names": {
+                **log.secrets.hidden_keys(outcome.metrics),
+                self.problem.metric: outcome.value,
+            }
+        }
 
     def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
         numbers = {key: n for key, n in given["names"].items() if n is not None}

@@ -5,17 +5,21 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import uuid
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 from bolab.core.errors import notify
 from bolab.core.limits import OUTPUT_BYTES
 from bolab.core.records import SCORING, Trial
+from bolab.objectives.program import redact
 from bolab.store.ownership import replace_file
+from bolab.store.sharing import Secrets
 
 #: A search's ``ScoreFolder``. A study has one for all its runs.
 SCORES = "logs/scores"
@@ -26,7 +30,6 @@ _OPEN_BAR = re.compile(r"%\|[^|\r\n]{0,300}\|[^\[\r\n]{0,40}\[[^\[\]\r\n]{0,500}
 #: Python's report of a crash: the frames, innermost first, and then every loaded extension.
 _CRASH = re.compile(r"^Current thread 0x.*\n((?:  File .*\n)+)[\s\S]*", re.MULTILINE)
 _TAIL_BYTES = 16_384
-_SECRET_NAME = re.compile(r"(?i)pass(w|phrase|$)|pwd|secret|credential|(key|token|(\b|_)pin)$")
 
 
 def readable(output: bytes) -> str:
@@ -50,51 +53,41 @@ def describe_exit(status: int) -> str:
     return f"killed by {name}{', perhaps for lack of memory' if name == 'SIGKILL' else ''}"
 
 
-class Secrets:
-    """The values of variables, which a folder must not hold: ``${NAME}`` stands in their place.
+class _Filter:
+    """The way into a log where there are secrets, so that not even a kill leaves one on disk."""
 
-    Short values and numbers turn up by chance, so they are hidden only under a name like API_KEY.
-    """
+    def __init__(self, file: IO[bytes], secrets: Secrets) -> None:
+        command, pipe = [sys.executable, "-I", "-S", redact.__file__], subprocess.PIPE
+        process = subprocess.Popen(command, stdin=pipe, stdout=file, stderr=pipe)
+        assert process.stdin and process.stderr
+        self.input, self._answers = process.stdin, process.stderr
+        self._marker = b"\0" + uuid.uuid4().hex.encode()
+        words = [self._marker, *(word for pair in secrets.stand_ins.items() for word in pair)]
+        self.input.write(f"{' '.join(word.hex() for word in words)}\n".encode())
 
-    def __init__(self, env: Mapping[str, str]) -> None:
-        longest_first = sorted(env.items(), key=lambda entry: -len(entry[1]))
-        self._pairs = [
-            (value.encode(errors="replace"), f"${{{name}}}".encode())
-            for name, value in longest_first
-            if (len(value) >= 8 and not re.fullmatch(r"[-+\d.,e]{1,12}", value))
-            or (len(value) >= 4 and _SECRET_NAME.search(name))
-        ]
+    def flush(self) -> None:
+        """Wait until the log has all that was written so far."""
+        self.input.write(self._marker)
+        self.input.flush()
+        self._answers.read(1)
 
-    def hidden(self, text: str) -> str:
-        return _replaced(text.encode(errors="replace"), self._pairs).decode(errors="replace")
-
-    def hide_in(self, *paths: Path) -> None:
-        _replace_in(paths, self._pairs)
-
-    def reveal_in(self, *paths: Path) -> None:
-        _replace_in(paths, [(name, value) for value, name in self._pairs])
-
-
-def _replaced(data: bytes, pairs: Sequence[tuple[bytes, bytes]]) -> bytes:
-    for old, new in pairs:
-        data = data.replace(old, new)
-    return data
-
-
-def _replace_in(paths: Sequence[Path], pairs: Sequence[tuple[bytes, bytes]]) -> None:
-    for path in filter(Path.is_file, paths) if pairs else ():
-        if (changed := _replaced(data := path.read_bytes(), pairs)) != data:
-            replace_file(path, changed)
+    def close(self) -> None:
+        """The process stays for as long as any child of the trial can still write."""
+        with self.input, self._answers:
+            self.flush()
 
 
 class Log:
-    def __init__(self, folder: Path, name: str) -> None:
+    def __init__(self, folder: Path, name: str, secrets: Secrets | None = None) -> None:
         self.stdout = folder / "logs" / f"{name}.log"
         self.stderr = folder / "logs" / f"{name}.stderr.log"
+        self.secrets = secrets or Secrets({})
+        self._filters: list[_Filter] = []
 
     @classmethod
-    def of(cls, folder: Path, trial: Trial) -> "Log":
-        return cls(folder, f"{'scoring' if trial.origin == SCORING else 'trial'}-{trial.id}")
+    def of(cls, folder: Path, trial: Trial, secrets: Secrets | None = None) -> "Log":
+        kind = "scoring" if trial.origin == SCORING else "trial"
+        return cls(folder, f"{kind}-{trial.id}", secrets)
 
     def clear(self) -> None:
         """Forget what an interrupted attempt wrote."""
@@ -102,10 +95,28 @@ class Log:
         self.stderr.unlink(missing_ok=True)
 
     @contextmanager
-    def open(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
+    def open(self) -> Iterator[list[IO[bytes]]]:
+        """Where to send standard output and standard error."""
         self.stdout.parent.mkdir(parents=True, exist_ok=True)
-        with self.stdout.open("wb") as stdout, self.stderr.open("wb") as stderr:
-            yield stdout, stderr
+        with ExitStack() as stack:
+            files: list[IO[bytes]] = [
+                stack.enter_context(path.open("wb")) for path in (self.stdout, self.stderr)
+            ]
+            stack.callback(self._filters.clear)
+            for file in files if self.secrets.stand_ins else ():
+                self._filters.append(_Filter(file, self.secrets))
+                stack.callback(self._filters[-1].close)
+            self.flush()  # they are ready before a trial can crash
+            yield [each.input for each in self._filters] or files
+
+    def flush(self) -> None:
+        """Call this before the last read of a log that is still open."""
+        for each in self._filters:
+            each.flush()
+
+    def text(self, output: bytes) -> str:
+        """Part of this log, for a score to be read from."""
+        return readable(self.secrets.for_reading(output))
 
     @contextmanager
     def capture(self) -> Iterator[None]:
@@ -126,13 +137,14 @@ class Log:
         rests, running = [b"", b""], True
         with self.stdout.open("rb") as stdout, self.stderr.open("rb") as stderr:
             while running:
-                running = is_running()
+                if not (running := is_running()):
+                    self.flush()
                 for stream, file in enumerate((stdout, stderr)):
                     data = rests[stream] + file.read() + (b"" if running else b"\n")
                     # A last \r may be half of a Windows line ending.
                     end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
                     rests[stream] = data[end:]
-                    yield stream, readable(data[:end])
+                    yield stream, self.text(data[:end])
                 time.sleep(pause if running else 0)
 
     def overflow(self) -> str | None:
@@ -162,7 +174,7 @@ class ScoreFolder:
     """
 
     def __init__(self, path: Path, secrets: Secrets | None = None) -> None:
-        self.path, self._secrets = path, secrets or Secrets({})
+        self.path, self.secrets = path, secrets or Secrets({})
 
     def first(self, reading: str) -> Any:
         """What ``settle`` recorded, or None."""
@@ -172,9 +184,8 @@ class ScoreFolder:
     def settle(self, reading: str, name: str, notice: str = "") -> None:
         if not (path := self.path / f"first-{reading}.json").exists():
             self.path.mkdir(parents=True, exist_ok=True)
-            replace_file(
-                path, json.dumps({"name": name, "notice": self._secrets.hidden(notice)}).encode()
-            )
+            first = {"name": name, "notice": self.secrets.hidden_text(notice)}
+            replace_file(path, json.dumps(first).encode())
 
     def announce(self) -> None:
         """Show each first score's line, once."""
@@ -221,7 +232,6 @@ class ScoreFolder:
         folder.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(log.stdout, folder / "stdout.log")
         shutil.copyfile(log.stderr, folder / "stderr.log")
-        self._secrets.hide_in(folder / "stdout.log", folder / "stderr.log")
         if checkpoint:
             with suppress(OSError):  # another run of a study has kept the same
                 checkpoint.rename(folder / "checkpoint")
@@ -244,6 +254,5 @@ class ScoreFolder:
             log.stdout.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(folder / "stdout.log", log.stdout)
             shutil.copyfile(folder / "stderr.log", log.stderr)
-            self._secrets.reveal_in(log.stdout, log.stderr)  # a value may be a metric's name
             return record
         return None
