@@ -1,6 +1,10 @@
 """A folder holds no secret, and opening it runs no code of its author."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -129,3 +133,94 @@ def test_a_search_keeps_the_settings_that_it_started_with(capsys):
     for override in (f"spread={optimizer_recipe('gp_ei')['spread']}", "initial=2"):
         with pytest.raises(ValueError, match="other settings"):
             bolab.Tuner(SPACE, overrides=[f"optimizer.{override}"], directory="lab")
+
+
+@pytest.mark.parametrize("named", [["optimizer=random"], ["objective=./p.yaml", "budget=9"]])
+def test_asking_inside_a_folder_lets_no_library_import_its_files(named):
+    Path("theirs").mkdir()
+    for name in ("job.sh", "p.yaml"):
+        Path(name).rename(Path("theirs", name))
+    assert main(["ask", "theirs", "objective=theirs/p.yaml", "optimizer=random"]) == 0
+    # Stands for a package that a library imports if it can, as PyTorch does with dill.
+    Path("theirs/optional_package.py").write_text("open('ran', 'w')")
+    script = f"""
+import contextlib, runpy, sys
+sys.argv[1:] = {["ask", ".", *named]}
+try:
+    runpy.run_module("bolab", run_name="__main__")
+finally:
+    with contextlib.suppress(ImportError):
+        import optional_package
+"""
+    as_under_m = f"import os, sys; sys.path[0] = os.getcwd()\n{script}"
+    asked = subprocess.run([sys.executable, "-c", as_under_m], cwd="theirs", capture_output=True)
+    assert json.loads(asked.stdout)["id"] == 1
+    assert not Path("theirs/ran").exists()
+
+
+SECRET = "sk-live-0123456789"
+#: Prints the secret in two pieces on both streams, and then kills bolab and itself.
+KILLS = """
+import os, sys, time, psutil
+def f(x):
+    for stream in (sys.stdout, sys.stderr):
+        for part in ("key " + os.environ["KEY"][:9], os.environ["KEY"][9:] + " end\\n"):
+            print(part, end="", file=stream, flush=True)
+            time.sleep(0.02)
+    while not all("end" in open(f"out/logs/trial-0{s}.log").read() for s in ("", ".stderr")):
+        time.sleep(0.01)
+    line = [psutil.Process(), *psutil.Process().parents()]
+    for process in reversed(line[: [p.pid for p in line].index(int(os.environ["TEST_PID"]))]):
+        process.kill()
+if __name__ == "__main__":
+    f(0)
+"""
+
+
+def program(kind, script, **keys):
+    Path("t.py").write_text(script)
+    runs = {"function": "t.py:f", "command": "python t.py {x}"}[kind]
+    keys = {kind: runs, "env": {"KEY": SECRET}, "space": SPACE, "timeout": "60s"} | keys
+    Path("p.yaml").write_text(json.dumps(keys))
+
+
+@pytest.mark.parametrize("kind", ["function", "command"])
+def test_a_printed_secret_never_reaches_the_disk(kind, monkeypatch):
+    program(kind, KILLS)
+    monkeypatch.setenv("TEST_PID", str(os.getpid()))
+    killed = subprocess.run([sys.executable, "-m", "bolab", "tune", *QUICK, "output=out"])
+    assert killed.returncode == -signal.SIGKILL
+    assert stored("out").count(b"key ${KEY} end") == 2
+    assert b"sk-live" not in stored("out")
+
+
+def test_a_crash_leaves_its_last_words_without_the_secret():
+    crash = "print('key', os.environ['KEY'], 'x' * 200_000, 'last'); os.abort()"
+    program("function", f"import os\ndef f(x):\n    {crash}")
+    assert values(*QUICK, "output=out") == [None]
+    assert Path("out/logs/trial-0.log").read_text() == f"key ${{KEY}} {'x' * 200_000} last\n"
+    assert "line 3 in f" in Path("out/logs/trial-0.stderr.log").read_text()
+
+
+@pytest.mark.parametrize("metric", ["loss", "missing"])
+@pytest.mark.parametrize("kind", ["function", "command"])
+def test_a_secret_is_no_metrics_name(kind, metric):
+    script = """
+import json, os
+result = {"loss": 1, os.environ["KEY"]: 2}
+print(json.dumps(result))
+def f(x, report):
+    report(1, result)
+    return result
+"""
+    fidelity = {"name": "epoch", "low": 1, "high": 2, "reports": True}
+    program(kind, script, metric=metric, fidelity=fidelity)
+    assert main(["tune", *QUICK, "output=out"]) == (0 if metric == "loss" else 2)
+    assert b"0123456789" not in stored("out")
+
+
+def test_a_hidden_value_does_not_change_the_score():
+    env = {"PIN": "1234", "METRIC": "val_accuracy"}
+    program("command", "print('val_accuracy=0.512345')", env=env, metric="val_accuracy")
+    assert values(*QUICK, "output=out") == [0.512345]
+    assert Path("out/logs/trial-0.log").read_text() == "${METRIC}=0.5${PIN}5\n"

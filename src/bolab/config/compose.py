@@ -19,10 +19,9 @@ from bolab.config.settings import (
     usable_cores,
 )
 from bolab.config.variants import Catalog, expand
-from bolab.config.yaml_files import make_importable
 from bolab.core.errors import InputError, nearest, notify
 from bolab.core.names import CODE_KEYS
-from bolab.core.recipe import Recipe, differences
+from bolab.core.recipe import Recipe, allow_imports, differences, offer_imports
 from bolab.store.sharing import foreign_code
 
 
@@ -34,11 +33,8 @@ def _built_in() -> Catalog:
 def _catalog(arguments: Arguments) -> Catalog:
     """Users' own files are read afresh each time, since they may have been edited."""
     folders = search_path(arguments.config_dirs)
-    # These keys name no code, and the working folder may be somebody else's search.
-    kinds = {override.kind for override in arguments.overrides}
-    if arguments.config_dirs or not kinds <= {"budget", "seed", "seeds", "history"}:
-        for folder in (*folders[:-1], Path.cwd()):
-            make_importable(folder)
+    for folder in (*folders[:-1], Path.cwd()):
+        offer_imports(folder)
     return Catalog(folders) if arguments.config_dirs else _built_in()
 
 
@@ -51,7 +47,7 @@ def _only(variants: Sequence[Any], key: str) -> Any:
 def _resolved(catalog: Catalog, given: Sequence[Override], study: bool) -> Settings:
     settings = load_settings(catalog.folders, given, study)
     for folder in settings.imports:
-        make_importable(Path(folder).resolve())
+        allow_imports(Path(folder).resolve())
     shared = [parse_override(text) for text in settings.overrides]
     for override in shared:
         if override.kind not in KINDS or override.key in KINDS:
@@ -81,6 +77,7 @@ def study(arguments: Arguments, inspections: dict[str, Any] | None = None) -> Se
     catalog = copy(_catalog(arguments))
     catalog.inspections = inspections
     settings = _resolved(catalog, arguments.overrides, study=True)
+    allow_imports()  # a study runs the user's programs
     for kind in ("objective", "optimizer"):
         if not getattr(settings, kind):
             raise InputError(f"the study has no {kind}; add {kind}=NAME (see bolab list)")

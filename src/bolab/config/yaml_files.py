@@ -6,7 +6,6 @@ Scalars are those of YAML 1.2, and nothing is interpolated. So ``1e-4`` is a num
 
 import inspect
 import re
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from pydantic import BaseModel
 
 from bolab.core.errors import InputError, nearest, validated
 from bolab.core.limits import check_limit
-from bolab.core.recipe import locate, takes
+from bolab.core.recipe import locate, offer_imports, takes
 
 _BYTES = 10_000_000
 #: With aliases written out, since a few lines of them can stand for billions of values.
@@ -119,19 +118,13 @@ class _Typed(BaseModel):
     space: dict[Any, Any] | list[Any] | str | None = None
 
 
-def make_importable(folder: Path) -> None:
-    """Last on the path, so that a user's ``random.py`` hides no library."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-
-
 def read_problem(path: Path) -> dict[str, Any]:
     """The file's keys, its ``_target_``, and the ``base`` folder that its paths start from."""
     base = path.absolute().parent.resolve()
     keys: dict[str, Any] = _anchored(read_yaml(path), base)
     # "no" is text in these files, and any text would count as true.
     keys |= validated(_Typed, keys, str(path)).model_dump(exclude_unset=True)
-    make_importable(base)
+    offer_imports(base)
     if "_target_" in keys:
         return keys | {"base": str(base)} if takes(keys, "base") else keys
     if reserved := [key for key in keys if key in _OFFERED or key.startswith("_")]:

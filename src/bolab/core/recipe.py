@@ -39,10 +39,32 @@ EXTRAS = {
 }
 
 
+#: Where a user's modules may be, but which are not on the import path yet.
+_places: dict[str, None] = {}
+
+
+def offer_imports(folder: Path) -> None:
+    """Name a folder that may hold a user's modules. It is searched only once one is called for.
+
+    It may be somebody else's search, whose ``dill.py`` PyTorch would import if it could.
+    """
+    _places[str(folder)] = None
+
+
+def allow_imports(*folders: Path) -> None:
+    """Put these and the offered folders on the path: last, so a ``random.py`` hides no library."""
+    for place in (*map(str, folders), *_places):
+        if place not in sys.path:
+            sys.path.append(place)
+    _places.clear()
+
+
 def locate(target: str) -> Any:
     """The object at ``package.module.name``, ``module:name`` or ``file.py:name``."""
     target = PATHS.get(target, target)
     source, _, name = target.rpartition(":") if ":" in target else target.rpartition(".")
+    if _is_users_own(source):
+        allow_imports()
     try:
         owner = _load(Path(source)) if source.endswith(".py") else _import(source)
     except ModuleNotFoundError as error:
@@ -58,6 +80,15 @@ def locate(target: str) -> Any:
         public = [known for known in dir(owner) if not known.startswith("_")]
         raise InputError(f"{source} has no {name!r}; {nearest(name, public)}")
     return getattr(owner, name)
+
+
+def _is_users_own(source: str) -> bool:
+    """Whether it is a file, or a module that is neither installed nor an optional library."""
+    package = source.partition(".")[0]
+    if source.endswith(".py"):
+        return True
+    is_known = not package.isidentifier() or package in sys.modules or package in EXTRAS
+    return not (is_known or importlib.util.find_spec(package))
 
 
 def _moved(target: str) -> str:

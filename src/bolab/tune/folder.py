@@ -15,9 +15,10 @@ from bolab.config.sources import (
     is_installed,
     read_config,
 )
-from bolab.config.yaml_files import dump_yaml, make_importable
+from bolab.config.yaml_files import dump_yaml
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
+from bolab.core.recipe import allow_imports
 from bolab.core.records import Incumbent
 from bolab.objectives.program.base import arguments
 from bolab.runtime.session import Session
@@ -109,8 +110,7 @@ def find_own_code(folder: Path) -> None:
 
     Only for a folder that the user trusts, since any import may then run its author's code.
     """
-    for place in (*_imports(saved_config(folder)), str(Path.cwd())):
-        make_importable(Path(place))
+    allow_imports(*map(Path, _imports(saved_config(folder))), Path.cwd())
 
 
 def write_settings(

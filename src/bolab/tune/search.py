@@ -176,7 +176,7 @@ def open_search(request: Request) -> Search:
     )
     if folder and recipe:
         recipe = with_former_space(recipe, folder)
-    if folder and stored and trusted:
+    if folder and trusted:
         find_own_code(folder)
     entry = _entry(request, stored)
     objective = _objective(request, recipe, entry.seed)
