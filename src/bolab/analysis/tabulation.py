@@ -317,7 +317,7 @@ def run_row(run: Run, entry: Entry) -> dict[str, Any]:
         "regret": _regret(run, score.quality),
         "best_trial": best and best.trial,
         "best_value": best and best.value,
-        "model_based": history.is_model_based,
+        "model_based": entry.model_based or history.is_model_based,
         "workers": run.header.workers,
         "direction": problem.direction,
         "metric": problem.metric,

@@ -3,6 +3,7 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from math import prod
@@ -30,7 +31,8 @@ from bolab.data.history import Earlier, read_earlier
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.runtime.isolated import Isolated
-from bolab.runtime.session import build_optimizer
+from bolab.runtime.replay import may_keep_state
+from bolab.runtime.session import Session, build_optimizer
 from bolab.store.manifest import Entry, Skipped
 from bolab.store.run import Header
 
@@ -109,6 +111,8 @@ def make_plan(settings: Settings) -> Plan:
             swept |= {"budget": spec.budget} if "budget" in own_columns else {}
             entry: dict[str, Any] = {"objective": name, "optimizer": optimizer, "settings": swept}
             entry |= {"budget": spec.budget, "max_time": spec.max_time}
+            if (spec.shared_design or earlier) and may_keep_state(spec.optimizer):
+                entry["model_based"] = _starts_as_a_model(spec, objective.problem, seeds[0])
             run = _run_digest(code, spec)
             for seed in seeds:
                 rows = _rows(earlier, Header(objective.problem, {}, seed, spec.objective), plan)
@@ -241,6 +245,15 @@ def _unsupported(spec: RunSpec, problem: Problem, seed: int, earlier: Earlier | 
         count = (len(earlier.rows) if earlier else 0) + (0 if may_stop else int(spec.budget or 0))
         check_limit(count, GP_OBSERVATIONS, "results for one GP", "use a smaller budget or history")
     return None
+
+
+def _starts_as_a_model(spec: RunSpec, problem: Problem, seed: int) -> bool:
+    """Whether its first trial, with no results to start from, shows an optimiser's model."""
+    header = Header(problem, spec.optimizer, seed, workers=spec.workers)
+    session = Session(header, spec.budget, max_time=spec.max_time)
+    with suppress(Exception):  # it may count on the results that its runs will start from
+        session.ask()
+    return session.history.is_model_based
 
 
 def _examine(choice: Choice, name: str, settings: Settings, plan: Plan) -> _Objective:

@@ -51,7 +51,7 @@ def shortfalls(
     for entry in entries:
         if (run := read_run(folder / entry.journal)) and entry.budget:
             run.cut(entry.budget)
-            if run.history.is_model_based:
+            if entry.model_based or run.history.is_model_based:
                 models[entry.objective, entry.seed].append(_totals(run.history))
             elif run.ending and run.ending.reason == "budget":
                 baselines.append((entry, _totals(run.history)))

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from bolab.core.deadline import Deadline, OutOfTime
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
 from bolab.core.noise import may_be_lucky
-from bolab.core.protocols import Optimizer, Predictor, Recommender, Restorable, Stopper
-from bolab.core.recipe import build, targets
+from bolab.core.protocols import Optimizer, Predictor, Recommender, Stopper
+from bolab.core.recipe import build, locate, targets
 from bolab.core.records import (
     DEFAULT,
     ENQUEUED,
@@ -31,6 +31,7 @@ from bolab.core.records import (
 )
 from bolab.core.space import Params
 from bolab.runtime.evaluation import seeded_generators
+from bolab.runtime.replay import restore
 from bolab.store.journal import Journal
 from bolab.store.run import (
     COST_TOLERANCE,
@@ -49,16 +50,26 @@ from bolab.store.run import (
 def build_optimizer(
     header: Header, budget: float | None, max_time: float | None = None, repeatable: bool = True
 ) -> Optimizer:
-    optimizer: Optimizer = build(
+    problem = replace(header.problem, optimum=None, reference_point=None)
+    # To a class with ``suggest``, a setting named ``dim`` is its own.
+    suggests = hasattr(locate(target := header.optimizer["_target_"]), "suggest")
+    built: Any = build(
         header.optimizer,
-        problem=replace(header.problem, optimum=None, reference_point=None),
+        **({} if suggests else {"dim": problem.space.dim}),
+        problem=problem,
         seed=header.seed,
-        budget=budget,
+        budget=int(budget) if budget and budget % 1 == 0 else budget,
         max_time=max_time,
         workers=header.workers,
         deadline=Deadline(max_time, budget, header.workers, repeatable),
     )
-    return optimizer
+    if hasattr(built, "suggest"):
+        return cast(Optimizer, built)
+    if not (hasattr(built, "ask") and hasattr(built, "tell")):
+        raise InputError(f"{target} needs ask() and tell(x, loss), or else suggest(history)")
+    from bolab.optimizers.peers.ask_tell import AskTell  # SciPy would slow bolab tell
+
+    return AskTell(built, problem, header.seed)
 
 
 class Session:
@@ -112,8 +123,7 @@ class Session:
                 optimizer = build_optimizer(
                     self.header, self.budget, self.max_time, self._repeatable
                 )
-            if isinstance(optimizer, Restorable):
-                optimizer.restore(self.history)
+            restore(optimizer, self.header, self.history, self.budget, self._repeatable)
             self._built = self.history, optimizer
         return self._built[1]
 

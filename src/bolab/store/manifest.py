@@ -53,6 +53,8 @@ class Entry(BaseModel):
     #: What ended the run, if it failed.
     error: str | None = None
     run_on: RunOn | None = None
+    #: The optimiser has a model, even if a shared design or earlier results replace its own design.
+    model_based: bool = False
 
 
 class Skipped(BaseModel):

@@ -1,0 +1,77 @@
+"""Bringing a new optimiser up to date with a resumed run. A user's may keep state on itself."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from bolab.core.deadline import OutOfTime
+from bolab.core.errors import InputError
+from bolab.core.history import History
+from bolab.core.protocols import Optimizer, Restorable, Stopper
+from bolab.core.recipe import Recipe, is_recipe
+from bolab.core.records import DEFAULT, ENQUEUED, SHARED, Report, Result, Suggestion, Trial
+from bolab.runtime.evaluation import seeded_generators
+from bolab.store.run import COST_TOLERANCE, Header
+
+
+def may_keep_state(recipe: Recipe) -> bool:
+    """Whether the optimiser or its searcher is a user's. Other parts are built at each step."""
+    parts = filter(is_recipe, (recipe, recipe.get("searcher")))
+    return any(not part["_target_"].startswith("bolab.") for part in parts)
+
+
+def restore(
+    optimizer: Optimizer, header: Header, history: History, budget: float | None, strict: bool
+) -> None:
+    """Replay the run to a user's optimiser or searcher, unless it has a ``restore`` of its own.
+
+    If ``strict``, as in a study, it must repeat its trials. Elsewhere a value may be corrected.
+    """
+    is_own = not type(optimizer).__module__.startswith("bolab.")
+    if isinstance(optimizer, Restorable) and (is_own or not may_keep_state(header.optimizer)):
+        optimizer.restore(history)
+    elif may_keep_state(header.optimizer):
+        for trial in _replay(optimizer, header, history, budget):
+            if strict:
+                raise InputError(
+                    f"asked again, the optimiser does not give trial {trial.id} of this run, so "
+                    "the run cannot go on; have it draw its random numbers from its seed argument, "
+                    "or give another output="
+                )
+
+
+def _replay(
+    optimizer: Optimizer, header: Header, history: History, budget: float | None
+) -> Iterator[Trial]:
+    """Make the calls that gave ``history``, and yield each trial that now comes out otherwise."""
+    seen = History(history.problem)
+    for event in history.log:
+        if not isinstance(event, Trial):
+            _ask_to_stop(optimizer, seen, event)
+        elif not event.imported and event.origin not in (ENQUEUED, SHARED):
+            left = (budget or header.batch + seen.spent) - seen.spent + COST_TOLERANCE
+            seen.wanted = int(max(min(header.batch - len(seen.pending), left), 1))
+            suggestion = None
+            with seeded_generators(header.seed, seen.next_id + 1), suppress(OutOfTime):
+                suggestion = optimizer.suggest(seen)
+            # The user's defaults took the place of what was suggested.
+            if event.origin != DEFAULT and not _is_same(suggestion, event, seen):
+                yield event
+        seen.add(event)
+
+
+def _is_same(suggestion: Suggestion | None, trial: Trial, history: History) -> bool:
+    space = history.problem.space
+    return suggestion is not None and trial.key == space.key(
+        space.nearest(space.check(suggestion.params))
+    )
+
+
+def _ask_to_stop(optimizer: Optimizer, seen: History, event: Report | Result) -> None:
+    if isinstance(event, Result):  # the report that stopped a trial is kept as its result
+        if event.outcome.status != "stopped" or event.outcome.value is None:
+            return
+        event = Report(event.trial.id, event.trial.fidelity or 0, event.outcome.value)
+    trial, fidelity = seen.trials[event.trial], seen.problem.fidelity
+    may_stop = fidelity and fidelity.low <= event.step < (trial.fidelity or 0)
+    if may_stop and trial.origin != SHARED and isinstance(optimizer, Stopper):
+        optimizer.should_stop(seen, event)
