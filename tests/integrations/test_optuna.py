@@ -144,3 +144,54 @@ def test_too_many_directions_are_refused_before_any_work():
     study = optuna.create_study(directions=["minimize"] * 5, sampler=bolab.OptunaSampler())
     with pytest.raises(InputError, match="5 directions"):
         study.ask().suggest_float("x", 0, 1)
+
+
+@pytest.mark.filterwarnings("ignore:PartialFixedSampler")
+@pytest.mark.parametrize("before", [0, 8])
+def test_it_searches_the_rest_where_some_parameters_are_fixed(before):
+    def objective(trial):
+        x, y = trial.suggest_float("x", -5, 5), trial.suggest_float("y", -5, 5)
+        sign = {"plus": 1, "minus": -1}[trial.suggest_categorical("sign", ["plus", "minus"])]
+        return (x + sign * y) ** 2 + y**2
+
+    study = run(objective, before)
+    sampler = study.sampler
+    study.sampler = optuna.samplers.PartialFixedSampler({"y": 3.0, "sign": "minus"}, sampler)
+    study.optimize(objective, 12)
+    assert min(trial.value for trial in study.trials[before:]) < 9.01
+    assert len({trial.params["x"] for trial in study.trials[before:]}) == 12
+    study.sampler = sampler
+    study.optimize(objective, 15)
+    assert min(trial.value for trial in study.trials[-15:]) < 2
+
+
+def test_a_trial_pruned_before_it_set_a_constraint_is_not_feasible():
+    def objective(trial):
+        trial.report(value := bowl(trial), 0)
+        if trial.params["x"] < 0:
+            raise optuna.TrialPruned
+        trial.set_constraint("far", 3 - trial.params["x"])
+        return value
+
+    study = run(objective, 30)
+    history = study.sampler._mirrors[study.study_name].search.session.history
+    kept = [r.trial.params["x"] for r in history.results if history.problem.is_feasible(r.outcome)]
+    assert any(trial.state.name == "PRUNED" for trial in study.trials[:-1]) and min(kept) >= 3
+    assert 4 <= study.best_value < 4.3
+
+
+def too_near(trial):
+    return [3 - trial.params["x"]]
+
+
+@pytest.mark.parametrize("like_optuna_4", [False, True])
+def test_it_takes_the_arguments_of_optunas_samplers(like_optuna_4, monkeypatch):
+    if like_optuna_4:
+        for kind in (optuna.trial.FrozenTrial, optuna.trial.BaseTrial):
+            monkeypatch.delattr(kind, "constraints", raising=False)
+        monkeypatch.setattr(optuna.Study, "_log_completed_trial", lambda *args: None)
+    sampler = bolab.OptunaSampler(seed=0, n_startup_trials=9, constraints_func=too_near)
+    study = run(bowl, 30, pickle.loads(pickle.dumps(sampler)))
+    assert 4 <= min(t.value for t in study.trials if t.system_attrs["constraints"][0] <= 0) < 4.3
+    trials = study.sampler._mirrors[study.study_name].search.session.history.trials
+    assert [trial.origin == "model" for trial in trials.values()].index(True) == 9

@@ -119,3 +119,48 @@ def test_a_distribution_of_listed_values():
     space = {"degree": stats.rv_discrete(values=([2, 5], [0.5, 0.5]))}
     search = bolab.SearchCV(SVC(), space, cv=2).fit(X, Y)
     assert sorted(search.cv_results_["param_degree"]) == [2, 5]
+
+
+def test_a_callable_refit_chooses_among_five_scorers():
+    scoring = ["f1_macro", "accuracy", "recall_macro", "balanced_accuracy", "f1_micro"]
+    keys = {"scoring": scoring, "refit": lambda results: results["mean_test_f1_micro"].argmax()}
+    with pytest.warns(
+        UserWarning, match="for f1_macro, accuracy, recall_macro, balanced_accuracy,"
+    ):
+        search = bolab.SearchCV(SVC(), C, n_iter=6, cv=2, random_state=0, **keys).fit(X, Y)
+    assert search.cv_results_["rank_test_f1_micro"][search.best_index_] == 1
+
+
+def two_scores(estimator, x, y):
+    return {"score": -abs(estimator.a - 3), "near": estimator.score(x, y)}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "refit", ["near", False, lambda results: results["rank_test_near"].argmin()]
+)
+def test_a_scorer_may_return_a_dict_after_a_first_candidate_that_failed(refit):
+    keys = {"n_iter": 14, "cv": 2, "scoring": two_scores, "refit": refit, "random_state": 0}
+    table = bolab.SearchCV(Bowl(b=3), {"a": stats.uniform(-5, 9)}, **keys).fit(X, Y).cv_results_
+    assert np.isnan(table["mean_test_near"][0]) and len(set(table["param_a"])) == 14
+    assert np.nanmax(table["mean_test_near"]) > (-0.01 if refit == "near" else -0.5)
+
+
+@pytest.mark.parametrize(
+    "vector",
+    [
+        stats.uniform([0, 0], [1, 4]),
+        stats.randint(np.array([0, 0]), np.array([3, 5])),
+        stats.multivariate_normal([1, 2]),
+        stats.dirichlet([1, 1]),
+    ],
+)
+def test_a_distribution_may_draw_vectors(vector):
+    def nearness(estimator, x, y):
+        return -np.sum((estimator.b - np.array([1, 3])) ** 2)
+
+    keys = {"n_iter": 14, "cv": 2, "scoring": nearness, "random_state": 0}
+    search = bolab.SearchCV(Bowl(), {"b": vector}, **keys).fit(X, Y)
+    found, drawn = search.best_params_["b"], vector.rvs(random_state=0)
+    assert (found.shape, found.dtype) == (drawn.shape, drawn.dtype)
+    assert search.best_score_ > -0.05 or not hasattr(vector, "ppf")

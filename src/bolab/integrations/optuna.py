@@ -4,11 +4,13 @@ The study stays the only state. Optuna learns a space as the objective asks for 
 here is read off the finished trials, and the mirror is made again whenever that reading changes.
 """
 
+import copy
+import math
 import secrets
 import threading
 import zlib
 from bisect import insort
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -17,9 +19,10 @@ import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import BaseSampler
+from optuna.samplers._base import _process_constraints_after_trial
 from optuna.trial import FrozenTrial, TrialState
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, whole_setting
 from bolab.core.limits import GOALS, check_limit
 from bolab.core.parameters import Parameter, parse_parameter
 from bolab.core.problem import declared_problem
@@ -37,6 +40,9 @@ _PLACE = {"type": "float", "low": 0.0, "high": 1.0}
 #: The metric that holds a study's constraint, named as no parameter would be.
 _LIMIT = "<constraint {}>"
 
+#: The parameters that the user holds fixed, each with its distribution and its value.
+_Fixed = dict[str, tuple[BaseDistribution, float]]
+
 
 class OptunaSampler(BaseSampler):
     """bolab's GP as the sampler of an Optuna study, whose objective stays as it is.
@@ -44,6 +50,8 @@ class OptunaSampler(BaseSampler):
     Args:
         seed: The same seed gives the same trials. By default each sampler draws its own.
         overrides: The optimiser's settings, as in ``["optimizer/kernel=rbf"]``.
+        n_startup_trials: How many trials come before the first model; 5 by default.
+        constraints_func: Gives a finished trial's constraints, each kept at zero and below.
 
     Example:
         >>> import optuna
@@ -53,21 +61,34 @@ class OptunaSampler(BaseSampler):
         1
     """
 
-    def __init__(self, seed: int | None = None, overrides: Sequence[str] = ()) -> None:
+    def __init__(
+        self,
+        seed: int | None = None,
+        overrides: Sequence[str] = (),
+        *,
+        n_startup_trials: int | None = None,
+        constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
+    ) -> None:
+        if n_startup_trials is not None:  # a model needs one result
+            initial = max(whole_setting("n_startup_trials", n_startup_trials, 0), 1)
+            overrides = [*overrides, f"optimizer.initial={initial}"]
         self._request = Request(
             seed=secrets.randbits(32) if seed is None else seed, overrides=overrides
         )
+        self._constraints_func = constraints_func
         self._mirrors: dict[str, _Mirror] = {}
+        #: The parameters that each trial was offered, by its study's name and its number.
+        self._offered: dict[tuple[str, int], set[str]] = {}
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._request.seed, self._request.overrides)
+        state = {"_constraints_func": self._constraints_func}
+        return type(self), (self._request.seed, self._request.overrides), state
 
     def _mirror(self, study: Study, trial: FrozenTrial) -> "_Mirror":
         mirror = self._mirrors.get(study.study_name)
         if mirror is None or trial.number in mirror.finished:  # a new study under an old name
-            directions = [direction.name.lower() for direction in study.directions]
-            mirror = self._mirrors[study.study_name] = _Mirror(self._request, directions)
+            mirror = self._mirrors[study.study_name] = _Mirror(self._request, study, {})
         return mirror
 
     def infer_relative_search_space(
@@ -76,15 +97,22 @@ class OptunaSampler(BaseSampler):
         with self._lock:
             mirror = self._mirror(study, trial)
             mirror.catch_up(study.get_trials(deepcopy=False), trial)
-            return dict(mirror.distributions)
+            space = mirror.distributions | {name: held[0] for name, held in mirror.fixed.items()}
+            self._offered[study.study_name, trial.number] = set(space)
+            return space
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
         with self._lock:
-            mirror = self._mirror(study, trial)
+            mirror, trials = self._mirror(study, trial), study.get_trials(deepcopy=False)
+            # ``PartialFixedSampler`` takes its parameters out of the space that it was offered.
+            offered = self._offered.pop((study.study_name, trial.number), set())
+            fixed = _latest(offered - search_space.keys(), trials)
+            if fixed != mirror.fixed:
+                mirror = self._mirrors[study.study_name] = _Mirror(self._request, study, fixed)
             if search_space and not mirror.search:
-                mirror.catch_up(study.get_trials(deepcopy=False), trial)
+                mirror.catch_up(trials, trial)
             mirror.ask(trial.number)
             return {
                 name: self.sample_independent(study, trial, name, distribution)
@@ -109,13 +137,41 @@ class OptunaSampler(BaseSampler):
             value = parameter.decode(0.5 if centred else np.random.default_rng(key).random())
         return param_distribution.to_external_repr(value)
 
+    def after_trial(
+        self, study: Study, trial: FrozenTrial, state: TrialState, values: Sequence[float] | None
+    ) -> None:
+        self._offered.pop((study.study_name, trial.number), None)
+        if self._constraints_func:  # stored as by Optuna's samplers, for ``study.best_trial``
+            _process_constraints_after_trial(self._constraints_func, study, trial, state)
+
+
+def _held(trial: FrozenTrial, name: str) -> tuple[BaseDistribution, float]:
+    return trial.distributions[name], trial.distributions[name].to_internal_repr(trial.params[name])
+
+
+def _latest(names: set[str], trials: Sequence[FrozenTrial]) -> _Fixed:
+    """A sampler is not told the value of a fixed parameter, but the last trial to ask shows it."""
+    last = {name: next((t for t in reversed(trials) if name in t.params), None) for name in names}
+    return {name: _held(trial, name) for name, trial in last.items() if trial}
+
+
+def _constraints(trial: FrozenTrial) -> dict[str, float]:
+    if hasattr(trial, "constraints"):
+        return trial.constraints
+    listed = trial.system_attrs.get("constraints") or ()  # as Optuna 4 keeps them
+    return {str(index): value for index, value in enumerate(listed)}
+
 
 class _Mirror:
-    """One study as a search. A categorical's values are the positions of its choices."""
+    """One study as a search. A categorical's values are the positions of its choices.
 
-    def __init__(self, request: Request, directions: Sequence[str]) -> None:
+    The ``fixed`` parameters are left out, and so are the trials that had other values of them.
+    """
+
+    def __init__(self, request: Request, study: Study, fixed: _Fixed) -> None:
+        directions = [direction.name.lower() for direction in study.directions]
         check_limit(len(directions), GOALS, "directions", "turn some into constraints")
-        self._request = request
+        self._request, self.fixed = request, fixed
         self._goals = {f"value_{index}": way for index, way in enumerate(directions)}
         self.finished: dict[int, FrozenTrial] = {}
         self.search: Any = None
@@ -131,7 +187,8 @@ class _Mirror:
         self._losses: list[list[float]] = []
 
     def catch_up(self, trials: Sequence[FrozenTrial], asking: FrozenTrial) -> None:
-        open_ = [trial for trial in trials if trial.number not in self.finished]
+        unread = (trial for trial in trials if trial.number not in self.finished)
+        open_ = list(filter(None, map(self._without_fixed, unread)))
         ended = [trial for trial in open_ if trial.state.is_finished()]
         self.finished |= {trial.number: trial for trial in ended}
         if not all(map(self._fits, ended)) and self._reopen():
@@ -144,9 +201,19 @@ class _Mirror:
             if others and trial.number != asking.number and (trial.params or trial < asking):
                 self._note_running(trial)
 
+    def _without_fixed(self, trial: FrozenTrial) -> FrozenTrial | None:
+        if not self.fixed:
+            return trial
+        if any(_held(trial, name) != self.fixed[name] for name in self.fixed.keys() & trial.params):
+            return None
+        trial = copy.copy(trial)
+        trial.params = {n: value for n, value in trial.params.items() if n not in self.fixed}
+        trial.distributions = {n: d for n, d in trial.distributions.items() if n not in self.fixed}
+        return trial
+
     def _fits(self, trial: FrozenTrial) -> bool:
         """Whether a trial asked for just what the present space would have it ask for."""
-        if self.search is None or not trial.constraints.keys() <= set(self._limited):
+        if self.search is None or not _constraints(trial).keys() <= set(self._limited):
             return False
         asked = {name: each for name, each in trial.distributions.items() if not each.single()}
         if any(self.distributions.get(name) != each for name, each in asked.items()):
@@ -160,7 +227,7 @@ class _Mirror:
         """Read the space off the finished trials, and start again if it has changed."""
         trials = sorted(self.finished.values())
         spec, distributions = _read_space(trials)
-        limited = sorted({name for trial in trials for name in trial.constraints})
+        limited = sorted({name for trial in trials for name in _constraints(trial)})
         if (spec, distributions, limited) == (self._spec, self.distributions, self._limited):
             return False
         self._spec, self.distributions, self._limited = spec, distributions, limited
@@ -207,10 +274,14 @@ class _Mirror:
         else:
             return Outcome(None)
         metrics = dict(zip(self._goals, values, strict=True))
+        # To Optuna a complete trial keeps a constraint that it never set. A pruned one may only
+        # have been stopped before it could set it, so there it stays unknown.
+        unset = 0.0 if trial.state == TrialState.COMPLETE else math.nan
         for index, name in enumerate(self._limited):
-            metrics[_LIMIT.format(index)] = trial.constraints.get(name, 0.0)
-        outcome: Outcome = problem.outcome(metrics)
-        return outcome
+            metrics[_LIMIT.format(index)] = _constraints(trial).get(name, unset)
+        if not all(map(math.isfinite, values)):
+            return Outcome(None)
+        return Outcome(values[0], metrics={n: v for n, v in metrics.items() if math.isfinite(v)})
 
     def _note_running(self, trial: FrozenTrial) -> None:
         """Another worker's trial is pending here too, so that the next one goes elsewhere.

@@ -26,6 +26,8 @@ _TAIL = 1e-4
 _DRAWS = 256
 #: The parameter that picks one of a list of dicts.
 _GRID = "grid"
+#: The goal of a search with one scorer, named as no scorer would be.
+_SCORE = "<score>"
 
 
 class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
@@ -33,7 +35,7 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
 
     It takes the same arguments, and has the same attributes once fitted. ``n_jobs`` runs the folds
     of one candidate at once. With several scorers, it searches for the one that ``refit`` names
-    or, if that names none, for the front of them all.
+    or, if that names none, for the front of the first four.
 
     Example:
         >>> from scipy.stats import loguniform
@@ -50,11 +52,13 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
         grids = _Grids(self.param_distributions, rng)
         context = callback_ctx.subcontext(task_name="search", max_subtasks=self.n_iter)
         context.call_on_fit_task_begin(estimator=self)
-        folds, goals = _SameFolds(self._checked_cv_orig), self._goals()
+        folds, goals = _SameFolds(self._checked_cv_orig), [_SCORE]
         tuner = Tuner(grids.space, seed=seed, goals=dict.fromkeys(goals, "maximize"))
+        asked: list[Params] = []
         candidates: list[dict[str, Any]] = []
         fits, results, failure = [], None, None
         while len(candidates) < self.n_iter and (trial := tuner.ask()):
+            asked.append(trial.params)
             candidates.append(grids.candidate(trial.params))
             step = context.subcontext(
                 task_name="candidate", max_subtasks=self.n_splits_, sequential_subtasks=False
@@ -70,7 +74,15 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
                 failure = error
                 fits.append(None)
             step.call_on_fit_task_end(estimator=self)
-            tuner.tell(trial, _mean_scores(fits[-1], goals))
+            scores = _mean_scores(fits[-1])
+            if scores and not scores.keys() >= set(goals):
+                # A scorer may return a dict, so only the first result shows the scores' names.
+                goals = self._goals(list(scores))
+                tuner = Tuner(grids.space, seed=seed, goals=dict.fromkeys(goals, "maximize"))
+                for params, fit in zip(asked, fits, strict=True):
+                    tuner.add(params, _mean_scores(fit))
+            else:
+                tuner.tell(trial, scores)
         context.call_on_fit_task_end(estimator=self)
         if results is None:
             raise ValueError(f"All {len(candidates)} candidates failed. The last:{failure}")
@@ -90,25 +102,28 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
         tags.target_tags.multi_output = get_tags(self.estimator).target_tags.multi_output
         return tags
 
-    def _goals(self) -> list[str]:
-        several = isinstance(self.scoring, list | tuple | set | dict)
-        if isinstance(self.refit, str) and (several or callable(self.scoring)):
+    def _goals(self, names: list[str]) -> list[str]:
+        self._check_refit_for_multimetric(names)
+        if isinstance(self.refit, str):
             return [self.refit]
-        if several and len(self.scoring) > GOALS:
-            raise InputError(f"refit: with over {GOALS} scorers, name the one to search for")
-        return sorted(self.scoring) if several else ["score"]
+        names = sorted(names) if isinstance(self.scoring, set) else names
+        if len(names) > GOALS:
+            warnings.warn(
+                f"The search is for {', '.join(names[:GOALS])}, and the other scores are only "
+                f"recorded. List the {GOALS} that matter most first, or name one as refit.",
+                stacklevel=2,
+            )
+        return names[:GOALS]
 
 
-def _mean_scores(fits: list[dict[str, Any]] | None, goals: list[str]) -> dict[str, float] | None:
+def _mean_scores(fits: list[dict[str, Any]] | None) -> dict[str, float] | None:
     """None for a failed candidate, whose ``error_score`` might otherwise pass for a good one."""
     if fits is None or any(fit["fit_error"] for fit in fits):
         return None
     scores = [fit["test_scores"] for fit in fits]
     if not isinstance(scores[0], dict):
-        scores = [dict.fromkeys(goals, score) for score in scores]
-    if goals[0] not in scores[0]:
-        raise InputError(f"refit: name the score to search for, one of {', '.join(scores[0])}")
-    return {goal: float(np.mean([score[goal] for score in scores])) for goal in goals}
+        scores = [{_SCORE: score} for score in scores]
+    return {name: float(np.mean([score[name] for score in scores])) for name in scores[0]}
 
 
 def _as_failed(fit: dict[str, Any], error_score: float) -> dict[str, Any]:
@@ -136,31 +151,44 @@ class _Grids:
     def __init__(self, distributions: Any, rng: np.random.RandomState) -> None:
         grids = ParameterSampler(distributions, 1).param_distributions  # which checks them
         self.space = {_GRID: {"type": "categorical", "choices": list(range(len(grids)))}}
-        self._readers: dict[str, tuple[str, Callable[[Any], Any]]] = {}
+        #: For each of the estimator's parameters, its keys in the space and their reader.
+        self._readers: list[tuple[str, list[str], Callable[..., Any]]] = []
         for index, grid in enumerate(grids):
             for name in sorted(grid):
-                spec, read = _parameter(name, grid[name], rng)
+                specs, read = _parameters(name, grid[name], rng)
                 when: Any = {"when": {_GRID: [index]}} if len(grids) > 1 else {}
-                self.space[f"{index}:{name}"] = spec | when
-                self._readers[f"{index}:{name}"] = name, read
+                keyed = {f"{index}:{name}:{axis}": spec | when for axis, spec in enumerate(specs)}
+                self.space |= keyed
+                self._readers.append((name, list(keyed), read))
 
     def candidate(self, params: Params) -> dict[str, Any]:
-        active = ((params[key], *reader) for key, reader in self._readers.items() if key in params)
-        return {name: read(value) for value, name, read in active}
+        return {
+            name: read(*(params[key] for key in keys))
+            for name, keys, read in self._readers
+            if keys[0] in params
+        }
 
 
-def _parameter(
+def _parameters(
     name: str, given: Any, rng: np.random.RandomState
-) -> tuple[dict[str, Any], Callable[[Any], Any]]:
-    """A parameter, and the function from its values to those that the estimator is given."""
+) -> tuple[list[dict[str, Any]], Callable[..., Any]]:
+    """What is searched, and the function from those values to the one that the estimator is given.
+
+    A distribution is searched by quantile, and so on the scale that the user chose. One that draws
+    a vector has a quantile for each entry.
+    """
+    quantile = {"type": "float", "low": _TAIL, "high": 1 - _TAIL}
+    if hasattr(given, "ppf") and np.ndim(middle := given.ppf(0.5)):
+        shape, dtype = middle.shape, int if hasattr(given, "pmf") else float
+        return [quantile] * middle.size, lambda *qs: given.ppf(np.reshape(qs, shape)).astype(dtype)
     if hasattr(given, "ppf") and hasattr(given, "pmf"):
         if getattr(given, "dist", given).name == "randint":
             low, high = given.support()
-            return {"type": "int", "low": low, "high": high}, int
+            return [{"type": "int", "low": low, "high": high}], int
         values = np.unique(given.ppf(np.linspace(_TAIL, 1 - _TAIL, _DRAWS)))
-        return _parameter(name, [int(v) if v.is_integer() else v for v in values.tolist()], rng)
-    if hasattr(given, "ppf"):  # searched by quantile, so on the scale that the user chose
-        return {"type": "float", "low": _TAIL, "high": 1 - _TAIL}, lambda q: float(given.ppf(q))
+        return _parameters(name, [int(v) if v.is_integer() else v for v in values.tolist()], rng)
+    if hasattr(given, "ppf"):
+        return [quantile], lambda q: float(given.ppf(q))
     if hasattr(given, "rvs"):
         given = [given.rvs(random_state=rng) for _ in range(_DRAWS)]
     if isinstance(given, str | Mapping) or not len(given):
@@ -170,4 +198,4 @@ def _parameter(
     ordered = in_order(given)
     listed = ordered or list(given)
     kind = "ordinal" if ordered else "categorical"
-    return {"type": kind, "choices": list(range(len(listed)))}, listed.__getitem__
+    return [{"type": kind, "choices": list(range(len(listed)))}], listed.__getitem__
