@@ -92,9 +92,13 @@ class Problem:
     #: With several goals, where a benchmark measures hypervolume from; ``optimum`` is then the
     #: greatest hypervolume. Optimisers never see it.
     reference_point: tuple[float, ...] | None = None
+    #: Which of a run's scores is its result: the ``last`` or the ``best``.
+    take: str = "last"
 
     def __post_init__(self) -> None:
         check_limit(len(self.goals), GOALS, "goals", "turn some into constraints")
+        if self.take not in ("last", "best"):
+            raise InputError(f"take: expected last or best, got {self.take!r}")
         if self.fidelity and self.fidelity.name in self.space.names:
             raise InputError(f"fidelity: {self.fidelity.name} is in the space too; keep one")
 
@@ -135,6 +139,21 @@ class Problem:
         measured = [name for name in self.metrics[1:] if given.get(name) is not None]
         return self._named_outcome(given, [self.metric, *measured])
 
+    def so_far(self, earlier: Outcome | Report | None, later: Outcome) -> Outcome:
+        """A run's outcome after one more score: that one, or the best so far if ``take`` says so.
+
+        It has the metrics of that step. A further goal or a limited metric that was not measured
+        there keeps the value from another step.
+        """
+        if earlier is None or earlier.value is None:
+            return later
+        is_gain = later.value is not None and self.sign * (later.value - earlier.value) < 0
+        own, other = (earlier, later) if self.take == "best" and not is_gain else (later, earlier)
+        kept = {name: other.metrics[name] for name in self.metrics[1:] if name in other.metrics}
+        if later.value is None and own is earlier:  # it diverged after its best step
+            later = replace(later, value=own.value, status="ok", error=None)
+        return replace(later, value=own.value, metrics=kept | dict(own.metrics))
+
     def _named_outcome(self, given: Mapping[Any, Any], needed: Sequence[str]) -> Outcome:
         numbers = {str(k): n for k, v in given.items() if (n := as_number(v)) is not None}
         finite = {name: number for name, number in numbers.items() if math.isfinite(number)}
@@ -152,7 +171,7 @@ class Problem:
     def partial(self, numbers: Mapping[str, float]) -> Outcome:
         """From finite numbers by name, among which some of ``metrics`` may be missing."""
         if all(name in numbers for name in self.metrics):
-            return self._named_outcome(numbers)
+            return self.outcome(numbers)
         return Outcome(None, "partial", metrics=numbers)
 
     def measured(self, of: Measured, metric: str) -> float:
@@ -188,6 +207,7 @@ class Problem:
         if_any = {
             "other_goals": [asdict(goal) for goal in self.other_goals],
             "limits": [asdict(limit) for limit in self.limits],
+            "take": self.take == "best" and self.take,
             "reference_point": list(self.reference_point or ()),
             "constraints": list(dict.fromkeys(each.text for each in self.space.constraints)),
             "choices": {name: _tagged(p.choices) for name, p in self.space.beyond_json.items()},
@@ -213,6 +233,7 @@ class Problem:
             other_goals=tuple(Goal(**goal) for goal in data.get("other_goals", ())),
             limits=tuple(Limit(**limit) for limit in data.get("limits", ())),
             reference_point=tuple(data.get("reference_point", ())) or None,
+            take=data.get("take", "last"),
             **{key: data[key] for key in ("direction", "noisy", "optimum", "metric")},
         )
 
@@ -241,6 +262,7 @@ def declared_problem(
     goals: Mapping[str, str] | None = None,
     constraints: Sequence[str] | str | None = None,
     rows: Sequence[Params] | None = None,
+    take: str = "last",
 ) -> Problem:
     """From the keys that every problem of a user's own has. ``rows`` are a table's settings."""
     if not isinstance(noisy, bool):
@@ -268,6 +290,7 @@ def declared_problem(
         metric=first.metric,
         other_goals=tuple(others),
         limits=tuple(limits),
+        take=take,
     )
 
 

@@ -21,9 +21,9 @@ def search(
     on_event: Callable[[Trial | Result], None] = lambda event: None,
 ) -> Ending:
     """Run until the budget, the space or ``max_time`` is used up, inside ``session.exclusive``."""
-    history, clock = session.history, Clock()
-    clock.replay(history.events)
-    interrupted = deque(history.pending.values())
+    clock = Clock()
+    clock.replay(session.history.events)
+    interrupted = deque(session.history.pending.values())
     if session.run.machines[-1:] != [this_machine()]:
         session.record(Machine(this_machine()))
 
@@ -41,8 +41,8 @@ def search(
 
     in_flight = 0
     while True:
-        if history.best:
-            _score_once(session, history.trials[history.best.trial], score)
+        if best := session.history.best:
+            _score_once(session, session.history.trials[best.trial], score)
         while in_flight < workers.slots and (trial := next_trial()):
             workers.submit(trial)
             in_flight += 1
@@ -51,8 +51,8 @@ def search(
             return _end(session, score, in_time())
         _await_result(session, workers)
         in_flight -= 1
-        clock.advance(history.results[-1])
-        on_event(history.results[-1])
+        clock.advance(session.history.results[-1])
+        on_event(session.history.results[-1])
 
 
 def _room(session: Session) -> int:
@@ -72,7 +72,7 @@ def _await_result(session: Session, workers: Workers) -> None:
             return session.tell(trial.id, news)
         go_on = session.report(trial.id, news, ends_itself=True)
         workers.answer(trial, go_on)
-        if not go_on:
+        if trial.id not in session.history.pending:
             return None
 
 
