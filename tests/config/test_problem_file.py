@@ -54,6 +54,11 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("- a", "key: value"),
         ("space: {a: 1}\nspace: {b: 1}", "line 2: the key 'space' is given twice"),
         ("space:\n\tlr: 1", "line 2"),
+        ("noisy: true\ncommand:\u00a0b\nspace: {}", "line 2, character 9: an invisible no-break"),
+        ("space:\n\u00a0\u00a0lr: 1", "line 2, character 1: an invisible no-break space"),
+        ("space: {a: {low:\u202f1}}", "line 1, character 17: an invisible narrow no-break"),
+        ("direction: maximize\u200b\r\n", "line 1, character 20: an invisible zero width space"),
+        ("noisy: true\r\n# a \0 note", "line 2, character 5: an invisible NUL"),
         ("function: a.py:f\ncommand: b", "both function and command"),
         ("fucntion: a.py:f", "did you mean function"),
         ("function: a.py:f\ntimout: 3", "problem.yaml: unknown key 'timout'; did you mean timeout"),
@@ -73,9 +78,14 @@ BOMB = "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
     ],
 )
 def test_a_bad_file_is_refused(file, text, message):
-    file.write_text(text)
+    file.write_bytes(text.encode())
     with pytest.raises(InputError, match=message):
         read_problem(file)
+
+
+def test_a_no_break_space_may_stand_in_a_comment_in_quotes_or_within_a_word(file):
+    file.write_bytes('# a:\u00a0b\nv: [10\u00a0mL, "a:\u00a0"]'.encode())
+    assert read_yaml(file) == {"v": ["10\u00a0mL", "a:\u00a0"]}
 
 
 PIECES = st.sampled_from([b"{", b"]", b": ", b"\n", b"&a ", b"*a", b"<<: ", b"? ", b"!!int ", b"'"])

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel
 
-from bolab.core.errors import InputError, nearest, validated
+from bolab.core.errors import InputError, describe_character, nearest, validated
 from bolab.core.limits import check_limit
 from bolab.core.recipe import locate, offer_imports, takes
 
@@ -28,10 +28,25 @@ _SCALARS = {
     r"|\.inf)|\.nan",
     "merge": r"<<",
 }
+#: Web pages and word processors paste spaces that YAML takes for letters.
+_ODD_SPACE = r"([^\S \t\r\n]|[\u200b\ufeff])"
+_MISPLACED_SPACE = re.compile(rf"(?m)(?:^[ -]*|: *){_ODD_SPACE}|{_ODD_SPACE}+ *\r?(?:$|:)")
 
 
 class _Loader(yaml.SafeLoader):
     yaml_implicit_resolvers: dict[Any, Any] = {}  # noqa: RUF012
+
+    def check_printable(self, data: str) -> None:
+        if found := self.NON_PRINTABLE.search(data):
+            raise InputError(f"{describe_character(data, found.start())}; delete it")
+
+    def scan_plain(self) -> Any:
+        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        text, start = token.start_mark.buffer, token.start_mark.pointer
+        if found := _MISPLACED_SPACE.search(text[start : token.end_mark.pointer]):
+            place = describe_character(text, start + found.start(found.lastindex or 0))
+            raise InputError(f"{place}; type an ordinary space there")
+        return token
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
@@ -88,7 +103,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         advice = "check the indentation (spaces only), and put text with { [ : or # in quotes"
         raise InputError(f"{path}{line}: {error.problem}; {advice}") from None
     except yaml.reader.ReaderError as error:
-        raise InputError(f"{path}: {error.reason} at {error.position}; save it as UTF-8") from None
+        line = f", line {len(path.read_bytes()[: error.position + 1].splitlines())}"
+        raise InputError(f"{path}{line}: it is not UTF-8 text; save it as UTF-8") from None
     except (ValueError, LookupError, RecursionError) as error:
         raise InputError(f"{path}: {error}") from None
     if not isinstance(data, dict) or not all(isinstance(key, str) for key in data):

@@ -1,6 +1,7 @@
 """The errors and notices that reach users, and the wording they share."""
 
 import sys
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -60,6 +61,14 @@ def whole_setting(name: str, value: object, least: int) -> int:
     if type(value) is not int or value < least:
         raise InputError(f"optimizer.{name}: expected a whole number from {least}, got {value!r}")
     return value
+
+
+def describe_character(text: str, index: int) -> str:
+    """Where a character that an editor does not show stands in a text, and which it is."""
+    before, character = text[:index].replace("\r\n", "\n").replace("\r", "\n"), text[index]
+    line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
+    name = unicodedata.name(character, "control character").lower() if ord(character) else "NUL"
+    return f"line {line}, character {column}: an invisible {name} (U+{ord(character):04X})"
 
 
 def one_line(text: object) -> str:
