@@ -38,7 +38,7 @@ def read(tmp_path):
     [
         ("number,value,params_lr,state\n0,7,0.1,COMPLETE\n1,8,0.2,PRUNED\n", None),
         ("param_lr,n_resources,mean_test_score\n0.2,10,8\n0.1,30,7\n", None),
-        ("number,value_acc,params_lr,state\n0,7,0.1,COMPLETE\n1,,0.2,FAIL\n", None),
+        ("number,value_acc,params_lr,state\n0,7,0.1,COMPLETE\n1,,0.2,FAIL\n", "acc"),
         ("number,value,params,state\n,acc,lr,\n0,7,0.1,COMPLETE\n1,8,0.2,RUNNING\n", "acc"),
         ("acc,training_iteration,config/train_loop_config/lr\n7,9,0.1\n8,1,0.2\n", "acc"),
         ("param_net__lr,n_resources,mean_test_score\n0.2,10,8\n0.1,30,7\n", None),
@@ -202,7 +202,7 @@ def test_another_column_does_not_stand_in_for_the_target_unsaid(read):
         read("lr,value,accuracy\n0.1,5,0.9\n", target="acc")
     with pytest.raises(InputError, match="`target: value_accuracy`"):
         read("params_lr,value_accuracy\n0.1,0.9\n", metric="loss")
-    with pytest.raises(InputError, match="`direction: maximize`"):
+    with pytest.raises(InputError, match="`target: value_accuracy`"):
         read("params_lr,value_accuracy\n0.1,0.9\n")
     earlier = read("lr,value\n0.1,5\n", target="acc")
     assert earlier.notes == ["h.csv has no column acc, so the result is taken from value"]
@@ -249,7 +249,7 @@ def test_optuna_s_own_export_in_each_form(tmp_path, suffix, multi_index):
     study.optimize(lambda t: t.suggest_float("lr", 1e-4, 1) * t.suggest_int("layers", 1, 4), 3)
     frame, path = study.trials_dataframe(multi_index=multi_index), tmp_path / f"study.{suffix}"
     getattr(frame, {"xlsx": "to_excel"}.get(suffix, f"to_{suffix}"))(path)
-    rows = read_earlier(path, Problem(Space(LR | LAYERS))).rows
+    rows = read_earlier(path, Problem(Space(LR | LAYERS), metric="loss")).rows
     assert [row.params for row in rows] == [pytest.approx(t.params) for t in study.trials]
     assert [row.outcome.value for row in rows] == pytest.approx([t.value for t in study.trials])
 

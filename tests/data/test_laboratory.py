@@ -1,10 +1,11 @@
 import csv
+import math
 
 import openpyxl
 import pytest
 
 from bolab.cli.main import main
-from bolab.store.run import read_run
+from bolab.store.run import Run, read_run
 
 PROBLEM = """
 space:
@@ -14,7 +15,7 @@ space:
 goals: {yield: maximize, cost: minimize}
 constraints: [impurity <= 2]
 """
-HEADER = ["id", "temperature", "ratio", "additive", "yield", "cost", "impurity"]
+HEADER = ["id", "temperature", "ratio", "additive", "yield", "cost", "impurity", "search"]
 
 
 @pytest.fixture(autouse=True)
@@ -74,7 +75,7 @@ def test_the_round_trip(name, history, tmp_path):
     assert results[0].trial.params == asked[0].params | {"temperature": 62}
     assert results[0].outcome.metrics == {"yield": 71, "cost": 2, "impurity": 0.5}
     assert results[1].trial.params == asked[1].params
-    assert (results[2].outcome.status, list(history().pending)) == ("failed", [3])
+    assert (results[2].outcome.status, results[3].outcome.status) == ("failed", "partial")
     assert history().best.trial == 0
 
     journal = tmp_path / "lab/journal/search.jsonl"
@@ -215,7 +216,134 @@ def test_a_workbook_shows_few_digits_and_a_narrow_range_loses_no_change(history,
     assert openpyxl.load_workbook("week1.xlsx").active["B3"].number_format == "0.000"
     asked = [row[1] for row in rows]
     for digits in (3, 0):
-        assert tell("week1.xlsx", [header, *([n, round(k, digits), 1] for n, k, _ in rows)]) == 0
+        assert tell("week1.xlsx", [header, *([n, round(k, digits), 1] for n, k, *_ in rows)]) == 0
         recorded = [result.trial.params["kelvin"] for result in history().results]
         assert recorded == pytest.approx([round(k, digits) for k in asked], abs=0.02)
         assert (recorded == pytest.approx(asked, abs=1e-9)) == (digits == 3)
+
+
+ONE_GOAL = """
+space: {x: {type: float, low: 0, high: 100}, base: {type: categorical, choices: [K, Na]}}
+direction: maximize
+"""
+
+
+@pytest.fixture
+def week(tmp_path):
+    """A filled sheet, told together with a row of the experimenter's own that gave 990."""
+    (tmp_path / "p.yaml").write_text(ONE_GOAL)
+    header, *rows = ask("week.csv", "n=2")
+    rows[0][3], rows[1][3] = 20, 30
+    assert tell("week.csv", [header, *rows, ["", 50, "K", 990]]) == 0
+    return [header, *rows]
+
+
+def told(history):
+    return [(r.trial.params["x"], r.outcome.value) for r in history().results[2:]]
+
+
+@pytest.mark.parametrize("name", ["week.csv", "copy.xlsx"])
+@pytest.mark.parametrize("edit", [[50, "K", 9.9], [5, "K", 990], [5, "Na", 9.9]])
+def test_a_row_without_an_id_is_corrected_by_the_id_that_it_got(week, history, capsys, name, edit):
+    assert tell(name, [*week, ["", *edit]]) == 2
+    assert "may correct trial 2" in capsys.readouterr().err
+    assert told(history) == [(50, 990)]
+    for step in ([*edit[:2], 990], edit, edit):
+        assert tell(name, [*week, [2, *step]]) == 0
+    assert tell(name, [*week, ["", *edit]]) == 0
+    assert told(history) == [(edit[0], edit[2])]
+
+
+def test_a_repeat_in_a_file_of_a_used_name_writes_over_nothing(week, history, capsys):
+    assert tell("week.csv", [week[0], ["", 50, "K", 970]]) == 2
+    assert "a new id such as A1" in capsys.readouterr().err
+    for result in (970, 970, 97):
+        assert tell("week.csv", [week[0], ["A1", 50, "K", result]]) == 0
+    assert told(history) == [(50, 990), (50, 97)]
+
+
+def test_rows_beside_the_earlier_one_or_unlike_it_are_new(week, history):
+    assert tell("week.csv", [*week, ["", 50, "K", 970], ["", 50, "K", 990]]) == 0
+    assert tell("week.csv", [week[0], ["", 60, "Na", 5]]) == 0
+    assert tell("week.csv", [*week, ["B1", 50, "K", 970], ["B2", 50, "K", 990]]) == 0
+    assert told(history) == [(50, 990), (50, 970), (60, 5)]
+
+
+@pytest.mark.parametrize(("seed", "columns"), [(0, 8), (1, 8), (1, 7)])
+def test_another_search_s_sheet_is_refused(history, capsys, seed, columns):
+    ask("ours.csv")
+    other = ["objective=./p.yaml", "optimizer=random", f"seed={seed}", "n=4", "sheet=other.csv"]
+    assert main(["ask", "second/lab", *other]) == 0
+    header, *rows = load("other.csv")
+    rows = [[*row[:4], 1, 1, 1, row[7]] for row in rows]
+    assert tell("other.csv", [row[:columns] for row in (header, *rows)]) == 2
+    assert "another search" in capsys.readouterr().err
+    assert not history().results
+
+
+def test_a_sheet_still_belongs_to_a_folder_that_moved(tmp_path):
+    header, row = ask("week1.csv", "n=1")
+    save("week1.csv", [header, [*row[:4], 1, 1, 1, row[7]]])
+    (tmp_path / "lab").rename(tmp_path / "moved")
+    assert main(["tell", "moved", "sheet=week1.csv"]) == 0
+
+
+def test_a_failure_without_any_number_is_a_failure(history, tmp_path):
+    (tmp_path / "p.yaml").write_text("space: {base: {type: categorical, choices: [K, Na, Li]}}")
+    header, row = ask("week1.csv", "n=1")
+    own = min({"K", "Na"} - {row[1]})
+    assert tell("week1.csv", [header, row, ["", own, "failed"]]) == 0
+    assert [(r.trial.params["base"], r.outcome.failed) for r in history().results] == [(own, True)]
+    assert tell("week1.csv", [header, row, ["", "Li", "about 3"]]) == 2
+
+
+@pytest.mark.parametrize("absent", [4, 5, 6])
+@pytest.mark.parametrize("own", [False, True])
+def test_a_row_with_some_results_is_kept_and_is_not_the_answer(history, absent, own):
+    header, row = ask("week1.csv", "n=1")
+    row[:7] = [*(["", 50, 2, "水"] if own else row[:4]), 71, 2, 1]
+    assert tell("week1.csv", [header, [*row[:absent], "", *row[absent + 1 :]]]) == 0
+    (result,), problem = history().results, history().problem
+    measured = [problem.measured(result.outcome, name) for name in problem.metrics]
+    expected = [math.nan if n == absent else row[n] for n in (4, 5, 6)]
+    assert measured == pytest.approx(expected, nan_ok=True)
+    assert not (result.outcome.failed or history().best or history().leaderboard.front)
+    assert len(ask("again.csv", "--pending")) == 2
+    rest = row if own else [*row[:4], *(row[n] if n == absent else "" for n in (4, 5, 6))]
+    assert tell("later.csv", [header, rest]) == 0
+    assert len(history().results) == 1
+    assert history().best.metrics == {"yield": 71, "cost": 2, "impurity": 1}
+
+
+def test_a_mixture_as_weighed_counts_and_a_wrong_sum_is_named(history, tmp_path, capsys):
+    part = "{type: float, low: 0, high: 100}"
+    (tmp_path / "p.yaml").write_text(
+        f"space: {{a: {part}, b: {part}, c: {part}}}\nconstraints: [a + b + c == 100]"
+    )
+    header, row = ask("week1.csv", "n=1")
+    assert tell("week1.csv", [header, [0, 60, 23.1, 17, 2, row[5]], ["", 60, 32, 17, 1]]) == 0
+    assert history().best.params == {"a": 60, "b": 23.1, "c": 17}
+    assert "has 109 against 100" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("high", "stored", "read"), [(1, 0.1, 0.1), (0.5, 0.004, None), (100, 0.1, None)]
+)
+def test_a_percentage_is_read_by_the_range_or_asked_about(history, tmp_path, high, stored, read):
+    (tmp_path / "p.yaml").write_text(f"space: {{load: {{type: float, low: 0, high: {high}}}}}")
+    ask("week1.xlsx", "n=1")
+    book = openpyxl.load_workbook("week1.xlsx")
+    book.active["B2"], book.active["C2"], book.active["B2"].number_format = stored, 5, "0%"
+    book.save("week1.xlsx")
+    assert tell("week1.xlsx") == (0 if read else 2)
+    assert [result.trial.params["load"] for result in history().results] == [read] * bool(read)
+
+
+def test_many_corrected_rows_rebuild_the_history_once(history, monkeypatch):
+    header, *rows = ask("week1.csv", "n=30")
+    tell("week1.csv", [header, *([*row[:4], 1, 1, 1] for row in rows)])
+    built, rebuild = [], Run._rebuild
+    monkeypatch.setattr(Run, "_rebuild", lambda *args: built.append(1) or rebuild(*args))
+    tell("week1.csv", [header, *([*row[:4], 2, 1, 1] for row in rows)])
+    assert len(built) == 1
+    assert [result.outcome.value for result in history().results] == [2] * 30

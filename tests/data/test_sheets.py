@@ -76,6 +76,7 @@ def test_floats_come_back_to_the_last_digit(tmp_path, suffix):
     ("content", "message"),
     [
         ("", "empty"),
+        ("a,b,note\n1,2,\n3,4,odd\0 smell\n", "line 3, character 8: an invisible NUL"),
         (",\n,\n", "no rows"),
         (b"PK\x03\x04...", "workbook"),
         (b"PAR1...", "damaged"),
@@ -157,3 +158,28 @@ def test_of_several_worksheets_the_one_with_a_column_is_read_or_none(tmp_path):
     assert list(read_sheet(tmp_path / "t.xlsx", having="lr").cells) == ["lr", "loss"]
     with pytest.raises(InputError, match=r"several worksheets \(stock, runs\)"):
         read_sheet(tmp_path / "t.xlsx")
+
+
+def test_a_cell_that_is_merged_downwards_holds_for_each_of_its_rows(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Week 1"], ["y", "base"], [1, "K"], [2], [3], [4]]:
+        book.active.append(row)
+    for span in ("A1:B1", "B3:B5"):
+        book.active.merge_cells(span)
+    book.save(tmp_path / "t.xlsx")
+    assert read_sheet(tmp_path / "t.xlsx").cells["base"].tolist() == ["K", "K", "K", ""]
+
+
+@pytest.mark.parametrize(
+    ("declared", "numbers"),
+    [
+        ({"low": 0, "high": 1}, [0.1, 0.123, 0.5]),
+        ({"low": 0, "high": 100}, [10, 12.3, 0.5]),
+        ({"choices": [0.1, 0.5]}, [0.1, 0.123, 0.5]),
+        ({"choices": [10, 20]}, [10, 12.3, 0.5]),
+        ({}, [10, 12.3, 0.5]),
+    ],
+)
+def test_a_parameter_s_percentages_are_read_in_its_own_units(saved, declared, numbers):
+    sheet = saved("x,y\n10%,1\n12.3 %,1\n0.5,1\n").with_percentages("x", declared)
+    assert sheet.numbers("x").tolist() == numbers

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import openpyxl
 import pytest
 
 from bolab.core.errors import InputError
@@ -28,7 +29,8 @@ def table(tmp_path):
 
 def test_replicates_are_averaged_or_drawn(table, trial_of):
     text = "entry,x,replicate,y\n1,a,1,1\n2,a,2,9\n3,b,1,6\n"
-    steady, noisy = (table(text, direction="maximize", noisy=flag) for flag in (False, True))
+    keys = {"target": "y", "direction": "maximize", "space": ["x"]}
+    steady, noisy = (table(text, **keys, noisy=flag) for flag in (False, True))
     assert steady.problem.space.rows == [{"x": "a"}, {"x": "b"}]
     assert steady.evaluate(trial_of(steady, {"x": "a"})).value == 5
     assert steady.problem.optimum == noisy.problem.optimum == 6
@@ -40,7 +42,10 @@ def test_replicates_are_averaged_or_drawn(table, trial_of):
 
 
 def test_fidelity_and_cost_columns_with_gaps(table, trial_of):
-    objective = table(CURVES, fidelity={"name": "epochs", "resumable": True}, cost="seconds")
+    keys = {"space": ["depth"], "target": "loss"}
+    objective = table(
+        CURVES, fidelity={"name": "epochs", "resumable": True}, cost="seconds", **keys
+    )
     problem = objective.problem
     assert (problem.fidelity.levels, problem.optimum) == ((1, 3, 9), 4)
     assert problem.space.rows == [{"depth": 1}, {"depth": 2}]
@@ -48,7 +53,7 @@ def test_fidelity_and_cost_columns_with_gaps(table, trial_of):
     resumed = objective.evaluate(trial_of(objective, {"depth": 1}, 9, start=3))
     assert (resumed.value, resumed.seconds, resumed.declared) == (4, 15, True)
     assert objective.evaluate(trial_of(objective, {"depth": 2}, 3)).value == 0.5
-    narrowed = table(CURVES, space=["depth"], fidelity={"name": "epochs", "high": 3})
+    narrowed = table(CURVES, fidelity={"name": "epochs", "high": 3}, **keys)
     assert narrowed.problem.optimum == 8
 
 
@@ -58,7 +63,9 @@ def test_the_space_is_inferred_and_shown(table):
         f"{i % 4 / 4 if i % 2 else ''},{['', '3', '8'][i % 3]},{i}"
         for i in range(21)
     ]
-    objective = table("\n".join(lines), space=["lr", "units", "solver", "momentum", "depth"])
+    objective = table(
+        "\n".join(lines), target="y", space=["lr", "units", "solver", "momentum", "depth"]
+    )
     assert objective.problem.space.to_dict() == {
         "lr": {"type": "float", "low": 1e-4, "high": 1, "log": True},
         "units": {"type": "int", "low": 20, "high": 420},
@@ -71,37 +78,41 @@ def test_the_space_is_inferred_and_shown(table):
     assert objective.notes[-1] == "t.csv: not parameters: Run ID"
 
 
-def test_a_grid_needs_no_space(table):
-    rows = [f"{a},{b},{a - b}" for a in range(4) for b in range(5)]
-    assert table("\n".join(["a,time,y", *rows[1:]])).problem.space.names == ("a", "time")
-    text = "loss,C,remark by A,y\nhinge,1,,1\nhinge,2,odd,2\nlog,1,,3\nlog,2,,4\n"
-    assert table(text, target="y").problem.space.names == ("loss", "C")
+@pytest.mark.parametrize("other", ["grade", "purity", "test_accuracy", "params_millions"])
+def test_the_parameters_are_asked_for_and_none_is_chosen(table, other):
+    rows = [f"{a},{b},{'AB'[a > b]},{a - b}" for a in range(4) for b in range(5)]
+    text = "\n".join([f"a,T (K),{other},y", *rows])
+    with pytest.raises(InputError, match=rf'\[COLUMN, COLUMN\]`; it has a, "T \(K\)", {other}$'):
+        table(text, target="y")
+    assert table(text, target="y", space=["a", "T (K)"]).problem.space.names == ("a", "T (K)")
 
 
-@pytest.mark.parametrize("other", ["purity", "test_accuracy", "Duration"])
-def test_another_measurement_is_never_taken_for_a_parameter(table, other):
-    rows = [f"{a},{b},{a * 7.1 + b * b},{a - b}" for a in range(4) for b in range(5)]
-    with pytest.raises(InputError, match=r"`space: \[a, b\]`"):
-        table("\n".join([f"a,b,{other},y", *rows]), target="y")
+def test_the_result_is_asked_for_unless_one_column_of_numbers_is_left(table):
+    text = "yield,a,b\n5,1,1\n7,1,2\n6,2,1\n"
+    with pytest.raises(InputError, match=r"`target: COLUMN`; it has yield, a, b$"):
+        table(text, direction="maximize")
+    assert table(text, direction="maximize", space=["a", "b"]).problem.optimum == 7
 
 
-def test_a_result_that_repeats_with_its_setting_is_no_parameter(table):
-    rows = [f"{a},{b},{a * 7.1 + b * b},{a - b}" for a in range(4) for b in range(5)]
-    with pytest.raises(InputError, match="does not say"):
-        table("\n".join(["a,b,purity,y", *rows, *rows]), target="y")
+def test_mlflow_s_page_export_does_not_say_what_its_parameters_are(table):
+    text = "Start Time,User,Status,lr,rmse\n9:00,ann,FINISHED,0.1,2\n9:05,bo,FINISHED,0.2,1\n"
+    with pytest.raises(InputError, match=r'COLUMN\]`; it has "Start Time", User, lr$'):
+        table(text, target="rmse")
+    prefixed = text.replace("lr,rmse", "params.lr,metrics.rmse")
+    assert table(prefixed, direction="minimize").problem.space.names == ("params.lr",)
 
 
-def test_a_sparse_design_and_a_grid_of_ranks_need_no_space(table):
-    rows = [f"{n % 3},{n * 7 % 4},{n // 3},{'abc'[n // 2 % 3]},{n}" for n in range(12)]
-    assert table("\n".join(["a,b,c,d,y", *rows])).problem.space.names == tuple("abcd")
-    rows = [f"{a},{b},{a - b}" for a in range(2) for b in range(3)]
-    assert table("\n".join(["a,rank,y", *rows])).problem.space.names == ("a", "rank")
-
-
-def test_columns_of_free_numbers_do_not_say_what_they_are(table):
-    rows = [f"{n * 7 % 20 / 20},{n * 3 % 20 / 9},{n}" for n in range(20)]
-    with pytest.raises(InputError, match=r'`space: \[x, "T \(K\)"\]`'):
-        table("\n".join(["x,T (K),y", *rows]))
+def test_a_workbook_s_percentages_and_merged_cells(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["base", "load", "y"], ["K", 0.1, 3], [None, 0.25, 1], ["Na", 0.1, 2]]:
+        book.active.append(row)
+    book.active.merge_cells("A2:A3")
+    for cell in book.active["B"]:
+        cell.number_format = "0%"
+    book.save(tmp_path / "t.xlsx")
+    objective = TableObjective(str(tmp_path / "t.xlsx"), "y", space=["base", "load"])
+    rows = [tuple(row.values()) for row in objective.problem.space.rows]
+    assert rows == [("K", 0.1), ("K", 0.25), ("Na", 0.1)]
 
 
 def test_an_export_gives_its_prefixed_columns_and_finished_runs(table):
@@ -129,30 +140,30 @@ def test_real_exports_as_tables(table, shared):
     exports = shared / "exports"
     halving = table((exports / "sklearn_halving.csv").read_text()).problem
     assert (len(halving.space.rows), halving.optimum) == (1, 0.9202462238775088)
-    with pytest.raises(InputError, match="`target: score`"):
+    with pytest.raises(InputError, match="it has score, lr, layers"):
         table((exports / "ax.csv").read_text())
-    with pytest.raises(InputError, match=r"`space: \[lr, layers\]`"):
+    with pytest.raises(InputError, match="which columns were set"):
         table((exports / "ax.csv").read_text(), target="score")
 
 
-def test_an_unnamed_accuracy_is_not_minimised(table):
-    with pytest.raises(InputError, match="`direction: maximize`"):
-        table("x,accuracy\n1,0.5\n2,0.9\n")
+@pytest.mark.parametrize("name", ["accuracy", "loss", "y"])
+def test_a_name_does_not_say_which_way_is_better(table, name):
+    with pytest.raises(InputError, match="`direction: maximize` or `direction: minimize`"):
+        table(f"x,{name}\n1,0.5\n2,0.9\n", space=["x"])
 
 
 def test_letter_case_makes_no_second_choice(table):
-    objective = table("solvent,y\nWater,1\nwater,3\nWater,5\nethanol,4\n")
+    objective = table("solvent,y\nWater,1\nwater,3\nWater,5\nethanol,4\n", target="y")
     assert objective.problem.space.rows == [{"solvent": "Water"}, {"solvent": "ethanol"}]
     assert objective.problem.optimum == 3
-    assert len(table("SMILES,y\nC1CCCCC1,1\nc1ccccc1,3\n").problem.space.rows) == 2
+    assert len(table("SMILES,y\nC1CCCCC1,1\nc1ccccc1,3\n", target="y").problem.space.rows) == 2
 
 
 SEVERAL = "a,b,yield,cost\n1,1,10,1\n1,2,50,2\n2,1,70,3\n2,2,90,9\n"
 
 
 def test_several_goals_are_named_columns(table, trial_of):
-    objective = table(SEVERAL, goals={"yield": "maximize", "cost": "minimize"})
-    assert objective.problem.space.names == ("a", "b")
+    objective = table(SEVERAL, space=["a", "b"], goals={"yield": "maximize", "cost": "minimize"})
     outcome = objective.evaluate(trial_of(objective, {"a": 2, "b": 1}))
     assert (outcome.value, outcome.metrics) == (70, {"yield": 70, "cost": 3})
     assert objective.problem.reference_point == pytest.approx((2, 9.8))
@@ -172,12 +183,13 @@ def test_the_optimum_is_the_best_row_that_keeps_the_constraints(table, constrain
     keys = {"target": "yield", "direction": "maximize", "constraints": constraints}
     problem = table(SEVERAL, space=["a", "b"], **keys).problem
     assert (len(problem.space.rows), problem.optimum) == (rows, optimum)
-    assert table(SEVERAL, **keys).problem.to_dict() == problem.to_dict()
 
 
 def test_a_given_space_names_columns_and_narrows_the_rows(table):
     text = "T,base,other,y\n10,NA,1,1\n20,None,2,2\n30,NA,3,3\n20,NA,4,\n15,NA,5,oops\n"
-    objective = table(text, direction="maximize", space={"t": {"high": 25}, "base": None})
+    objective = table(
+        text, target="y", direction="maximize", space={"t": {"high": 25}, "base": None}
+    )
     assert objective.problem.space.rows == [{"t": 10, "base": "NA"}, {"t": 20, "base": "None"}]
     assert objective.problem.optimum == 2
     assert [note for note in objective.notes if ", row" in note] == [
@@ -188,7 +200,7 @@ def test_a_given_space_names_columns_and_narrows_the_rows(table):
 
 
 def test_an_edited_file_is_read_again(table):
-    assert [table(f"x,y\n1,{y}\n2,50\n").problem.optimum for y in (3, 11)] == [3, 11]
+    assert [table(f"x,y\n1,{y}\n2,50\n", target="y").problem.optimum for y in (3, 11)] == [3, 11]
 
 
 @pytest.mark.parametrize(
@@ -206,7 +218,7 @@ def test_an_edited_file_is_read_again(table):
 )
 def test_bad_keys_are_named(table, keys, message):
     with pytest.raises(InputError, match=message):
-        table(CURVES, **keys)
+        table(CURVES, **{"target": "loss"} | keys)
 
 
 def test_tables_are_read_without_torch():

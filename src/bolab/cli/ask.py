@@ -46,7 +46,9 @@ def main(argv: list[str]) -> int:
             raise InputError(f"--pending changes nothing in the search; leave out {min(others)}")
         mend_best(folder)
         search = open_search(Request(purpose="tell", folder=folder))
-        trials = list(search.stored.run.history.pending.values() if search.stored else ())
+        history = (search.stored or search.session).run.history
+        unfinished = [r.trial for r in history.own_results if r.outcome.status == "partial"]
+        trials = [*unfinished, *history.pending.values()]
     else:
         search = open_search(_request(folder, args))
         tuner = Tuner._of(search)
@@ -60,7 +62,10 @@ def main(argv: list[str]) -> int:
         for trial in trials:
             print(_as_json(trial))
     elif trials:
-        laboratory.write_sheet(sheet, search.problem, trials)
+        if not (mark := laboratory.search_mark(folder)):
+            with search.writing():  # so that two first sheets get one mark
+                mark = laboratory.search_mark(folder, create=True)
+        laboratory.write_sheet(sheet, search.problem, trials, mark)
         command = shlex.join(["bolab", "tell", str(folder), f"sheet={sheet}"])
         print(one_line(f"{sheet} lists {len(trials)} to run; fill in the results, then: {command}"))
     else:

@@ -13,10 +13,11 @@ sheet= records every filled row of a sheet from bolab ask.
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
-from bolab.core.errors import InputError, blamed, one_line
+from bolab.core.errors import InputError, blamed, notify, one_line
 from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.records import Incumbent, Outcome
@@ -42,7 +43,7 @@ def main(argv: list[str]) -> int:
     search = open_search(Request(purpose="tell", folder=Path(words[0]).expanduser()))
     history = (search.stored or search.session).run.history
     if is_sheet:
-        lines = _tell_sheet(search, history, Path(words[1].removeprefix("sheet=")).expanduser())
+        lines = _tell_sheet(search, Path(words[1].removeprefix("sheet=")).expanduser())
     elif [word.lower() for word in words[2:]] == ["withdrawn"]:
         Tuner._of(search).withdraw(int(words[1]))
         lines = [f"trial {words[1]}: withdrawn"]
@@ -53,22 +54,34 @@ def main(argv: list[str]) -> int:
     return 0
 
 
-def _tell_sheet(search: Search, history: History, path: Path) -> list[str]:
-    from bolab.data.laboratory import read_filled  # pandas is slow to import
-    from bolab.tune.merging import merge
+def _tell_sheet(search: Search, path: Path) -> list[str]:
+    from bolab.data.laboratory import read_filled, search_mark  # pandas is slow to import
 
-    filled = read_filled(path, history)
-    tuner = Tuner._of(search)
-    with search.writing() as session:  # one block, so that best.yaml costs one fit, not one a row
-        for number, outcome, params in filled.results:
-            tuner.tell(number, outcome, params=params)
-        notes = merge(session, filled.extra, str(path.absolute())) if filled.extra else []
-    return [*filled.notes, *(f"rows without an id: {note}" for note in notes)]
+    assert search.folder is not None
+    tuner, added, corrected = Tuner._of(search), [], None
+    # One block, so that best.yaml costs one fit and all corrections cost one new history.
+    with search.writing() as session:
+        filled = read_filled(path, session.history, search_mark(search.folder))
+        with session.run.correcting():
+            for row, params, outcome, level, trial in filled.experiments:
+                changed = None if trial and params == trial.params else params
+                if trial is None:
+                    added.append(f"row {row} is now trial {session.history.next_id}")
+                    session.add(params, outcome, level, not search.problem.space.contains(params))
+                elif old := session.history.told.get(trial.id):
+                    session.tell(trial.id, replace(outcome, seconds=old.outcome.seconds), changed)
+                    corrected = trial
+                else:
+                    tuner.tell(trial, outcome, params=changed)
+        if corrected:  # the search may be over now, or have another recommendation
+            tuner._finished(corrected.id)
+    advice = f"{path.name}: {', '.join(added)}. To correct such a row, give it that id"
+    return [*filled.notes, *[advice] * bool(added)]
 
 
 def _tell_one(search: Search, history: History, number: int, words: list[str]) -> str:
     problem = search.problem
-    earlier = next((r.outcome for r in history.results if r.trial.id == number), None)
+    earlier = history.told[number].outcome if number in history.told else None
     pairs = (word.rsplit("=", 1) for word in words if "=" in word)
     named = {_declared_name(problem, name): text for name, text in pairs}
     values = [word for word in words if "=" not in word]
@@ -77,6 +90,8 @@ def _tell_one(search: Search, history: History, number: int, words: list[str]) -
     asked = history.trials.get(number)
     params = asked.params | _setting(problem, changed) if asked and changed else None
     Tuner._of(search).tell(number, outcome, params=params)
+    if params and (cause := problem.space.why_outside(params)):
+        notify(f"trial {number} is outside the space ({cause}), so it is never the answer")
     correction = f" (corrected from {_spelt(problem, earlier)})" if earlier else ""
     others = ", ".join(name for name in outcome.metrics if name not in problem.metrics)
     kept = f"; kept as further results: {others}" if others else ""
@@ -133,8 +148,10 @@ def _setting(problem: Problem, texts: dict[str, str]) -> Params:
 
 
 def _spelt(problem: Problem, of: Outcome | Incumbent) -> str:
-    if of.value is None or len(problem.metrics) == 1:
-        return "failed" if of.value is None else repr(of.value)
+    if isinstance(of, Outcome) and of.failed:
+        return "failed"
+    if len(problem.metrics) == 1:
+        return repr(of.value)
     return " ".join(f"{name}={problem.measured(of, name):.6g}" for name in problem.metrics)
 
 

@@ -223,7 +223,7 @@ class Region:
             enough = kept.sum() >= _POPULATION * (4 if drawn < 32 else 1)  # more, if they are cheap
             if enough or kept.sum() * _TILTED_ROUNDS < (drawn - 4) * _POPULATION:
                 break
-        return np.vstack(points)[kept]
+        return np.asarray(np.vstack(points)[kept])
 
     def _led_in(self, rng: np.random.Generator) -> Array:
         moves = 6 + 2 * len(self._moving)

@@ -1,38 +1,67 @@
-"""The experimenter's sheet: trials are written to it, and come back with their results."""
+"""The experimenter's sheet: trials are written to it, and come back with their results.
+
+A sheet names its search, and a row is known by its id: a trial's number, or a label such as ``A1``
+that the experimenter chose. A row without one is new or unchanged; if it may be an edit of an
+earlier such row, the sheet is refused until the row has an id.
+"""
 
 import csv
 import io
 import json
 import math
+import random
 import re
+import string
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bolab.core.errors import InputError, StorageError
 from bolab.core.history import History
 from bolab.core.parameters import Parameter, Range
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Trial
+from bolab.core.records import Outcome, Result, Trial
 from bolab.core.space import Params, Space
-from bolab.data.history import Row, check_level
+from bolab.data.history import check_level
 from bolab.data.reader import read_sheet
 from bolab.data.sheet import MISSING, RejectedRows, Sheet, cell_value, fold
+from bolab.store.ownership import replace_file
 
 _FAILED = r"(?is)\W*(fail(ed|ure)?|error|crashed|aborted|nan)\b.*"
 #: A spreadsheet that shows four digits of a setting has not changed it, unless the range is so
 #: narrow that this moves it by more than the second share of that range.
 _ROUNDING, _RANGE_SHARE = 5e-4, 0.01
 _ERRORS_SHOWN = 10
+#: In a search's folder, the name that its sheets carry.
+_MARK = "sheet-mark.txt"
+#: The ``source`` of a row with a label, and of one with no id. The label follows, or else the
+#: first trial of the row's sheet.
+_LABELLED, _UNLABELLED = "row:", "sheet:"
+_LABEL = r"[^\W\d].*\d.*"
+#: A setting that moved by more than this share of its range is another one.
+_FAR = 0.1
 
 
-def _id_column(problem: Problem) -> str:
-    """``id``, unless the problem uses that name."""
-    name, used = "id", set(map(fold, (*problem.space.names, *problem.metrics)))
+def _own_column(problem: Problem, name: str) -> str:
+    """``id`` or ``search``, unless the problem uses that name."""
+    used = set(map(fold, (*problem.space.names, *problem.metrics)))
     while fold(name) in used:
         name = f"trial_{name}"
     return name
+
+
+def search_mark(folder: Path, create: bool = False) -> str:
+    """Tells a search from any other, even one of the same problem and seed; "" before any sheet."""
+    path = folder / _MARK
+    if create and not path.exists():
+        letters = "".join(random.SystemRandom().choices(string.ascii_lowercase, k=6))
+        name = re.sub(r"[\W_]", "", folder.resolve().name, flags=re.ASCII)[:20]
+        replace_file(path, f"{name or 'search'}-{letters}\n".encode())
+    return path.read_text("utf-8", "replace").strip() if path.exists() else ""
 
 
 def check_new_sheet(path: Path, folder: Path) -> None:
@@ -48,14 +77,15 @@ def check_new_sheet(path: Path, folder: Path) -> None:
         raise InputError(f"sheet: there is no folder {path.parent}")
 
 
-def write_sheet(path: Path, problem: Problem, trials: Sequence[Trial]) -> None:
-    """A new file with an id, a column for each parameter, and an empty one for each metric."""
+def write_sheet(path: Path, problem: Problem, trials: Sequence[Trial], mark: str) -> None:
+    """A new file with an id, the parameters, an empty column for each metric, and the ``mark``."""
     names, level = problem.space.names, [problem.fidelity.name] if problem.fidelity else []
-    rows: list[list[Any]] = [[_id_column(problem), *names, *level, *problem.metrics]]
+    first, last = _own_column(problem, "id"), _own_column(problem, "search")
+    rows: list[list[Any]] = [[first, *names, *level, *problem.metrics, last]]
     for trial in trials:
         setting = [_cell(trial.params[name]) if name in trial.params else None for name in names]
         empty = [None] * len(problem.metrics)
-        rows.append([trial.id, *setting, *[trial.fidelity] * len(level), *empty])
+        rows.append([trial.id, *setting, *[trial.fidelity] * len(level), *empty, mark])
     data = _as_workbook(rows, problem.space) if path.suffix.lower() == ".xlsx" else _as_csv(rows)
     try:
         with path.open("xb") as file:
@@ -117,96 +147,116 @@ def _number_format(parameter: Range, value: float) -> str:
     return "0.000E+00" if abs(value) < 1e-4 else f"{0:.{max(decimals, 0)}f}"
 
 
+class Experiment(NamedTuple):
+    """A row that holds a result."""
+
+    row: int
+    params: Params
+    outcome: Outcome
+    #: None where the sheet gives no fidelity.
+    level: float | None
+    #: None for an experiment that the search does not hold yet.
+    trial: Trial | None = None
+
+
 @dataclass
 class Filled:
     """What a sheet adds to a search."""
 
-    #: A trial's id, its outcome, and its setting if that was not the one asked for.
-    results: list[tuple[int, Outcome, Params | None]] = field(default_factory=list)
-    #: The experiments without an id.
-    extra: list[Row] = field(default_factory=list)
+    #: The rows that are new or changed.
+    experiments: list[Experiment] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def read_filled(path: Path, history: History) -> Filled:
+def read_filled(path: Path, history: History, mark: str) -> Filled:
     """The rows that ``history`` lacks or has otherwise. One unclear row refuses the whole sheet."""
     problem = history.problem
-    table = read_sheet(path, having=_id_column(problem))
-    sheet = _FilledSheet(table, problem)
-    told = {result.trial.id: result.outcome for result in history.results}
-    failures = {result.trial.key for result in history.results if result.outcome.value is None}
-    filled, waiting, same = Filled(notes=sheet.rejected.notes()), [], 0
-    for row in table.cells.index.tolist():
-        if sheet.is_remark(row):
-            filled.notes.append(f"{path.name}, row {row}: it holds no number; left out")
-            continue
+    sheet = _FilledSheet(read_sheet(path, having=_own_column(problem, "id")), history)
+    is_marked = sheet.check_mark(mark)
+    filled, found = Filled(notes=sheet.rejected.notes()), list[Experiment]()
+    for row in sheet.rows:
         try:
-            outcome = sheet.outcome(row)
-            trial = sheet.trial(row, history.trials, outcome)
-            if outcome is None:
-                waiting += [trial.id] if trial and trial.id in history.pending else []
-                filled.notes += sheet.gaps(row)
-            elif trial:
-                params, old = sheet.setting(row, trial.params), told.get(trial.id)
-                if (level := sheet.level(row)) not in (None, trial.fidelity):
-                    outcome = replace(outcome, reached=level)
-                if params == trial.params and _is_same(problem, old, outcome):
-                    same += 1
-                    continue
-                sheet.refuse_other_search(trial, old, params, outcome)
-                filled.results += [(trial.id, outcome, None if params == trial.params else params)]
-                filled.notes += _describe(problem, trial, old, outcome, params)
-            elif sheet.has_setting(row):
-                params = sheet.setting(row, {})
-                if outcome.value is None and problem.space.key(params) in failures:
-                    same += 1
-                    continue
-                outside = not problem.space.contains(params)
-                filled.extra.append(Row(params, outcome, sheet.level(row), outside))
-            else:
-                filled.notes.append(f"{path.name}, row {row}: no id, and no experiment; left out")
+            found += filter(None, [sheet.experiment(row, filled.notes)])
         except _UnclearCell as error:
             sheet.rejected.add([row], *error.args)
-    if count := len(sheet.rejected.rows):
-        more = f"; and {count - _ERRORS_SHOWN:,} more rows" * (count > _ERRORS_SHOWN)
+    if not is_marked:
+        _refuse_other_settings(path, problem.space, found)
+    for each in sheet.identified(found):
+        if changed := sheet.change(each):
+            filled.experiments.append(changed)
+            filled.notes += _describe(path, history, changed)
+    if unclear := len(sheet.rejected.rows):
+        more = f"; and {unclear - _ERRORS_SHOWN:,} more rows" * (unclear > _ERRORS_SHOWN)
         reasons = "; ".join(sheet.rejected.reasons(_ERRORS_SHOWN))
         raise InputError(f"{reasons}{more}. Nothing was recorded: correct that, and tell it again")
-    failed = sum(outcome.value is None for _, outcome, _ in filled.results)
-    counts = [f"{len(filled.results):,} recorded" + f" ({failed:,} failed)" * bool(failed)]
+    failed = sum(each.outcome.failed for each in filled.experiments)
+    told, same = [each.trial for each in filled.experiments], len(found) - len(filled.experiments)
+    waiting = (sheet.listed & history.pending.keys()) - {trial.id for trial in told if trial}
+    counts = [f"{len(told):,} recorded" + f" ({failed:,} failed)" * bool(failed)]
     counts += [f"{same:,} as before"] * bool(same)
     counts += [f"still waiting: trial {', '.join(map(str, sorted(waiting)))}"] * bool(waiting)
     filled.notes.append(f"{path.name}: {', '.join(counts)}")
     return filled
 
 
-def _is_same(problem: Problem, old: Outcome | None, new: Outcome) -> bool:
-    if old is None or old.value is None or new.value is None:
-        return old is not None and old.value is new.value
-    if new.reached is not None:
-        return False
-    pairs = ((problem.measured(old, name), problem.measured(new, name)) for name in problem.metrics)
-    return all(math.isclose(*pair, rel_tol=1e-9) for pair in pairs)
-
-
-def _describe(
-    problem: Problem, trial: Trial, old: Outcome | None, new: Outcome, params: Params
-) -> list[str]:
-    """A line for a trial that was not run as asked, or whose result is corrected."""
-
-    def spell(outcome: Outcome) -> str:
-        numbers = (f"{name}={problem.measured(outcome, name):.12g}" for name in problem.metrics)
-        return "failed" if outcome.value is None else " ".join(numbers)
-
-    parts = [
-        f"{name} was {value}, not {trial.params.get(name, 'inactive')}"
-        for name, value in params.items()
-        if value != trial.params.get(name)
+def _refuse_other_settings(path: Path, space: Space, found: list[Experiment]) -> None:
+    """A sheet that has lost its mark is another search's if most of its settings are others."""
+    far = [
+        not _is_rounding(value, asked := each.trial.params.get(name))
+        and (
+            asked is None
+            or not isinstance(parameter := space.free[name], Range)
+            or abs(parameter.encode(value) - parameter.encode(asked)) > _FAR
+        )
+        for each in found
+        for name, value in each.params.items()
+        if each.trial and name in space.free
     ]
-    if parts and not problem.space.contains(params):
-        parts.append("that is outside the space, so it informs the model but is never the answer")
-    if old and not _is_same(problem, old, new):
-        parts.append(f"corrected from {spell(old)} to {spell(new)}")
-    return [f"trial {trial.id}: {'; '.join(parts)}"] if parts else []
+    if sum(far) > max(len(far) / 2, 1):
+        raise InputError(
+            f"{path} seems to be another search's sheet, since most of its settings are not those "
+            "of the trials with its ids. Nothing was recorded. If it is this search's, put its "
+            "column search back; if these are experiments of your own, leave the ids blank"
+        )
+
+
+def _numbers(problem: Problem, outcome: Outcome) -> dict[str, float]:
+    measured = {name: problem.measured(outcome, name) for name in problem.metrics}
+    return {} if outcome.failed else {k: n for k, n in measured.items() if not math.isnan(n)}
+
+
+def _agree(problem: Problem, old: Outcome, new: Outcome) -> bool:
+    """Whether both failed, or they have a number in common and differ in none."""
+    before, after = _numbers(problem, old), _numbers(problem, new)
+    equal = [math.isclose(before[n], after[n], rel_tol=1e-9) for n in before.keys() & after]
+    return all(equal) if equal else old.failed and new.failed
+
+
+def _spell(problem: Problem, outcome: Outcome) -> str:
+    return " ".join(f"{k}={n:.12g}" for k, n in _numbers(problem, outcome).items()) or "failed"
+
+
+def _describe(path: Path, history: History, new: Experiment) -> list[str]:
+    """A line for an experiment that was not run as asked, is corrected, or cannot be the answer."""
+    problem, asked = history.problem, new.trial.params if new.trial else new.params
+    parts = [
+        f"{name} was {value}, not {asked.get(name, 'inactive')}"
+        for name, value in new.params.items()
+        if value != asked.get(name)
+    ]
+    if (parts or not new.trial) and (cause := problem.space.why_outside(new.params)):
+        parts.append(
+            f"outside the space ({cause}), so it informs the model but is never the answer"
+        )
+    old = new.trial and history.told.get(new.trial.id)
+    if old and not _agree(problem, old.outcome, new.outcome):
+        before, after = (_spell(problem, outcome) for outcome in (old.outcome, new.outcome))
+        parts.append(f"corrected from {before} to {after}")
+    if new.outcome.status == "partial":
+        absent = ", ".join(name for name in problem.metrics if name not in new.outcome.metrics)
+        parts.append(f"no {absent} yet, so it informs the model but cannot be the answer")
+    subject = f"trial {new.trial.id}" if new.trial else f"{path.name}, row {new.row}"
+    return [f"{subject}: {'; '.join(parts)}"] if parts else []
 
 
 class _UnclearCell(Exception):
@@ -216,32 +266,79 @@ class _UnclearCell(Exception):
 class _FilledSheet:
     """The cells of a sheet that has come back, read row by row."""
 
-    def __init__(self, sheet: Sheet, problem: Problem) -> None:
-        self._sheet, self._problem, self.rejected = sheet, problem, RejectedRows(sheet)
-        self._id = sheet.column(_id_column(problem), "sheet")
+    def __init__(self, sheet: Sheet, history: History) -> None:
+        self._history, self._problem = history, history.problem
+        problem, self.rejected, self.rows = history.problem, RejectedRows(sheet), sheet.cells.index
+        self._id = sheet.column(_own_column(problem, "id"), "sheet")
         self._metrics = {name: sheet.column(name, "sheet") for name in problem.metrics}
         # Without its column, a correction to a setting would go unseen.
         self._parameters = {name: sheet.column(name, "sheet") for name in problem.space.free}
         self._parameters |= {n: c for n in problem.space.names if (c := sheet.find(n))}
+        for name, column in self._parameters.items():
+            sheet = sheet.with_percentages(column, problem.space.parameters[name].model_dump())
+        self._sheet = sheet
         self._level = sheet.find(problem.fidelity.name) if problem.fidelity else None
         self._texts = {column: sheet.cells[column].to_dict() for column in sheet.cells.columns}
         status = sheet.find("status")
         self._status = [status] if status and status not in self._parameters.values() else []
-        self._seen: dict[int, int] = {}
+        self._labelled = {result.outcome.source: result.trial for result in history.results}
+        self._seen: dict[object, int] = {}
+        #: The trials whose numbers stand in the id column, with or without a result.
+        self.listed = {int(n) for n in sheet.numbers(self._id) if n in history.trials}
 
-    def is_remark(self, row: int) -> bool:
-        """Without a number in any of our columns, as a row of units or a signature is."""
+    def check_mark(self, mark: str) -> bool:
+        """Refuses another search's sheet. False if the sheet does not say whose it is."""
+        column = self._sheet.find(_own_column(self._problem, "search"))
+        texts = self._texts[column].values() if column else ()
+        marks = {text.lower() for text in texts if re.fullmatch(r"(?i)\w+-[a-z]{6}", text)}
+        if others := marks - {mark.lower()}:
+            raise InputError(
+                f"{self._sheet.path} is a sheet of another search ({min(others)}). Nothing was "
+                "recorded: tell it to that folder or, to add its results to this search, leave "
+                f"its columns {self._id} and {column} blank"
+            )
+        return bool(marks)
+
+    def experiment(self, row: int, notes: list[str]) -> Experiment | None:
+        """None for a row without a result, with a note unless the row simply waits for one."""
+        where = f"{self._sheet.path.name}, row {row}"
+        if self._is_remark(row):
+            notes.append(f"{where}: it holds no number; left out")
+        elif (outcome := self._outcome(row)) is None:
+            if any(self._texts[column][row] for column in self._metrics.values()):
+                notes.append(f"{where}: no result yet; fill it in, or write failed")
+        else:
+            trial, source = self._identity(row)
+            if trial or any(self._texts[column][row] for column in self._parameters.values()):
+                params = self._setting(row, trial.params if trial else {})
+                outcome = replace(outcome, source=source)
+                return Experiment(row, params, outcome, self._fidelity(row), trial)
+            notes.append(f"{where}: no id, and no experiment; left out")
+        return None
+
+    def _is_remark(self, row: int) -> bool:
+        """With no number, choice or failure in our columns, as a row of units or a signature is."""
         ours = [self._id, *self._parameters.values(), *self._metrics.values()]
-        return all(math.isnan(self._read(row, column)[1]) for column in ours)
+        if not all(math.isnan(self._read(row, column)[1]) for column in ours):
+            return False
+        for name, column in self._parameters.items():
+            if text := self._texts[column][row]:
+                with suppress(InputError):
+                    cell_value(self._problem.space.parameters[name], text, math.nan)
+                    return False
+        return not self._failure(row)
 
     def _read(self, row: int, column: str, percent: bool = True) -> tuple[str, float]:
         return self._texts[column][row], float(self._sheet.numbers(column, percent)[row])
 
-    def outcome(self, row: int) -> Outcome | None:
-        """None while a result is missing."""
-        for column in (*self._metrics.values(), *self._status):
-            if re.fullmatch(_FAILED, text := self._texts[column][row]):
-                return Outcome(None, "failed", text)
+    def _failure(self, row: int) -> str | None:
+        texts = (self._texts[column][row] for column in (*self._metrics.values(), *self._status))
+        return next((text for text in texts if re.fullmatch(_FAILED, text)), None)
+
+    def _outcome(self, row: int) -> Outcome | None:
+        """None while every result is missing."""
+        if text := self._failure(row):
+            return Outcome(None, "failed", text)
         numbers = {}
         for name, column in self._metrics.items():
             text, number = self._read(row, column, percent=False)
@@ -250,36 +347,28 @@ class _FilledSheet:
             elif not re.fullmatch(MISSING, text):
                 advice = "write a number without a unit, or failed, or leave it blank"
                 raise _UnclearCell(column, f"it holds {text!r}; {advice}")
-        if len(numbers) < len(self._metrics):
+        if not numbers:
             return None
-        return self._problem.outcome(numbers if len(numbers) > 1 else numbers[self._problem.metric])
+        is_lone = len(self._metrics) == 1
+        return Outcome(numbers[self._problem.metric]) if is_lone else self._problem.partial(numbers)
 
-    def gaps(self, row: int) -> list[str]:
-        """A note on a row that has some of its results, or a sign such as n/a in their place."""
-        cells = {
-            column: self._read(row, column, percent=False) for column in self._metrics.values()
-        }
-        absent = ", ".join(column for column, (_, number) in cells.items() if math.isnan(number))
-        note = f"{self._sheet.path.name}, row {row}: no {absent} yet; fill it in, or write failed"
-        return [note] if any(text for text, _ in cells.values()) else []
-
-    def trial(self, row: int, trials: dict[int, Trial], outcome: Outcome | None) -> Trial | None:
-        """None for a row without an id, such as a remark or an experiment of the user's own."""
+    def _identity(self, row: int) -> tuple[Trial | None, str | None]:
+        """The trial that a row's id names, if any, and the ``source`` that it is known by."""
         text, number = self._read(row, self._id)
-        if not text or (outcome is None and number not in trials):
-            return None
-        if number not in trials:
-            advice = "for an experiment of your own, leave the id blank"
+        if re.fullmatch(MISSING, text):
+            return None, f"{_UNLABELLED}{min(self.listed, default='')}"
+        label = _LABELLED + fold(text) if re.fullmatch(_LABEL, text) else None
+        numbered = self._history.trials[int(number)] if number in self.listed else None
+        trial = self._labelled.get(label) if label else numbered
+        if not (trial or label):
+            advice = "for an experiment of your own, write an id such as A1, or leave it blank"
             raise _UnclearCell(self._id, f"this search has no trial {text}; {advice}")
-        if outcome and (first := self._seen.setdefault(int(number), row)) != row:
-            advice = "for a repeat, leave the id blank"
+        if (first := self._seen.setdefault(trial.id if trial else label, row)) != row:
+            advice = "give a repeat a new id, such as A1, or leave it blank"
             raise _UnclearCell(self._id, f"trial {text} is in row {first} too; {advice}")
-        return trials[int(number)]
+        return trial, label
 
-    def has_setting(self, row: int) -> bool:
-        return any(self._texts[column][row] for column in self._parameters.values())
-
-    def setting(self, row: int, asked: Params) -> Params:
+    def _setting(self, row: int, asked: Params) -> Params:
         """What was run: the cells that were changed, and for the others what was ``asked``."""
         space, params = self._problem.space, dict[str, Any]()
         for name, parameter in space.parameters.items():
@@ -300,7 +389,7 @@ class _FilledSheet:
         rounded = asked and all(_is_rounding(value, asked.get(n)) for n, value in params.items())
         return asked if rounded and space.broken(params) else params
 
-    def level(self, row: int) -> float | None:
+    def _fidelity(self, row: int) -> float | None:
         if self._level is None or not self._texts[self._level][row]:
             return None
         text, number = self._read(row, self._level)
@@ -311,17 +400,94 @@ class _FilledSheet:
         except InputError as error:
             raise _UnclearCell(self._level, str(error)) from None
 
-    def refuse_other_search(
-        self, trial: Trial, old: Outcome | None, params: Params, new: Outcome
-    ) -> None:
-        """Another search's sheet has the same ids, and must not write over this one's results."""
-        changed = sum(value != trial.params.get(name) for name, value in params.items())
-        if old and changed > len(params) / 2 and not _is_same(self._problem, old, new):
-            raise _UnclearCell(
-                self._id,
-                f"trial {trial.id} is finished, with another setting and another result; if this "
-                "is a new experiment, leave the id blank, or else correct one of the two at a time",
+    def identified(self, found: list[Experiment]) -> list[Experiment]:
+        """Rows that name no trial are given the one that they repeat word for word, or fulfil."""
+        history, problem = self._history, self._problem
+        taken = {each.trial.id for each in found if each.trial}
+        at_setting: dict[object, list[Trial]] = defaultdict(list)
+        for trial in history.trials.values():
+            if trial.id not in taken:
+                at_setting[trial.key, trial.fidelity].append(trial)
+
+        def claim(each: Experiment, waiting: bool) -> Experiment:
+            trials = at_setting[problem.space.key(each.params), each.level or problem.full_fidelity]
+            for trial in () if each.trial else trials:
+                old = history.told.get(trial.id)
+                # A new label says that the row is new, unless it was told without one before.
+                may_be = old and (_is_unlabelled(old.outcome) or _is_unlabelled(each.outcome))
+                if (old and may_be and _agree(problem, old.outcome, each.outcome)) or (
+                    waiting and not old
+                ):
+                    trials.remove(trial)
+                    taken.add(trial.id)
+                    return each._replace(trial=trial)
+            return each
+
+        found = [claim(each, waiting=False) for each in found]
+        found = [claim(each, waiting=True) for each in found]
+        # Format 2 knew such a row by the path of its file.
+        missing = [
+            old
+            for old in history.results
+            if old.trial.id not in taken
+            and (_is_unlabelled(old.outcome) or self._is_namesake(old.outcome.source))
+        ]
+        self._ask_for_ids([e for e in found if not e.trial and _is_unlabelled(e.outcome)], missing)
+        return found
+
+    def _is_namesake(self, source: str | None) -> bool:
+        return Path(source or "").name == self._sheet.path.name
+
+    def _ask_for_ids(self, new: list[Experiment], missing: list[Result]) -> None:
+        """A row may be an edit of one that is gone if they share a sheet, a setting or a result."""
+        problem, sheets = self._problem, {f"{_UNLABELLED}{number}" for number in self.listed}
+        by_setting = {old.trial.key: old for old in missing}
+        by_result = {_spell(problem, old.outcome): old for old in missing if not old.outcome.failed}
+        of_this_sheet = next((old for old in missing if old.outcome.source in sheets), None)
+        labels, known = (f"A{number}" for number in count(1)), {*self._labelled, *self._seen}
+        for each in new:
+            key, result = problem.space.key(each.params), _spell(problem, each.outcome)
+            if old := by_setting.get(key) or by_result.get(result) or of_this_sheet:
+                setting = " ".join(f"{name}={value}" for name, value in old.trial.params.items())
+                unused = next(n for n in labels if _LABELLED + fold(n) not in known)
+                reason = (
+                    f"it is blank, and this row may correct trial {old.trial.id} ({setting} gave "
+                    f"{_spell(problem, old.outcome)}); if so, write {old.trial.id} there, and if "
+                    f"it is another experiment, a new id such as {unused}"
+                )
+                self.rejected.add([each.row], self._id, reason)
+
+    def change(self, each: Experiment) -> Experiment | None:
+        """A row as it is to be recorded, or None if the search has it so already."""
+        problem, trial, outcome = self._problem, each.trial, each.outcome
+        if trial is None:
+            return each
+        if each.level not in (None, trial.fidelity):
+            outcome = replace(outcome, reached=each.level)
+        if (told := self._history.told.get(trial.id)) is None:
+            return each._replace(outcome=outcome)
+        old, agree = told.outcome, _agree(problem, told.outcome, outcome)
+        moved = sum(value != trial.params.get(name) for name, value in each.params.items())
+        if moved > len(each.params) / 2 and not agree:
+            reason = (
+                f"trial {trial.id} is finished, with another setting and another result; give a "
+                "new experiment a new id, such as A1, or else correct one of the two at a time"
             )
+            self.rejected.add([each.row], self._id, reason)
+        before, after = _numbers(problem, old), _numbers(problem, outcome)
+        if outcome.status == "partial":  # a blank takes no earlier number back
+            whole = problem.partial(before | after)
+            outcome = replace(whole, source=outcome.source, reached=outcome.reached)
+        source = (not _is_unlabelled(outcome) and outcome.source) or old.source
+        is_shorter = outcome.value is not None and outcome.reached is not None
+        is_more = is_shorter or after.keys() - before or source != old.source
+        if agree and not moved and not is_more:
+            return None
+        return each._replace(outcome=replace(outcome, source=source))
+
+
+def _is_unlabelled(outcome: Outcome) -> bool:
+    return (outcome.source or "").startswith(_UNLABELLED)
 
 
 def _is_unchanged(parameter: Parameter, asked: Any, text: str, number: float) -> bool:

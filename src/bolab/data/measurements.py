@@ -1,6 +1,7 @@
 """A table of settings and results, read as a problem and the replicates of each setting."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean
@@ -8,7 +9,6 @@ from typing import Any
 
 import pandas as pd
 
-from bolab.core.constraints import parse_constraints
 from bolab.core.errors import InputError, nearest
 from bolab.core.limits import PARAMETERS, check_limit
 from bolab.core.problem import Fidelity, Problem, declared_problem, parse_fidelity
@@ -16,6 +16,10 @@ from bolab.core.records import Outcome
 from bolab.core.space import Key, Params, Space
 from bolab.data import inference, results
 from bolab.data.sheet import MISSING, RejectedRows, Sheet, literal, read_settings
+
+#: Columns that show a table to be a tuning tool's export.
+_OF_A_TOOL = ("value", "state", "status", "params", "mean_test_score")
+_REPEAT = re.compile(r"(?i)(params?[_.]|config[/.])(seed|rep(licate|eat)?|fold)")
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,9 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
     levels, seconds, diverged = _check_rows(sheet, keys.fidelity, roles, rejected)
 
     usable = replace(sheet, cells=sheet.cells.drop(list(rejected.rows)))
-    parameters = listed or _unlisted_columns(usable, keys.constraints, roles.columns)
+    parameters = listed or _unlisted_columns(usable, roles.columns)
+    for name, column in parameters.items():
+        usable = usable.with_percentages(column, _given(keys.space, name))
     usable, respelt = _one_spelling(usable, parameters, keys.space)
     spec = _infer_space(usable, parameters, keys.space)
     if not keys.fidelity:
@@ -208,11 +214,33 @@ def _listed_columns(sheet: Sheet, space: Any) -> dict[str, str]:
     }
 
 
-def _unlisted_columns(sheet: Sheet, constraints: Any, roles: list[str]) -> dict[str, str]:
-    check_limit(len(sheet.cells.columns), PARAMETERS, "parameters", "name fewer in space")
-    parts, _ = parse_constraints(constraints, list(sheet.cells.columns))
-    bounded = [part.names[0] for part in parts if len(part.names) == 1]
-    return {column: column for column in inference.parameter_columns(sheet, roles, bounded)}
+def _given(space: Any, name: str) -> Mapping[str, Any]:
+    """What the problem file says of a parameter."""
+    entries = {str(key): v for key, v in space.items()} if isinstance(space, Mapping) else {}
+    if not isinstance(given := entries.get(name) or {}, Mapping):
+        raise InputError(f"space.{name}: expected keys such as type, or none; got {given!r}")
+    return given
+
+
+def _unlisted_columns(sheet: Sheet, roles: list[str]) -> dict[str, str]:
+    """Those that a tool marked as its parameters, or the only one that is left.
+
+    A result that passed for a parameter would hand a model the answer, so anything else is asked.
+    """
+    left = [c for c in sheet.cells.columns if c not in roles and (sheet.cells[c] != "").any()]
+    prefixed = [column for column in left if column.startswith(results.PARAMETER_PREFIXES)]
+    # In a table of the user's own, a lone params_millions is no tool's prefix.
+    is_lone = len(prefixed) == 1 and prefixed[0].startswith(("params_", "param_"))
+    if prefixed and (sheet.find(*_OF_A_TOOL) or not is_lone):
+        left = [column for column in prefixed if not _REPEAT.fullmatch(column)]
+    elif len(left) != 1:
+        raise InputError(
+            f"{sheet.path} does not say which columns were set and which were measured. List "
+            "those that were set in the problem file, as in `space: [COLUMN, COLUMN]`; it has "
+            + results.listing(list(map(results.quoted, left)))
+        )
+    check_limit(len(left), PARAMETERS, "parameters", "name fewer in space")
+    return {column: column for column in left}
 
 
 def _fidelity_column(sheet: Sheet, name: str) -> str:
@@ -234,30 +262,33 @@ def _goal_columns(sheet: Sheet, keys: TableKeys, taken: list[str]) -> tuple[Any,
             raise InputError("goals: it takes the place of target and direction; leave those out")
         names = map(str, keys.goals if isinstance(keys.goals, Mapping) else ())
         return keys.goals, {name: _metric_column(sheet, name, "goals") for name in names}
+    unnamed = results.unnamed_result(sheet, taken)
     if keys.target is not None:
         column = _metric_column(sheet, str(keys.target), "target")
     else:
-        column = results.unnamed_result(sheet, keys.direction, taken) or _last_column(
-            sheet, keys, taken
+        column = unnamed or _only_result(sheet, taken)
+    is_score = results.is_sklearn_score(sheet, column)
+    if not (keys.direction or keys.target or unnamed or is_score):
+        raise InputError(
+            f"{sheet.path} does not say whether a higher or a lower {column} is better; add "
+            "`direction: maximize` or `direction: minimize` to the problem file"
         )
-    scores = results.is_sklearn_score(sheet, column) and (sheet.numbers(column) > 0).any()
-    return {column: keys.direction or ("maximize" if scores else "minimize")}, {column: column}
+    is_positive = is_score and (sheet.numbers(column) > 0).any()
+    return {column: keys.direction or ("maximize" if is_positive else "minimize")}, {column: column}
 
 
-def _last_column(sheet: Sheet, keys: TableKeys, taken: list[str]) -> str:
-    """The result of a table that names none is its last column, unless another may be meant."""
-    columns = [column for column in sheet.cells.columns if not results.is_bookkeeping(column)]
-    left = [c for c in columns if c not in taken and sheet.numbers(c).notna().any()]
-    *others, last = left or sheet.cells.columns
-    rivals = [column for column in others if results.sounds_like_score(column)]
-    after_it = columns[columns.index(last) + 1 :] if left else []
-    if rivals or (
-        others and any(sheet.numbers(c).notna().any() for c in after_it if c != keys.cost)
-    ):
+def _only_result(sheet: Sheet, taken: list[str]) -> str:
+    """The one column of numbers that nothing else accounts for."""
+    left = [
+        column
+        for column in sheet.cells.columns
+        if column not in taken
+        and not (results.is_bookkeeping(column) or column.startswith(results.PARAMETER_PREFIXES))
+        and sheet.numbers(column).notna().any()
+    ]
+    if len(left) != 1:
         raise results.which_result(sheet, "does not say what to optimise", left)
-    if keys.direction is None:
-        results.check_direction(sheet, last, None)
-    return last
+    return left[0]
 
 
 def _bounds(given: Mapping[str, Any], levels: "pd.Series[float]") -> Fidelity:
@@ -278,8 +309,7 @@ def _one_spelling(sheet: Sheet, columns: dict[str, str], space: Any) -> tuple[Sh
     """``Water`` and ``water`` are one choice, unless the space lists the choices itself."""
     cells, notes = sheet.cells.copy(), []
     for name, column in columns.items():
-        given = space.get(name) if isinstance(space, Mapping) else None
-        if isinstance(given, Mapping) and "choices" in given:
+        if "choices" in _given(space, name):
             continue
         if usual := inference.respellings(sheet, column):
             cells[column] = cells[column].map(lambda text, usual=usual: usual.get(text, text))
@@ -290,11 +320,9 @@ def _one_spelling(sheet: Sheet, columns: dict[str, str], space: Any) -> tuple[Sh
 
 def _infer_space(sheet: Sheet, columns: dict[str, str], space: Any) -> dict[str, Any]:
     """The mapping of the space: what the problem file gives, and the rest from the data."""
-    entries = {str(name): v for name, v in space.items()} if isinstance(space, Mapping) else {}
     spec = {}
     for name, column in columns.items():
-        if not isinstance(given := entries.get(name) or {}, Mapping):
-            raise InputError(f"space.{name}: expected keys such as type, or none; got {given!r}")
+        given = _given(space, name)
         blank_is_choice = isinstance(given.get("choices"), list) and None in given["choices"]
         when = {} if blank_is_choice else inference.infer_condition(sheet, column, columns)
         spec[name] = inference.infer_parameter(sheet, column, {**when, **given})

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from ftfy import guess_bytes
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, describe_character
 from bolab.core.limits import TABLE_BYTES, TABLE_ROWS, WORKBOOK_CELLS, check_limit
 from bolab.data.sheet import Sheet, fold
 
@@ -130,7 +130,22 @@ def _worksheets(path: Path, data: bytes) -> Iterator[tuple[str, list[list[str]]]
         while rows and not rows[-1]:
             rows.pop()
         if rows:
+            _fill_merged(tab, rows)
             yield tab.title, rows
+
+
+def _fill_merged(tab: Any, rows: list[list[str]]) -> None:
+    """A cell that is merged downwards holds for each of its rows, but only the first stores it."""
+    from openpyxl.utils import range_boundaries
+
+    with tab._get_source() as source:  # read row by row, openpyxl does not list merged cells
+        spans = re.findall(rb"[<:]mergeCell\s[^>]*?ref=.([A-Z]+\d+:[A-Z]+\d+)", source.read())
+    bounds: list[Any] = [range_boundaries(span.decode()) for span in spans]
+    for column, top, _, bottom in bounds:
+        if top <= len(rows) and column <= len(rows[top - 1]):
+            for row in filter(None, rows[top:bottom]):
+                row += [""] * (column - len(row))
+                row[column - 1] = rows[top - 1][column - 1]
 
 
 def _cell_text(cell: Any) -> str:
@@ -151,8 +166,10 @@ def _delimited(path: Path, data: bytes) -> Sheet:
     if not encoding.startswith("utf") and re.search(_GARBLED, text):
         raise InputError(f"{path}: its encoding is not UTF-8, UTF-16 or Windows-1252; {_FORMATS}")
     text = unicodedata.normalize("NFC", text).lstrip("\ufeff").rstrip("\x1a\0")
-    if "\0" in text or not text.strip():
+    if not text.strip() or text.count("\0") > len(text) / 4:
         raise InputError(f"{path} is empty or is not text; {_FORMATS}")
+    if "\0" in text:
+        raise InputError(f"{path}, {describe_character(text, text.index(chr(0)))}; delete it")
     try:
         heads = {delimiter: _head(text, delimiter) for delimiter in _DELIMITERS}
         delimiter = max(heads, key=lambda delimiter: _regularity(heads[delimiter]))

@@ -30,9 +30,7 @@ _UNFINISHED = (
 #: How far a run went, in a tool's own count: scikit-learn's, Ray's, KerasTuner's and bolab's.
 _PROGRESS = ("n_resources", "training_iteration", "tuner/epochs", "fidelity")
 _PROGRESS_WORDS = {"epoch", "step", "iteration", "round", "budget", "resource"}
-_HIGHER_IS_BETTER = {"acc", "accuracy", "auc", "f1", "precision", "recall", "r2", "bleu", "reward"}
-_LOWER_IS_BETTER = {"loss", "error", "err", "mse", "rmse", "mae", "perplexity", "nll", "logloss"}
-_MEASURED = {"rank", "duration", "runtime", "elapsed", "seconds", "latency", "val", "test"}
+_LISTED = 60
 _BOOKKEEPING = re.compile(
     r"(run|trial|seed|rep(licate|eat)?|fold|notes?|comments?|remarks?|date|timestamp|id|number|iter"
     r"|unnamed:\d+|trialindex|armname|generation(node|method)|datetime(start|complete))"
@@ -49,17 +47,6 @@ def quoted(name: str) -> str:
     """A name as it is typed in a problem file."""
     plain = re.fullmatch(r"[^\W\d][\w./]*", name) and name.lower() not in ("true", "false", "null")
     return name if plain else json.dumps(name, ensure_ascii=False)
-
-
-def sounds_like_score(column: str) -> bool:
-    return bool(words(column) & {"score", *_HIGHER_IS_BETTER, *_LOWER_IS_BETTER})
-
-
-def sounds_measured(sheet: Sheet, column: str) -> bool:
-    """A column of numbers with a result's name. ``loss`` may also be a choice, such as hinge."""
-    timed = re.search(r"(train(ing)?|fit|eval|wall|total|[cg]pu)time|timetotal", fold(column))
-    named = sounds_like_score(column) or timed or words(column) & _MEASURED
-    return bool(named and sheet.cells[column].str.match(r"[-+.]?\d").mean() > 0.5)
 
 
 def is_bookkeeping(column: str) -> bool:
@@ -114,28 +101,9 @@ def metric_column(sheet: Sheet, name: str) -> str | None:
     return _find(sheet, name, (*_METRIC_PREFIXES, "mean_test_neg_"))
 
 
-def unnamed_result(sheet: Sheet, direction: str | None, taken: Collection[str]) -> str | None:
-    """The column that a tool optimised, for a problem that does not name its metric."""
-    if (column := sheet.find(*_UNNAMED)) and column not in taken:
-        return column
-    found = [c for c in sheet.cells.columns if c.startswith(_GOAL_PREFIXES) and c not in taken]
-    if len(found) != 1:
-        return None
-    check_direction(sheet, found[0], direction)
-    return found[0]
-
-
-def check_direction(sheet: Sheet, column: str, direction: str | None) -> None:
-    """A column that nobody named is not minimised if it is an accuracy, nor the other way round."""
-    higher, lower = words(column) & _HIGHER_IS_BETTER, words(column) & _LOWER_IS_BETTER
-    usual = "maximize" if higher else "minimize"
-    open_to_doubt = bool(higher) != bool(lower) and not is_sklearn_score(sheet, column)
-    if open_to_doubt and usual != (direction or "minimize"):
-        raise InputError(
-            f"{sheet.path}: its result is {column}, which this problem would "
-            f"{direction or 'minimize'}; add `direction: {usual}` to the problem file or, if that "
-            f"is meant, `target: {quoted(column)}`"
-        )
+def unnamed_result(sheet: Sheet, taken: Collection[str]) -> str | None:
+    """The column that a tool optimised and gave no name of the user's."""
+    return column if (column := sheet.find(*_UNNAMED)) not in taken else None
 
 
 def goal_column(sheet: Sheet, problem: Problem, target: str | None, taken: Collection[str]) -> str:
@@ -147,25 +115,28 @@ def goal_column(sheet: Sheet, problem: Problem, target: str | None, taken: Colle
     others = [c for c in sheet.cells.columns if c not in taken and not is_bookkeeping(c)]
     others = [column for column in others if sheet.numbers(column).notna().any()]
     similar = [column for column in others for name in names if _is_similar(name, column)]
-    if not names:
-        column = unnamed_result(sheet, problem.direction, taken)
-    elif (column := sheet.find(*_UNNAMED)) and not problem.other_goals:
+    if (column := unnamed_result(sheet, taken)) and names:
         # A column that repeats the unnamed result gives away that it is another metric.
         twins = (c for c in others if c.startswith("metric_"))
         similar += [c for c in twins if sheet.numbers(c).equals(sheet.numbers(column))]
-    if column and column not in taken and not similar and not problem.other_goals:
+    if column and not similar and not problem.other_goals:
         return column
     raise which_result(sheet, f"has no column {names[0] if names else 'value'}", similar or others)
 
 
 def which_result(sheet: Sheet, cause: str, columns: list[str]) -> InputError:
-    """Asks for ``target``, and lists the likeliest of ``columns``."""
+    """Asks for ``target``. Only a tool's prefix narrows ``columns``, and none is chosen."""
     optimised = [column for column in columns if column.startswith((*_UNNAMED, *_GOAL_PREFIXES))]
-    likely = optimised or list(filter(sounds_like_score, columns)) or columns[::-1] or ["COLUMN"]
+    listed = list(map(quoted, optimised or columns))
     return InputError(
-        f"{sheet.path} {cause}; name the result's column ({', '.join(likely[:12])}) in the "
-        f"problem file, as in `target: {quoted(likely[0])}`"
+        f"{sheet.path} {cause}; name the result's column in the problem file, as in `target: "
+        + (f"{listed[0]}`" if len(listed) == 1 else f"COLUMN`; it has {listing(listed)}")
     )
+
+
+def listing(names: list[str]) -> str:
+    more = f" and {len(names) - _LISTED:,} more" * (len(names) > _LISTED)
+    return (", ".join(names[:_LISTED]) or "no such column") + more
 
 
 def _is_similar(name: str, column: str) -> bool:
@@ -207,14 +178,11 @@ def _is_negated(sheet: Sheet, problem: Problem, name: str, column: str) -> bool:
             f"minimises {name}; add `direction: maximize` to the problem file, or give the file a "
             f"column {name if name != column else 'value'} with the numbers to minimise"
         )
-    if (
-        direction == "maximize"
-        and negative
-        and words(name) & (_HIGHER_IS_BETTER - {"r2", "reward"})
-    ):
+    is_its_own = name == "value" or fold(column).endswith(fold(name)) or name.startswith("neg_")
+    if direction == "maximize" and negative and not is_its_own:
         raise InputError(
-            f"{sheet.path}: {column} holds negated losses, but this problem maximises {name}; "
-            "give a file of that metric"
+            f"{sheet.path}: {column} may hold negated losses, but this problem maximises {name}; "
+            f"if those numbers are {name}, rename the column to mean_test_{name}"
         )
     return direction == "minimize"
 

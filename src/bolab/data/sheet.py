@@ -8,7 +8,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,10 @@ def stem(name: str) -> str:
     return fold(name).removesuffix("s")
 
 
+def _hundredth(number: float) -> float:
+    return float(f"{number / 100:.15g}")
+
+
 def _fits(cells: "pd.Series[str]") -> tuple["pd.Series[bool]", "pd.Series[bool]"]:
     return cells.str.fullmatch(_STYLES["."]), cells.str.fullmatch(_STYLES[","])
 
@@ -63,6 +67,8 @@ class Sheet:
     delimiter: str | None
     #: The rows of totals that were left out.
     notes: tuple[str, ...] = ()
+    #: The columns in which 12% is 0.12.
+    fractions: frozenset[str] = frozenset()
 
     def find(self, *names: str) -> str | None:
         """The column with the first of these names that there is."""
@@ -97,6 +103,7 @@ class Sheet:
         if not cells.str.isascii().all():
             cells = cells.str.translate(_SPELLINGS)
         cells = cells.str.replace(r"^'|^\+", "", regex=True)
+        hundredths = cells.str.contains("%") & (column in self.fractions)
         cells = cells.str.replace(rf" ?([$€£{'%' * percent}]|°C?) ?", "", regex=True)
         point, comma = _fits(cells)
         either = point & comma & cells.str.contains(r"[.,]")
@@ -104,7 +111,34 @@ class Sheet:
             point &= ~comma
         spelt = cells.where(point, cells.str.replace(".", "").str.replace(",", "."))
         numbers = spelt[point | comma].str.replace(r"[, ']", "", regex=True).astype(float)
-        return numbers[np.isfinite(numbers)].reindex(cells.index)
+        numbers = numbers[np.isfinite(numbers)].reindex(cells.index)
+        return numbers.mask(hundredths, numbers[hundredths].map(_hundredth)).astype(float)
+
+    def with_percentages(self, column: str, declared: Mapping[str, Any]) -> "Sheet":
+        """Settles whether a parameter's 10% is 10 or 0.1, by its ``declared`` range or choices.
+
+        Where those allow both, a workbook's may be either, since Excel stores a typed 10% as 0.1.
+        """
+        shown = self.numbers(column)[self.cells[column].str.contains("[%％]")].dropna()
+        if not shown.any():
+            return self
+        low, high, choices = (declared.get(key) for key in ("low", "high", "choices"))
+        low, high = (n if isinstance(n, int | float) else math.nan for n in (low, high))
+
+        def fits(numbers: "pd.Series[float]") -> int:
+            is_whole = (numbers % 1 == 0) | (declared.get("type") != "int")
+            inside = ~(numbers < low) & ~(numbers > high) & is_whole
+            return int((numbers.isin(choices) if isinstance(choices, list) else inside).sum())
+
+        is_workbook, lead = self.delimiter is None, fits(shown.map(_hundredth)) - fits(shown)
+        if not lead and (high <= 1 or (is_workbook and high > 1)):
+            raise InputError(
+                f"{self.path}, row {shown.idxmax()}, column {column}: {shown.max():g}% may be "
+                f"{shown.max():g} or {shown.max() / 100:g}; write plain numbers there, without % "
+                "and without a percentage format"
+            )
+        is_fraction = lead > 0 or (not lead and is_workbook)
+        return replace(self, fractions=self.fractions | {column}) if is_fraction else self
 
     def _usual_mark(self, column: str, doubtful: "pd.Series[str]") -> str:
         """For a column such as 1,250 and 2,500, the rest of the file decides."""
@@ -221,6 +255,7 @@ def read_settings(
         if column is None:
             cells = dict.fromkeys(settings, ("", math.nan))
         else:
+            sheet = sheet.with_percentages(column, parameter.model_dump())
             pairs = zip(sheet.cells[column].tolist(), sheet.numbers(column).tolist(), strict=True)
             cells = dict(zip(sheet.cells.index.tolist(), pairs, strict=True))
         known = {} if column or name in space.free else {"": parameter.decode(0.0)}

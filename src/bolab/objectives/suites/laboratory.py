@@ -18,6 +18,7 @@ _ARYLATION = DataFile(
     "/experiments/data/direct_arylation/experiment_index.csv",
     "2e07b31fdc537098feb11cbf53dacdbaeffcb946b565144d77edaeb8d97bddfd",
 )
+_ARYLATION_FACTORS = ["Base_SMILES", "Ligand_SMILES", "Solvent_SMILES", "Concentration", "Temp_C"]
 
 _MATERIALS_ORIGIN = "PV-Lab/Benchmarking/7585c517ad88e676c42c6bf24a8ad278e01ddb21/datasets"
 _MATERIALS = {
@@ -36,7 +37,8 @@ class Arylation(TableObjective):
     """The yields of a reaction (Shields et al. 2021)."""
 
     def __init__(self, data_dir: str | None = None) -> None:
-        super().__init__(str(find_files([_ARYLATION], data_dir)[0]), "yield", "maximize")
+        path = find_files([_ARYLATION], data_dir)[0]
+        super().__init__(str(path), "yield", "maximize", _ARYLATION_FACTORS)
 
 
 class Materials(TableObjective):
