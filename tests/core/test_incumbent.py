@@ -50,7 +50,7 @@ def test_without_a_feasible_trial_there_is_a_nearest_miss_and_no_answer():
 
 
 def test_an_advisory_row_is_never_the_answer_and_can_still_be_tried():
-    history = history_of([(9, 1, 1)], advisory=True)
+    history = history_of([(9, 1, 1)], outside=True)
     assert history.best is None
     assert not history.tried(PROBLEM.space.key({"x": 0}))
 

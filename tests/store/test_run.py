@@ -116,10 +116,10 @@ def test_a_doubled_ask_is_damage(stored):
 
 
 def test_a_newer_format_is_refused_by_name(stored, tmp_path):
-    message = "is in format 3, and this bolab reads up to format 2; upgrade bolab"
+    message = "is in format 4, and this bolab reads up to format 3; upgrade bolab"
     with pytest.raises(InputError, match=message):
-        stored([], {"event": "run", "format": 3})
-    (tmp_path / "manifest.json").write_text('{"format": 3, "runs": "a new shape"}')
+        stored([], {"event": "run", "format": 4})
+    (tmp_path / "manifest.json").write_text('{"format": 4, "runs": "a new shape"}')
     with pytest.raises(InputError, match=message):
         Manifest.read(tmp_path)
 

@@ -22,11 +22,9 @@ from bolab.config.sources import (
     FOLDER_KEYS,
     PACKAGE,
     anchored,
-    code_files,
     digest,
     dump_config,
     import_roots,
-    objective_files,
     read_config,
     recipe_contents,
 )
@@ -35,7 +33,12 @@ from bolab.core.recipe import build
 from bolab.store import ownership
 from bolab.store.journal import DamagedError
 from bolab.store.manifest import NAME, Manifest, versions
-from bolab.store.migrations import FormerRuns, former_runs, with_former_space
+from bolab.store.migrations import (
+    FormerRuns,
+    former_runs,
+    with_former_space,
+    withhold_former_secrets,
+)
 from bolab.store.ownership import replace_file
 from bolab.store.run import read_run
 from bolab.store.sharing import private_digest
@@ -75,6 +78,7 @@ def claimed(folder: Path) -> Iterator[None]:
             stack.enter_context(lock.acquire())
         except OSError as error:
             raise StorageError(f"cannot write to {folder}: {error.strerror}") from None
+        withhold_former_secrets(folder, replace_file)
         yield
 
 
@@ -139,8 +143,8 @@ def _former_stem(former: list[FormerRuns], job: Job) -> str | None:
         return None
     run = vars(spec) | {"history": job.history}
     problem = build(spec.objective, seed=job.seed, folder=None).problem
-    objective = recipe_contents(spec.objective, objective_files(spec.objective, problem))
-    optimizer = recipe_contents(spec.optimizer, code_files(spec.optimizer))
+    objective = recipe_contents(spec.objective, problem)
+    optimizer = recipe_contents(spec.optimizer)
     return next((r.stem for r in former if r.are_of(problem, objective, optimizer, run)), None)
 
 

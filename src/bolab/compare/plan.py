@@ -22,6 +22,7 @@ from bolab.config.sources import (
     objective_files,
     optimizer_digest,
 )
+from bolab.config.task import rows_for_run
 from bolab.core.errors import InputError, UnsupportedError, blamed, nearest
 from bolab.core.limits import GP_OBSERVATIONS, RUNS, SHARED_DESIGN, check_limit
 from bolab.core.problem import Problem
@@ -116,7 +117,8 @@ def make_plan(settings: Settings) -> Plan:
             run = _run_digest(code, spec)
             for seed in seeds:
                 rows = _rows(earlier, Header(objective.problem, {}, seed, spec.objective), plan)
-                journal = f"journal/{objective.digest}-{digest(run, rows)}-{seed}.jsonl"
+                told = [(*row[:3], row.advisory) for row in rows]
+                journal = f"journal/{objective.digest}-{digest(run, told)}-{seed}.jsonl"
                 plan.entries.append(Entry(journal=journal, seed=seed, **entry))
                 if journal not in plan.jobs or plan.jobs[journal].spec.reach < spec.reach:
                     plan.jobs[journal] = Job(journal, seed, spec, rows)
@@ -227,9 +229,9 @@ def _run_digest(optimizer: str, spec: RunSpec) -> str:
 
 def _rows(earlier: Earlier | None, header: Header, plan: Plan) -> list[Any]:
     """The earlier results that one seed starts from."""
-    rows, note = earlier.for_run(header, own_seed=True) if earlier else ([], None)
+    rows, note = rows_for_run(earlier, header, own_seed=True) if earlier else ([], None)
     plan.notes += [note] if note else []
-    return rows
+    return [row._replace(id=None) for row in rows if row.has_value]
 
 
 def _unsupported(spec: RunSpec, problem: Problem, seed: int, earlier: Earlier | None) -> str | None:

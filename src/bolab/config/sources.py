@@ -149,14 +149,24 @@ def named_files(recipe: Recipe, scores: ScoreFolder | None) -> dict[str, str | N
     return build(recipe).named_files(scores) if _is_program(recipe) else {}
 
 
-def objective_digest(recipe: Recipe, problem: Problem, scores: ScoreFolder | None = None) -> str:
-    """A user's program also depends on the variables and the files that it names."""
+def objective_digest(
+    recipe: Recipe,
+    problem: Problem,
+    scores: ScoreFolder | None = None,
+    searched_as: tuple[Recipe, Problem] | None = None,
+) -> str:
+    """A user's program also depends on the variables and the files that it names.
+
+    With ``searched_as``, it is the digest of that recipe and problem, over the same files.
+    """
     more = [private_digest(recipe["env"])] if recipe.get("env") else []
     if _is_program(recipe):
         program = build(recipe)
         more += map(private_digest, sorted(program.variables().items()))
         more += filter(None, program.named_files(scores).values())
-    return _recipe_digest(recipe, objective_files(recipe, problem), problem.to_dict(), *more)
+    files = objective_files(recipe, problem)
+    recipe, problem = searched_as or (recipe, problem)
+    return _recipe_digest(recipe, files, problem.to_dict(), *more)
 
 
 def optimizer_digest(recipe: Recipe) -> str:
@@ -201,10 +211,10 @@ def read_config(file: Path) -> dict[str, Any]:
     return keys
 
 
-def recipe_contents(recipe: Recipe, named: Iterable[Path]) -> Contents:
-    """What a migration needs to tell whether the user's files are as they were."""
+def recipe_contents(recipe: Recipe, problem: Problem | None = None) -> Contents:
+    """Of an objective with its ``problem``, or of an optimiser, for a migration to compare."""
+    named: Iterable[Path] = objective_files(recipe, problem) if problem else code_files(recipe)
     if recipe.keys() & {"command", "function"} and isinstance(program := build(recipe), Program):
-        # Format 1 left out the config files of a command, and the modules on its PYTHONPATH.
         named = with_local_imports(program.scripts, Path(program.base).resolve())
     files = own_files(named)
     return map_paths(recipe, files, file_digest), list(map(file_digest, files))

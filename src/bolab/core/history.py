@@ -61,7 +61,7 @@ class History:
         # A tie is no gain, so of equal results the first counts.
         gains = set({tuple(self.problem.losses(e)): e.trial for e in reversed(leaders)}.values())
         since = takewhile(lambda result: result.trial.id not in gains, reversed(self.results))
-        return sum(result.trial.cost for result in since)
+        return sum(result.trial.cost for result in since if not result.trial.other_task)
 
     def tried(self, key: Key, fidelity: float | None = None) -> bool:
         """Whether a setting was asked for at ``fidelity`` (by default the full one) or above.
@@ -118,7 +118,7 @@ class History:
         self.incumbents.append(self.best)
         if value is None and not trial.advisory:
             self._asked[trial.key] = 1.0
-        # Only a trial that ran here to its end has left a checkpoint.
-        saved = result.outcome.status == "ok" and not trial.imported
+        # Only a trial that ran here, on today's task and to its end, has left a checkpoint.
+        saved = result.outcome.status == "ok" and not (trial.imported or trial.other_task)
         if saved and trial.fidelity and fidelity and fidelity.resumable:
             self._reached[trial.key] = max(trial.fidelity, self._reached.get(trial.key, 0))

@@ -20,8 +20,8 @@ class Leaderboard:
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
         self._share = 0.0
-        #: Each setting's mean so far, and the number of its repeats.
-        self._entries: dict[Key, tuple[Incumbent, int]] = {}
+        #: Each setting's mean so far.
+        self._entries: dict[Key, Incumbent] = {}
         self.best: Incumbent | None = None
 
     def add(self, result: Result) -> None:
@@ -31,17 +31,17 @@ class Leaderboard:
             return
         if share > self._share:
             self._share, self._entries, self.best = share, {}, None
-        earlier, count = self._entries.get(trial.key, (None, 0))
-        if earlier:
+        if earlier := self._entries.get(trial.key):
+            runs = earlier.runs + 1
             means = {
-                name: mean + (metrics.get(name, mean) - mean) / (count + 1)
+                name: mean + (metrics.get(name, mean) - mean) / runs
                 for name, mean in earlier.metrics.items()
             }
-            value = earlier.value + (value - earlier.value) / (count + 1)
-            entry = replace(earlier, value=value, metrics=means)
+            value = earlier.value + (value - earlier.value) / runs
+            entry = replace(earlier, value=value, metrics=means, runs=runs)
         else:
             entry = Incumbent(trial.params, value, trial.fidelity, trial.id, metrics)
-        self._entries[trial.key] = entry, count + 1
+        self._entries[trial.key] = entry
         if self.best and self.best is earlier:  # a repeat may have cost the leader its place
             self.best = min(self._feasible(), key=self._problem.losses, default=None)
         elif self._problem.is_feasible(entry):
@@ -49,10 +49,10 @@ class Leaderboard:
 
     def entry(self, key: Key) -> Incumbent | None:
         """A setting with the mean of its repeats, if it has a value at the highest fidelity."""
-        return self._entries[key][0] if key in self._entries else None
+        return self._entries.get(key)
 
     def _feasible(self) -> list[Incumbent]:
-        return [entry for entry, _ in self._entries.values() if self._problem.is_feasible(entry)]
+        return [entry for entry in self._entries.values() if self._problem.is_feasible(entry)]
 
     @property
     def front(self) -> list[Incumbent]:
@@ -66,7 +66,7 @@ class Leaderboard:
         """While no setting is feasible, the one that is closest to it."""
         if self.best or not self._entries:
             return None
-        entries = [entry for entry, _ in self._entries.values()]
+        entries = list(self._entries.values())
         excess = np.array([self._problem.excess(entry) for entry in entries]).clip(0)
         # Limits have different units, so each excess counts relative to the largest of its kind.
         scale = excess.max(axis=0)

@@ -18,6 +18,10 @@ HISTORY = "history"
 DEFAULT = "default"
 #: The ``origin`` of a setting that the user asked to have tried.
 ENQUEUED = "enqueued"
+#: The ``origin`` of the best setting of another task, which is run again on today's, to its end.
+RERUN = "rerun"
+#: The start of the ``code`` of a result that came from another task.
+ELSEWHERE = "elsewhere:"
 #: A trial of the design that every optimiser of a study starts with. It is never stopped early.
 SHARED = "shared"
 #: The ``origin`` of a random point that stood in for a failed model step.
@@ -77,8 +81,15 @@ class Trial:
     prediction: Prediction | None = None
     #: An earlier result from elsewhere, which is off the budget and off the clock.
     imported: bool = False
-    #: It informs a model but is never the answer, as with a row outside today's bounds.
-    advisory: bool = False
+    #: Its setting is not in today's space, as with a row beyond the bounds.
+    outside: bool = False
+    #: Another task gave its result: see ``config/task.py``. This follows from the result's code.
+    other_task: bool = False
+
+    @property
+    def advisory(self) -> bool:
+        """Whether it only informs a model, and is never the answer."""
+        return self.outside or self.other_task
 
     @property
     def cause(self) -> str:
@@ -177,7 +188,7 @@ class Report:
 class Result:
     trial: Trial
     outcome: Outcome
-    #: The version of the objective's code, where it may change within a search.
+    #: The version of the task that gave it, where that may change within a search.
     code: str | None = None
     #: Seconds that the optimiser took to decide on the trial's reports.
     overhead: float = 0.0
@@ -192,6 +203,8 @@ class Incumbent:
     fidelity: float | None
     trial: int
     metrics: Mapping[str, float] = field(default_factory=dict)
+    #: How many results ``value`` is the mean of.
+    runs: int = 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,28 +2,23 @@
 
 import math
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from bolab.core.errors import InputError, nearest
 from bolab.core.problem import Goal, Problem
-from bolab.core.recipe import takes
-from bolab.core.records import Outcome, Result
+from bolab.core.records import ELSEWHERE, Outcome, Result, Trial
 from bolab.core.space import Params
 from bolab.data import results
 from bolab.data.reader import read_sheet
 from bolab.data.sheet import RejectedRows, Sheet, fold, read_settings, stem
 from bolab.store.manifest import NAME, Manifest
-from bolab.store.run import Header, Run, read_run
+from bolab.store.run import Run, read_run
 
-#: The keys of an objective's recipe that say which task it is, rather than how it is searched.
-_TASK_KEYS = (
-    *("function", "table", "estimator", "data"),
-    *("benchmark", "suite", "scenario", "landscape", "task", "dim", "instance", "shift"),
-)
 _NOTES = 100
 
 
@@ -34,83 +29,43 @@ class Row(NamedTuple):
     outcome: Outcome
     #: None for the full one.
     fidelity: float | None = None
-    #: Measured on another task, or at a setting that the space does not allow today.
-    advisory: bool = False
+    #: At a setting that the space does not allow today.
+    outside: bool = False
+    #: The version of the task that gave it, where that is known.
+    code: str | None = None
+    #: Its number in the search that it comes from.
+    id: int | None = None
+
+    @property
+    def has_value(self) -> bool:
+        return self.outcome.value is not None
+
+    @property
+    def advisory(self) -> bool:
+        return self.outside or (self.code or "").startswith(ELSEWHERE)
 
 
 @dataclass(frozen=True)
 class Earlier:
+    """What was read. ``config.task.rows_for_run`` tells which rows are of today's task."""
+
     path: Path
     #: By the seed of the bolab run that gave them; under None where there was no such run.
     by_seed: dict[int | None, list[Row]] = field(default_factory=dict)
     #: What could not be used, by row and column.
     notes: list[str] = field(default_factory=list)
-    #: The recipe of the objective that gave them, if bolab ran it.
-    objective: dict[str, Any] | None = None
+    #: The first run of the folder that they come from, if they come from one.
+    run: Run | None = None
+    #: The trials that wait for a value there, with their settings in today's space.
+    pending: list[Trial] = field(default_factory=list)
+
+    @property
+    def folder(self) -> Path:
+        return self.path if self.path.is_dir() else self.path.parent
 
     @property
     def rows(self) -> list[Row]:
         return [row for rows in self.by_seed.values() for row in rows]
-
-    def for_run(self, header: Header, own_seed: bool = False) -> tuple[list[Row], str | None]:
-        """The rows that one run starts from, and a note if they are another task's.
-
-        With ``own_seed``, a run whose seed is among the earlier ones takes that seed's rows alone.
-        """
-        seeded = _depends_on_seed(header)
-        if header.seed in self.by_seed and (seeded or own_seed):
-            rows, other = self.by_seed[header.seed], None
-        else:
-            rows = self.rows
-            other = "another seed" if seeded and self.by_seed.keys() - {None} else None
-        if not (other := _other_task(self.objective, header) or other):
-            return rows, None
-        note = (
-            f"{self.path} is from another task ({other}), so its rows inform the model but are "
-            "never the answer"
-        )
-        return [row._replace(advisory=True) for row in rows], note
-
-
-def _depends_on_seed(header: Header) -> bool:
-    """Whether each seed has its own instance or data split, as a table and a script do not."""
-    recipe, problem = header.objective or {}, header.problem
-    if "shift" in recipe or "benchmark" not in recipe:
-        return bool(recipe.get("shift")) or "estimator" in recipe
-    # A table takes the seed only to draw its replicates.
-    return not problem.space.is_finite and takes({"_target_": recipe["benchmark"]}, "seed")
-
-
-def _other_task(old: dict[str, Any] | None, header: Header) -> str | None:
-    """What shows that two objectives differ. An edit that adds a parameter shows nothing."""
-    if not (old and (new := header.objective)):
-        return None
-    for key in _TASK_KEYS:
-        if key in old and key in new and old[key] != new[key]:
-            return f"its {key} was {old[key]}"
-    if ("benchmark" in old) != ("benchmark" in new):
-        return "only one of the two is a built-in objective"
-    if "command" in old and "command" in new:
-        before, after = _fixed_words(old["command"]), _fixed_words(new["command"])
-        if before - after and after - before:
-            return f"its command had {' '.join(sorted(before - after))}"
-    if "base" in old and "base" in new and old["base"] != new["base"]:
-        for path in header.problem.sources:
-            if path.is_relative_to(new["base"]):
-                namesake = Path(old["base"], path.relative_to(new["base"]))
-                if namesake.is_file() and namesake.read_bytes() != path.read_bytes():
-                    return f"it ran {namesake}"
-    return None
-
-
-def _fixed_words(command: str | list[Any]) -> set[str]:
-    """Without the placeholders, and without the flags that take one."""
-    parts = command.split() if isinstance(command, str) else list(map(str, command))
-    return {
-        word
-        for word, following in zip(parts, [*parts[1:], ""], strict=True)
-        if "{" not in word and not (word.startswith("-") and "{" in following)
-    }
 
 
 def read_earlier(path: Path, problem: Problem, target: str | None = None) -> Earlier:
@@ -122,7 +77,7 @@ def read_earlier(path: Path, problem: Problem, target: str | None = None) -> Ear
     for rows in earlier.by_seed.values():
         for place, (params, *_) in enumerate(rows):
             if not (space.contains(params) if listed is None else space.key(params) in listed):
-                rows[place] = rows[place]._replace(advisory=True)
+                rows[place] = rows[place]._replace(outside=True)
                 outside.append(params)
     if outside:
         example = " ".join(f"{name}={value}" for name, value in outside[0].items())
@@ -191,16 +146,18 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
     notes = rejected.notes(_NOTES) + notes
     if not results.is_bolab_table(whole):
         return Earlier(path, {None: list(rows.values())}, notes)
-    header, goal = _own_header(whole), problem.goals[0]
+    (run, code), goal = _own_run(whole), problem.goals[0]
     if result == "value" != target:
-        old = header.problem.goals[0] if header else _goal_of_copy(whole, goal)
+        old = run.header.problem.goals[0] if run else _goal_of_copy(whole, goal)
         _check_same_goal(path, old, goal, target)
     seeds = whole.numbers("seed").dropna().to_dict() if "seed" in whole.cells else {}
-    if "advisory" in whole.cells:
-        flags = whole.cells["advisory"].str.lower().to_dict()
-        rows = {n: row._replace(advisory=flags[n] == "true") for n, row in rows.items()}
+    codes = whole.cells["code"].to_dict() if run and "code" in whole.cells else {}
+    flags = whole.cells["advisory"].str.lower().to_dict() if "advisory" in whole.cells else {}
+    for n, row in rows.items():  # the table does not say why a row was advisory
+        mark = ELSEWHERE if flags.get(n) == "true" else codes.get(n) or code
+        rows[n] = row._replace(code=mark)
     seeded = [(int(seeds[row]) if row in seeds else None, 0, rows[row]) for row in rows]
-    return Earlier(path, _by_seed(problem, seeded), notes, header.objective if header else None)
+    return Earlier(path, _by_seed(problem, seeded), notes, run)
 
 
 def _outcome(problem: Problem, named: dict[str, float]) -> Outcome:
@@ -279,15 +236,23 @@ def _levels(
     return usable, [column, *results.fidelity_columns(sheet, problem.fidelity.name, taken)]
 
 
-def _own_header(sheet: Sheet) -> Header | None:
-    """Of a run in the folder whose ``trials`` table this is, unless the table is a copy."""
+def _own_run(sheet: Sheet) -> tuple[Run | None, str | None]:
+    """A run of the folder whose ``trials`` table this is, unless it is a copy; and its code."""
     folder = sheet.path.parent
     if "objective" in sheet.cells:
         _check_one_objective(sheet.path, sheet.cells["objective"])
     if sheet.path.stem != "trials" or not (folder / NAME).is_file():
-        return None
-    runs = (read_run(folder / entry.journal) for entry in Manifest.read(folder).runs)
-    return next((run.header for run in runs if run), None)
+        return None, None
+    return next(_runs(folder, Manifest.read(folder)), (None, None))
+
+
+def _runs(folder: Path, manifest: Manifest) -> Iterator[tuple[Run, str | None]]:
+    """Each run, with the code of those of its results that record none."""
+    for name in dict.fromkeys(entry.journal for entry in manifest.runs):
+        if run := read_run(folder / name):
+            first = next((result.code for result in run.history.own_results if result.code), None)
+            # A study names its journals after the objective's code.
+            yield run, first if manifest.kind == "tune" else Path(name).name.partition("-")[0]
 
 
 def _goal_of_copy(sheet: Sheet, goal: Goal) -> Goal:
@@ -312,35 +277,47 @@ def _check_same_goal(path: Path, old: Goal, new: Goal, target: str | None) -> No
 
 
 def _read_folder(folder: Path, problem: Problem, target: str | None) -> Earlier:
-    entries = Manifest.read(folder).runs
-    _check_one_objective(folder, (entry.objective for entry in entries))
+    manifest = Manifest.read(folder)
+    _check_one_objective(folder, (entry.objective for entry in manifest.runs))
     rows: list[tuple[int | None, int, Row]] = []
-    notes: list[str] = []
-    recipe = None
-    for name in dict.fromkeys(entry.journal for entry in entries):
-        if (run := read_run(folder / name)) is None:
-            continue
-        old, recipe = run.header.problem, run.header.objective
+    left_out: dict[str, list[int]] = defaultdict(list)
+    pending: list[Trial] = []
+    first, is_search = None, manifest.kind == "tune"
+    for run, code in _runs(folder, manifest):
+        first, old = first or run, run.header.problem
         sources = _metric_sources(folder, run, problem, target)
-        added = [n for n in problem.space.defaults if n not in old.space.names]
-        for lost in [n for n in old.space.free if n not in problem.space.names]:
-            if renamed := next((n for n in added if _may_be_renamed(n, lost)), None):
-                raise InputError(
-                    f"history: {folder} has {lost} but no {renamed}; give a copy of its "
-                    f"trials.csv, with param_{lost} renamed or deleted"
-                )
-            if not (problem.fidelity and problem.fidelity.name == lost):
-                notes.append(f"{folder}: {lost} varies, but is not in the space; ignored")
-        for result in run.history.results:
+        _refuse_renamed(folder, old, problem)
+        waiting = run.history.pending.values() if is_search else ()
+        for event in (*run.history.results, *waiting):
+            trial = event.trial if isinstance(event, Result) else event
             try:
-                row = _as_row(result, old, problem, sources)
-                rows.append((run.header.seed, result.trial.repeat, row))
+                params, level = _setting(trial, old, problem)
+                if isinstance(event, Result):
+                    outcome = _carried_outcome(event.outcome, old, problem, sources)
+                    number = trial.id if is_search else None
+                    row = Row(params, outcome, level, code=event.code or code, id=number)
+                    rows.append((run.header.seed, trial.repeat, row))
+                else:
+                    pending.append(replace(trial, params=params, fidelity=level))
             except InputError as error:
-                notes.append(f"{folder / name}, trial {result.trial.id}: {error}; left out")
-    notes = list(dict.fromkeys(notes))
+                left_out[str(error)].append(trial.id)
+    notes = [
+        f"{folder}: trial {first_id}{f' and {len(more):,} more' if more else ''} left out: {cause}"
+        for cause, (first_id, *more) in left_out.items()
+    ]
     if len(notes) > _NOTES:
         notes[_NOTES:] = [f"... and {len(notes) - _NOTES:,} more"]
-    return Earlier(folder, _by_seed(problem, rows), notes, recipe)
+    return Earlier(folder, _by_seed(problem, rows), notes, first, pending)
+
+
+def _refuse_renamed(folder: Path, old: Problem, new: Problem) -> None:
+    added = [n for n in new.space.defaults if n not in old.space.names]
+    for lost in [n for n in old.space.free if n not in new.space.names]:
+        if renamed := next((n for n in added if _may_be_renamed(n, lost)), None):
+            raise InputError(
+                f"history: {folder} has {lost} but no {renamed}; give a copy of its "
+                f"trials.csv, with param_{lost} renamed or deleted"
+            )
 
 
 def _by_seed(
@@ -349,7 +326,7 @@ def _by_seed(
     """From each row's seed and repeat. Optimisers share a seed's design, which counts once."""
     unique: dict[int | None, dict[object, Row]] = {}
     for seed, repeat, row in rows:
-        identity = problem.space.key(row.params), row.fidelity, repeat, row.outcome.value
+        identity = problem.space.key(row.params), row.fidelity, repeat, row.outcome.value, row.id
         unique.setdefault(seed, {})[identity] = row
     return {seed: list(found.values()) for seed, found in unique.items()}
 
@@ -371,14 +348,23 @@ def _metric_sources(folder: Path, run: Run, new: Problem, target: str | None) ->
     return {name: name for name in new.metrics} | {new.metric: first}
 
 
-def _as_row(result: Result, old: Problem, new: Problem, sources: dict[str, str]) -> Row:
-    """An earlier run's result in today's problem. Raises ``InputError`` if it cannot be used."""
-    trial, outcome = result.trial, result.outcome
+def _carried_outcome(
+    outcome: Outcome, old: Problem, new: Problem, sources: dict[str, str]
+) -> Outcome:
+    """An earlier run's outcome in today's problem. Raises ``InputError`` if it cannot be used."""
+    if outcome.failed:
+        return Outcome(None, outcome.status, outcome.error)
     if outcome.value is None:
-        raise InputError(f"its status is {outcome.status}")
+        known = {name: outcome.metrics[s] for name, s in sources.items() if s in outcome.metrics}
+        return new.partial({**outcome.metrics, **known})
     needed = {name: old.measured(outcome, source) for name, source in sources.items()}
     if absent := [name for name, number in needed.items() if math.isnan(number)]:
         raise InputError(f"it has no {absent[0]}")
+    return _outcome(new, {**outcome.metrics, **needed})
+
+
+def _setting(trial: Trial, old: Problem, new: Problem) -> tuple[Params, float | None]:
+    """An earlier trial's setting and fidelity in today's problem, or else ``InputError``."""
     given, level = new.space.defaults | trial.params, None
     if old.fidelity:  # an edit may have made the fidelity a parameter, or the reverse
         given[old.fidelity.name] = trial.fidelity
@@ -389,7 +375,11 @@ def _as_row(result: Result, old: Problem, new: Problem, sources: dict[str, str])
         old.fidelity and old.fidelity.name in new.space.names
     ):
         raise InputError(f"it stopped short of {old.full_fidelity:g}, so is no full result")
-    params = new.space.check({n: given[n] for n in new.space.names if n in given}, bounded=False)
-    # A row that the old space allowed was advisory for being another task's, and stays so.
-    foreign = trial.advisory and old.space.contains(trial.params)
-    return Row(params, _outcome(new, {**outcome.metrics, **needed}), level, foreign)
+    lacking = [n for n in new.space.free if n not in given and new.space.is_active(n, given)]
+    if names := " and ".join(lacking):
+        raise InputError(
+            f"it has no {names}; to keep such results, give {names} a `default` in the space: "
+            "the value that it had then"
+        )
+    named = {name: given[name] for name in new.space.names if name in given}
+    return new.space.check(named, bounded=False), level

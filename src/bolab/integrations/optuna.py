@@ -259,7 +259,7 @@ class _Mirror:
         if trial.number in self._ids:
             session.tell(self._ids.pop(trial.number), outcome, setting)
         elif setting and trial.params:
-            session.add(setting, outcome, advisory=not self.search.problem.space.contains(setting))
+            session.add(setting, outcome, outside=not self.search.problem.space.contains(setting))
 
     def _outcome(self, trial: FrozenTrial) -> Outcome:
         problem, values = self.search.problem, trial.values

@@ -20,6 +20,7 @@ from bolab.core.records import (
     ENQUEUED,
     FALLBACK,
     HISTORY,
+    RERUN,
     SHARED,
     Outcome,
     Prediction,
@@ -299,7 +300,7 @@ class Session:
         if params is not None:
             setting = problem.space.check(params, bounded=False)
             key, outside = problem.space.key(setting), not problem.space.contains(setting)
-            trial = replace(trial, params=setting, key=key, advisory=outside)
+            trial = replace(trial, params=setting, key=key, outside=outside)
         self._latest.pop(trial_id, None)
         overhead = self._deciding.pop(trial_id, 0.0)
         if trial_id not in self.history.pending:
@@ -366,7 +367,10 @@ class Session:
 
     def _stops(self, report: Report) -> bool:
         optimizer = self.optimizer
-        if not isinstance(optimizer, Stopper) or self._trial(report.trial).origin == SHARED:
+        if not isinstance(optimizer, Stopper) or self._trial(report.trial).origin in (
+            SHARED,
+            RERUN,
+        ):
             return False
         began = time.perf_counter()
         stops = optimizer.should_stop(self.history, report)
@@ -384,16 +388,23 @@ class Session:
         params: Mapping[str, Any],
         outcome: Outcome,
         fidelity: float | None = None,
-        advisory: bool = False,
+        outside: bool = False,
+        code: str | None = None,
+        trial_id: int | None = None,
     ) -> None:
-        """Record an earlier result, which costs none of the budget."""
+        """Record an earlier result, which costs none of the budget.
+
+        Its setting may be beyond the bounds only if it is said to be ``outside`` the space.
+        Without a ``code`` it is of today's task.
+        """
         problem = self.header.problem
-        setting = problem.space.check(params, bounded=not advisory)
-        advisory = advisory or not problem.space.contains(setting)
+        setting = problem.space.check(params, bounded=not outside)
+        outside = outside or not problem.space.contains(setting)
         key, fidelity = problem.space.key(setting), fidelity or problem.full_fidelity
         repeat = self.history.repeats(key, fidelity)
-        trial = Trial(self.history.next_id, setting, fidelity, key, HISTORY, 0.0, repeat=repeat)
-        self.record(Result(replace(trial, imported=True, advisory=advisory), outcome))
+        number = self.history.next_id if trial_id is None else trial_id
+        trial = Trial(number, setting, fidelity, key, HISTORY, 0.0, repeat=repeat)
+        self.record(Result(replace(trial, imported=True, outside=outside), outcome, code))
 
     def predict(self, params: Mapping[str, Any], metric: str | None = None) -> Prediction:
         problem, searcher = self.header.problem, getattr(self.optimizer, "searcher", None)

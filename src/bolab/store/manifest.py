@@ -80,6 +80,8 @@ class Manifest(_Versioned):
     skipped: list[Skipped] = []
     #: The optimiser that each other one is tested against; without it, every pair is tested.
     reference: str | None = None
+    #: What ends one search besides its budget: ``max_time``, ``stop_at`` and ``patience``.
+    rules: dict[str, int | float] = {}
 
     def write(self, folder: Path) -> None:
         replace_file(folder / NAME, self.model_dump_json(indent=1).encode())

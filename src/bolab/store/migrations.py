@@ -5,19 +5,22 @@ import hashlib
 import json
 import re
 import shlex
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError
 from bolab.core.names import map_code, public_name, with_names
 from bolab.core.problem import Problem
-from bolab.store.journal import DamagedError, Journal, Record
-from bolab.store.sharing import storable
+from bolab.core.records import ELSEWHERE
+from bolab.core.space import Space
+from bolab.store.journal import DamagedError, Journal, Record, seal
+from bolab.store.sharing import Secrets, is_reference, storable
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(version: object, path: Path) -> int:
@@ -29,19 +32,99 @@ def check_format(version: object, path: Path) -> int:
     return version
 
 
-def forward(record: Record, version: int) -> Record:
-    """A journal's record in today's format.
+def forward_header(record: Record, version: int) -> Record:
+    """A journal's first record in today's format."""
+    if version > 1:
+        return record
+    return record | {key: storable(_named(record.get(key))) for key in ("optimizer", "objective")}
+
+
+def forward(record: Record, version: int, space: Space) -> Record:
+    """Any later record in today's format.
 
     A resumed journal keeps its first line, so records of today's format pass through unchanged.
     """
-    if version > 1:
+    if version == FORMAT or record["event"] != "tell":
         return record
-    if record["event"] == "tell" and record["trial"]["origin"] == "history":
-        record["trial"]["imported"] = True
-    elif record["event"] == "run":
-        recipes = {key: storable(_named(record.get(key))) for key in ("optimizer", "objective")}
-        return record | recipes
+    trial = record["trial"]
+    if version == 1 and trial["origin"] == "history":
+        trial["imported"] = True
+    if trial.pop("advisory", False):  # format 2 had one mark for both
+        if trial.get("imported") and space.contains(space.from_json(trial["params"])):
+            record["code"] = ELSEWHERE
+        else:
+            trial["outside"] = True
     return record
+
+
+def withhold_former_secrets(
+    folder: Path, replace_file: Callable[[Path, bytes], None], wait: float = 0.0
+) -> None:
+    """Remove the values of ``env`` that format 1 kept, from a folder that is about to go on.
+
+    They are in each journal's first line, and in whatever a trial printed or raised.
+    """
+    copies = [*folder.glob("failed-*/*.jsonl"), *folder.glob("journal/*.damaged-*")]
+    journals = {path: _former_env(path) for path in (*copies, *folder.glob("journal/*.jsonl"))}
+    if not (envs := {repr(env): env for env in journals.values() if env}):
+        return
+    hiders = [Secrets({name: str(value)}) for env in envs.values() for name, value in env]
+
+    def hidden(data: bytes) -> bytes:
+        for secrets in sorted(hiders, key=lambda each: -len(b"".join(each.stand_ins))):
+            data = secrets.hidden(data)
+        return data
+
+    # The journals are last, so that this is done again if it is interrupted.
+    for pattern in ("logs/*.log", "failed-*/logs/*.log", "work/*/logs/*.log"):
+        for path in folder.glob(pattern):
+            if (changed := hidden(data := path.read_bytes())) != data:
+                replace_file(path, changed)
+    for path in filter(journals.get, journals):
+        with Journal(path).locked(wait) if path not in copies else nullcontext():
+            lines = path.read_bytes().splitlines(keepends=True)
+            replace_file(path, b"".join(_without_env(line, hidden) for line in lines))
+
+
+def _former_env(journal: Path) -> list[tuple[str, object]]:
+    """Each name with each of its values, of which there may be one for each worker."""
+    with suppress(DamagedError, OSError, LookupError, TypeError, AttributeError):
+        if (header := next(Journal(journal).read(), {})).get("format") == 1:
+            return [
+                (name, value)
+                for name, given in header["objective"]["env"].items()
+                for value in (given if isinstance(given, list) else [given])
+                if not (value is None or is_reference(value))
+            ]
+    return []
+
+
+def _without_env(line: bytes, hidden: Callable[[bytes], bytes]) -> bytes:
+    with suppress(ValueError, LookupError, TypeError, AttributeError):
+        record = json.loads(line)
+        del record["crc"]
+        if seal(record).rstrip() == line.rstrip():  # a damaged line must not become a sound one
+            if record["event"] == "run":
+                record["objective"]["env"] = storable({"env": record["objective"]["env"]})["env"]
+            elif error := record.get("outcome", {}).get("error"):
+                record["outcome"]["error"] = hidden(error.encode(errors="replace")).decode()
+            return seal(record)
+    return hidden(line)
+
+
+def former_rules(version: int, command: str) -> dict[str, Any]:
+    """The rules that end a search. Up to format 2, only its command line recorded them."""
+    words = shlex.split(command) if version < 3 and command.startswith("bolab tune") else []
+    given = dict(word.split("=", 1) for word in words if "=" in word)
+    rules: dict[str, Any] = {}
+    for key, read in (("stop_at", float), ("patience", int), ("max_time", _seconds)):
+        with suppress(KeyError, ValueError):
+            rules[key] = read(given[key])
+    return rules
+
+
+def _seconds(text: str) -> float:
+    return parse_duration(text, "max_time")
 
 
 def added_columns(name: str, table: Any) -> dict[str, Any]:
@@ -158,6 +241,7 @@ _SOURCES = {
     ],
 }
 #: A recipe with a digest in place of each file that it names, and the digests of all its files.
+#: For a program those are its scripts and their imports, without config files or its PYTHONPATH.
 Contents = tuple[dict[str, Any], list[str]]
 
 
@@ -189,10 +273,14 @@ class FormerRuns:
         if str(recipe.get("benchmark")).startswith("bolab:"):  # it has no file of the user's
             stored = _named(self.header["objective"] or {})
             return bool(recipe | {"data_dir": None} == stored | {"data_dir": None})
+        return digest == self.code(objective)
+
+    def code(self, objective: Contents) -> str:
+        recipe = with_names(objective[0])
         if "table" in recipe and not (self.header["objective"] or {}).get("space"):
             recipe.pop("space", None)  # it was inferred then, and the problems are compared too
         files = sorted([*objective[1], *_SOURCES.get(recipe["_target_"], [])])
-        return digest == _digest(self._spelt(recipe), files, self.header["problem"])
+        return _digest(self._spelt(recipe), files, self.header["problem"])
 
     def _spelt(self, recipe: dict[str, Any]) -> dict[str, Any]:
         paths: dict[str | None, str] = {}
@@ -200,6 +288,11 @@ class FormerRuns:
         map_code(recipes, lambda path: paths.setdefault(public_name(path), path))
         spelt = map_code(recipe, lambda name: paths.get(name, name))
         return {key: spelt[key] for key in sorted(spelt) if key not in ("base", "data_dir")}
+
+
+def former_codes(folder: Path, version: int, objective: Callable[[], Contents]) -> list[str]:
+    """The codes that format 1 gave today's objective, in a folder that began in ``version``."""
+    return [runs.code(objective()) for runs in former_runs(folder)] if version == 1 else []
 
 
 def _digest(*parts: Any) -> str:

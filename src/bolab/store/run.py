@@ -11,10 +11,10 @@ from typing import Any, Literal, TypeVar
 from bolab.core.history import History
 from bolab.core.names import with_paths
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Prediction, Report, Result, Score, Trial
+from bolab.core.records import ELSEWHERE, Outcome, Prediction, Report, Result, Score, Trial
 from bolab.core.space import Key
 from bolab.store.journal import Journal, Record
-from bolab.store.migrations import FORMAT, check_format, forward
+from bolab.store.migrations import FORMAT, check_format, forward, forward_header
 from bolab.store.sharing import storable
 
 #: Sums of shares such as 1/27 may pass a budget by a rounding error.
@@ -86,9 +86,16 @@ class Redefined:
     problem: dict[str, Any]
 
 
-Event = (
-    Redefined | Enqueued | Withdrawn | Retried | Trial | Report | Result | Scored | Ending | Machine
-)
+@dataclass(frozen=True)
+class Task:
+    """The task from here on. A result whose code is none of these is another task's."""
+
+    #: New results get the first.
+    codes: list[str]
+
+
+Change = Redefined | Task | Enqueued | Withdrawn | Retried
+Event = Change | Trial | Report | Result | Scored | Ending | Machine
 Stored = TypeVar("Stored")
 
 #: The events whose record is their fields, by the name that they are stored under.
@@ -97,6 +104,7 @@ _PLAIN_EVENTS: dict[str, type[Any]] = {
     "end": Ending,
     "machine": Machine,
     "problem": Redefined,
+    "task": Task,
     "enqueue": Enqueued,
     "withdraw": Withdrawn,
     "retry": Retried,
@@ -111,15 +119,21 @@ class Run:
     machines: list[str] = field(default_factory=list)
     ending: Ending | None = None
     queue: deque[Enqueued] = field(default_factory=deque)
+    #: In order, so the last is today's.
+    tasks: list[Task] = field(default_factory=list)
     #: The format that the journal began in.
     version: int = FORMAT
     _corrections: dict[int, Result] = field(default_factory=dict)
     _gathering: bool = False
+    #: The task that each trial was asked for under, for a result that is told by hand.
+    _asked_under: dict[int, Task] = field(default_factory=dict)
 
     def apply(self, event: Event) -> None:
         if isinstance(event, Trial):
             self.history.add(event)
             self.ending = None
+            if self.tasks:
+                self._asked_under[event.id] = self.tasks[-1]
             if self.queue and self.queue[0].origin == event.origin:
                 self.queue.popleft()
         elif isinstance(event, Enqueued):
@@ -138,12 +152,46 @@ class Run:
             if self.history.problem.to_dict() != event.problem:
                 self.history.problem = self.header.problem
                 self._rebuild(self.history.log)
+        elif isinstance(event, Task):
+            self._change_task(event)
         elif isinstance(event, Machine):
             self.machines.append(event.description)
         elif not self.history.pending:  # otherwise a result was lost, and its trial is to run again
             self.ending = event
 
+    def _change_task(self, task: Task) -> None:
+        self._correct()
+        results = self.history.results
+        # A result from before any version was recorded goes with the first.
+        first = next((r.code for r in results if r.code and not r.trial.imported), task.codes[0])
+        self.tasks.append(task)
+        if any(not r.code or self._is_other(r.code) != r.trial.other_task for r in results):
+            before = [result.trial.other_task for result in results]
+            self._rebuild(
+                replace(event, code=event.code or first) if isinstance(event, Result) else event
+                for event in self.history.log
+            )
+            if before != [result.trial.other_task for result in self.history.results]:
+                self.scores, self.ending = {}, None
+
+    def _is_other(self, code: str | None) -> bool:
+        if code and self.tasks:
+            return code not in self.tasks[-1].codes
+        return bool(code and code.startswith(ELSEWHERE))
+
+    def _with_task(self, result: Result) -> Result:
+        """With the version that measured it, which a correction does not change."""
+        trial, code = result.trial, result.code
+        if first := self.history.told.get(trial.id):
+            code = first.code
+        elif self.tasks and not code:
+            code = self._asked_under.get(trial.id, self.tasks[-1]).codes[0]
+        trial = _marked(trial, self._is_other(code))
+        is_same = trial is result.trial and code == result.code
+        return result if is_same else replace(result, trial=trial, code=code)
+
     def _tell(self, result: Result) -> None:
+        result = self._with_task(result)
         trial = result.trial
         if trial.id not in self.history.trials:  # an earlier result, or its ask was lost
             self.history.add(trial)
@@ -175,6 +223,7 @@ class Run:
 
     def _take_back(self, event: Withdrawn | Retried) -> None:
         self._correct()
+        self._asked_under.pop(event.trial, None)
         kind = Trial if isinstance(event, Withdrawn) else Result
         self._rebuild(
             earlier
@@ -184,8 +233,14 @@ class Run:
         self.ending = None
 
     def _rebuild(self, events: Iterable[Trial | Report | Result]) -> None:
-        history = History(self.history.problem)
-        for event in events:
+        history, log = History(self.history.problem), list(events)
+        others = {e.trial.id for e in log if isinstance(e, Result) and self._is_other(e.code)}
+        for event in log:
+            is_other = _trial_id(event) in others
+            if isinstance(event, Trial):
+                event = _marked(event, is_other)
+            elif isinstance(event, Result) and event.trial.other_task != is_other:
+                event = replace(event, trial=_marked(event.trial, is_other))
             history.add(event)
         history.next_id = self.history.next_id  # the id of a withdrawn trial is not used again
         self.history = history
@@ -215,7 +270,7 @@ class Run:
                     raise journal.damaged(cause) from None
 
     def _event(self, record: Record) -> Event:
-        record = forward(record, self.version)
+        record = forward(record, self.version, self.history.problem.space)
         kind = record["event"]
         if kind == "ask":
             if record["id"] in self.history.trials:
@@ -248,6 +303,10 @@ class Run:
         space = self.history.problem.space
         params = space.from_json(keys["params"])
         return _from_keys(Trial, keys | {"params": params, "key": space.key(params)})
+
+
+def _marked(trial: Trial, other_task: bool) -> Trial:
+    return trial if trial.other_task == other_task else replace(trial, other_task=other_task)
 
 
 def _trial_id(event: Trial | Report | Result) -> int:
@@ -302,7 +361,7 @@ def _essentials(trial: Trial) -> Record:
         "cost": trial.cost,
         "start": trial.start,
         "repeat": trial.repeat,
-    } | {flag: True for flag in ("imported", "advisory") if getattr(trial, flag)}
+    } | {flag: True for flag in ("imported", "outside") if getattr(trial, flag)}
 
 
 def load(journal: Journal, problem: Problem | None = None) -> Run | None:
@@ -317,7 +376,7 @@ def load(journal: Journal, problem: Problem | None = None) -> Run | None:
         raise journal.damaged("the journal does not start with a run")
     version = check_format(first.get("format"), journal.path)
     try:
-        first = forward(first, version)
+        first = forward_header(first, version)
         first |= {key: with_paths(first.get(key)) for key in ("optimizer", "objective")}
         header = _from_keys(Header, first | {"problem": Problem.from_dict(first["problem"])})
     except (KeyError, TypeError, ValueError) as error:

@@ -3,30 +3,29 @@
 import json
 import shlex
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bolab.config.sources import objective_files, problem_file, recipe_contents
+from bolab.config.sources import problem_file
+from bolab.config.task import differences_of_task, is_by_hand
 from bolab.core.errors import InputError
+from bolab.core.incumbent import Leaderboard
 from bolab.core.recipe import differences
+from bolab.core.records import RERUN
 from bolab.objectives.program.base import Program
-from bolab.store.migrations import former_runs
-from bolab.store.run import Header, Run
-from bolab.tune.folder import StoredSearch
+from bolab.runtime.session import Session
+from bolab.store.run import Header, Run, Task
 from bolab.tune.request import Request
 
 #: The keys of a problem file that say what gives the values.
 _PROGRAM = ("function", "command", "table", "estimator")
 #: The keys that say which of its numbers is the score, besides those that a problem holds.
 _SCORE = ("pattern",)
-#: The keys that a problem holds, and those that change how it runs but not what its values mean.
-_NOT_ITS_IDENTITY = (
-    *("space", "direction", "fidelity", "noisy", "metric", "goals", "constraints"),
-    *("base", "data_dir", "env", "timeout", "sources", "eval_time"),
-)
 
 
-def refuse_changes(folder: Path, stored: Run, wanted: Header, score_is_open: bool) -> None:
+def refuse_changes(request: Request, stored: Run, wanted: Header, score_is_open: bool) -> None:
     """Refuse another space, goal, optimiser or seed than the stored search has.
 
     The goals may still change if ``score_is_open``; see ``is_score_open``.
@@ -39,11 +38,35 @@ def refuse_changes(folder: Path, stored: Run, wanted: Header, score_is_open: boo
         else:
             changes += _described({key: before[key]}, {key: after[key]})
     if changes:
-        place, sequel = shlex.quote(str(folder)), shlex.quote(f"{folder}-2")
+        new = [name for name in wanted.problem.space.free if f"space.{name}" not in before]
+        lacking = " and ".join(name for name in new if name not in wanted.problem.space.defaults)
+        first = f"give {lacking} a `default`, the value that it had so far, and " * bool(lacking)
         raise InputError(
-            f"{folder} holds a search with other settings ({'; '.join(changes)}); undo the change, "
-            f"or carry its results over to a new folder with: history={place} output={sequel}"
+            f"{request.folder} holds a search with other settings ({'; '.join(changes)}); undo the "
+            f"change, or {first}carry its results over to a new folder with: {_sequel(request)}"
         )
+
+
+def _unused_name(folder: Path) -> str:
+    folder = folder if folder.name not in ("", "..") else folder.resolve()
+    return next(name for n in count(2) if not Path(name := f"{folder}-{n}").exists())
+
+
+def _sequel(request: Request) -> str:
+    """What starts a new search from this one's results, in the words of the request's caller."""
+    assert request.folder
+    old, new = str(request.folder), _unused_name(request.folder)
+    match shlex.split(request.command or ""):
+        case ["bolab", "ask", _, *args]:
+            args = [arg for arg in args if not arg.startswith("history=")]
+            named = any(arg.startswith("objective=") for arg in args)
+            objective = [] if named else ["objective=PROBLEM_FILE"]
+            return shlex.join(["bolab", "ask", new, *objective, *args, f"history={old}"])
+        case ["bolab.Tuner"]:
+            return f"history={old!r}, directory={new!r}"
+        case ["bolab", "tune", *_]:
+            return f"history={shlex.quote(old)} output={shlex.quote(new)}"
+    return shlex.join([f"hydra.sweeper.history={old}", f"hydra.sweep.dir={new}"])
 
 
 def _definition(header: Header, score_is_open: bool) -> dict[str, Any]:
@@ -64,7 +87,7 @@ def _described(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[
 
 
 def refuse_another_problem(
-    folder: Path,
+    request: Request,
     stored: tuple[str, Mapping[str, Any]],
     wanted: tuple[str, Mapping[str, Any]],
     same_code: bool,
@@ -75,22 +98,26 @@ def refuse_another_problem(
     if any(key in old for key in ("function", "command")):
         keys = () if score_is_open else _SCORE
         changes = list(_described({k: old.get(k) for k in keys}, {k: new.get(k) for k in keys}))
-    elif old["_target_"] == new["_target_"]:  # a later release may have added a key
-        shared = [key for key in old if key in new and key not in (*_NOT_ITS_IDENTITY, "table")]
+    elif old["_target_"] == new["_target_"]:
+        shared = [key for key in differences_of_task(old, new) if key != "table"]
         changes = list(_described({k: old[k] for k in shared}, {k: new[k] for k in shared}))
     else:
         changes = []
     # Trials that were run by hand may get a program, and the reverse.
-    by_hand = any(recipe["_target_"].endswith(".ManualObjective") for recipe in (old, new))
-    if not (by_hand or same_code or _is_an_edit(old_name, old, new_name, new)):
+    if not (
+        is_by_hand(old) or is_by_hand(new) or same_code or _is_an_edit(old_name, old, new_name, new)
+    ):
         origins = [
             problem_file(name, recipe.get("base")) or name for name, recipe in (stored, wanted)
         ]
         changes.insert(0, f"it is of {origins[0]}, and this is {origins[1]}")
     if changes:
+        assert request.folder
+        other = shlex.quote(_unused_name(request.folder))
+        example = f"output={other}" if request.purpose == "run" else f"bolab ask {other}"
         raise InputError(
-            f"{folder} holds the search of another problem ({'; '.join(changes)}); "
-            f"give this one a folder of its own, as with output={shlex.quote(f'{folder}-2')}"
+            f"{request.folder} holds the search of another problem ({'; '.join(changes)}); "
+            f"give this one a folder of its own, as with {example}"
         )
 
 
@@ -105,14 +132,32 @@ def _is_an_edit(
     return same_program and (same_place or has_moved)
 
 
-def has_same_code(stored: StoredSearch, header: Header, code: str) -> bool | None:
-    """Whether the last trial that recorded a version of the code had this one; None if none did."""
-    last = next((r.code for r in reversed(stored.run.history.results) if r.code), None)
-    if last is None or last == code:
-        return True if last else None
-    recipe = header.objective or {}
-    contents = recipe_contents(recipe, objective_files(recipe, header.problem))
-    return any(runs.has_code(last, contents) for runs in former_runs(stored.folder))
+def has_same_code(run: Run, task: Task) -> bool | None:
+    """Whether the search was last on this task; None if it recorded no version."""
+    last = next((r.code for r in reversed(run.history.own_results) if r.code), None)
+    last = run.tasks[-1].codes[0] if run.tasks else last
+    return None if last is None else last in task.codes
+
+
+def rerun_leaders(session: Session) -> None:
+    """Enqueue what would be the answer of the latest other task, unless it has run on today's."""
+    history, problem = session.history, session.header.problem
+    others = [r for r in history.results if r.trial.other_task and r.outcome.value is not None]
+    board = Leaderboard(problem)
+    for result in others:
+        if result.code == others[-1].code:
+            board.add(replace(result, trial=replace(result.trial, other_task=False)))
+    for entry in board.front if problem.other_goals else filter(None, [board.best]):
+        if not is_planned(session, entry.params):
+            session.enqueue(entry.params, RERUN)
+
+
+def is_planned(session: Session, params: Mapping[str, Any]) -> bool:
+    """Whether a setting is enqueued, or has been asked for in full on today's task."""
+    space = session.header.problem.space
+    key = space.key(space.nearest(space.check(params)))
+    queued = (space.nearest(space.from_json(waiting.params)) for waiting in session.run.queue)
+    return session.history.tried(key) or key in map(space.key, queued)
 
 
 def is_score_open(request: Request, run: Run, objective: Any) -> bool:

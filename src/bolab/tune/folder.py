@@ -24,8 +24,10 @@ from bolab.objectives.program.base import arguments
 from bolab.runtime.session import Session
 from bolab.store.journal import Journal
 from bolab.store.manifest import NAME, Entry, Manifest, new_manifest
+from bolab.store.migrations import former_rules
 from bolab.store.ownership import TRIAL_OUTPUT, check, remove, replace_file, working_files
 from bolab.store.run import Run, read_run
+from bolab.tune.request import Request
 
 BEST = "best.yaml"
 JOURNAL = "journal/search.jsonl"
@@ -46,7 +48,8 @@ def is_best_stale(folder: Path, problem: Problem, best: Incumbent | None) -> boo
 
 def _best_file(problem: Problem, best: Incumbent) -> bytes:
     setting = dump_yaml(arguments(problem, best.params, best.fidelity))
-    return f"# trial {best.trial}, value {best.value!r}\n{setting}".encode()
+    mean = f"# the value is the mean of {best.runs} runs\n" * (best.runs > 1)
+    return f"# trial {best.trial}, value {best.value!r}\n{mean}{setting}".encode()
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,8 @@ class StoredSearch:
     run: Run
     entry: Entry
     folder: Path
+    #: Those of its manifest.
+    rules: dict[str, Any]
 
     @cached_property
     def objective(self) -> dict[str, Any] | None:
@@ -75,7 +80,8 @@ def stored_search(folder: Path) -> StoredSearch | None:
             f"{folder} holds a study of bolab run; give the search a folder of its own"
         )
     run = read_run(folder / JOURNAL)
-    return StoredSearch(run, manifest.runs[0], folder) if run else None
+    rules = manifest.rules or former_rules(manifest.format, manifest.command)
+    return StoredSearch(run, manifest.runs[0], folder, rules) if run else None
 
 
 def no_search(folder: Path) -> InputError:
@@ -114,10 +120,9 @@ def find_own_code(folder: Path) -> None:
 
 
 def write_settings(
-    folder: Path,
+    request: Request,
     session: Session,
     entry: Entry,
-    command: str,
     keys: dict[str, Any],
     named: list[dict[str, Any]],
 ) -> None:
@@ -126,7 +131,9 @@ def write_settings(
     What a call has no say in, as ``bolab ask`` has none in ``workers``, stays as it was saved.
     The folders that the ``named`` recipes import from are added to those that it lists.
     """
-    manifest = new_manifest("tune", command)
+    folder, manifest = request.folder, new_manifest("tune", request.command or "")
+    assert folder
+    manifest.rules = request.rules
     # Tables stop at the budget, and no finished trial may drop out of them.
     reach = entry.budget and max(entry.budget, session.history.spent)
     manifest.runs = [entry.model_copy(update={"budget": reach})]

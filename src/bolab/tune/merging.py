@@ -4,7 +4,8 @@ A row is the same experiment as a trial if their settings agree to the digits th
 It is then known already, or gives a waiting trial its result, or corrects what the file said.
 """
 
-from collections import defaultdict
+import shlex
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -14,10 +15,11 @@ from pathlib import Path
 
 import numpy as np
 
+from bolab.config.task import rows_for_run
 from bolab.core.errors import notify
 from bolab.core.parameters import Array, Range
 from bolab.core.problem import Problem
-from bolab.core.records import Outcome, Result, Trial
+from bolab.core.records import HISTORY, Outcome, Result, Trial
 from bolab.data.history import Earlier, Row
 from bolab.runtime.session import Session
 
@@ -41,17 +43,54 @@ def _in_bulk(session: Session) -> Iterator[None]:
         yield
 
 
-def add_history(session: Session, earlier: Earlier, seen_before: bool = False) -> None:
+def add_history(
+    session: Session, earlier: Earlier, seen_before: bool = False, examine: bool = False
+) -> None:
     """Add the rows that the search lacks, and say what was done.
 
     If this file was ``seen_before``, as the search's last history, it may correct the earlier
-    results that do not record which file they came from.
+    results that do not record which file they came from. For ``examine``, see ``rows_for_run``.
     """
-    rows, note = earlier.for_run(session.header)
+    rows, note = rows_for_run(earlier, session.header, examine=examine)
+    if session.history.next_id:  # in a new search, each experiment keeps its number
+        rows = [row._replace(id=None) for row in rows]
+    valued = [row for row in rows if row.has_value or earlier.run is None]
     with _in_bulk(session):
-        notes = merge(session, rows, str(earlier.path), seen_before, same_task=note is None)
+        notes = merge(session, valued, str(earlier.path), seen_before)
+        # What failed on another task may well work on this one.
+        others = [row for row in rows if earlier.run and not (row.has_value or row.code)]
+        if added := _add_valueless(session, others):
+            notes.append(f"{added:,} failed or partly measured, and added too")
     for line in filter(None, [note, *notes]):
         notify(f"history: {line}")
+
+
+def _add_valueless(session: Session, rows: list[Row]) -> int:
+    space, before = session.header.problem.space, len(session.history.results)
+    known = Counter((r.trial.key, r.outcome.status) for r in session.history.results)
+    for row in rows:
+        known[identity := (space.key(row.params), row.outcome.status)] -= 1
+        if known[identity] < 0:
+            session.add(*row)
+    return len(session.history.results) - before
+
+
+def add_pending(session: Session, earlier: Earlier, folder: Path | None) -> None:
+    """Experiments that were under way in the earlier search now wait for their values here."""
+    history, space = session.history, session.header.problem.space
+    known, numbers = {trial.key for trial in history.trials.values()}, []
+    is_new = all(trial.imported for trial in history.trials.values())
+    for old in earlier.pending:
+        if (key := space.key(old.params)) not in known:
+            number = old.id if is_new and old.id not in history.trials else history.next_id
+            fidelity = old.fidelity or history.problem.full_fidelity
+            trial = Trial(number, old.params, fidelity, key, HISTORY, history.cost(key, fidelity))
+            session.record(replace(trial, outside=not space.contains(old.params)))
+            numbers.append(str(number))
+    if numbers:
+        ask = shlex.join(["bolab", "ask", str(folder), "--pending", "sheet=pending.xlsx"])
+        sheet = f"; for a sheet of them: {ask}" if folder else ""
+        notify(f"history: still waiting for a value here: trial {', '.join(numbers)}{sheet}")
 
 
 def merge(
@@ -59,11 +98,10 @@ def merge(
     rows: list[Row],
     source: str,
     seen_before: bool = False,
-    same_task: bool = True,
 ) -> list[str]:
     """Record each row as a new result, a waiting trial's, or a correction. Returns notes on that.
 
-    Unless they are of the ``same_task``, rows can match only imported results.
+    A row of another task gives no value to a trial of today's.
     """
     problem, history = session.header.problem, session.history
 
@@ -75,8 +113,7 @@ def merge(
         return recorded == source or (namesake and seen_before)
 
     results = [r for r in history.results if r.outcome.value is not None]
-    results = [result for result in results if same_task or result.trial.imported]
-    trials = [result.trial for result in results] + list(history.pending.values()) * same_task
+    trials = [result.trial for result in results] + list(history.pending.values())
     matcher = _Matcher(problem, rows, trials, [result.outcome for result in results])
     edited = {place for place, result in enumerate(results) if is_from_source(result)}
     known = matcher.pair(range(len(results)), values="equal")
@@ -87,14 +124,18 @@ def merge(
     matched = known | rounded | closed | corrected
 
     notes = []
-    for place, (params, outcome, fidelity, advisory) in enumerate(rows):
-        outcome = replace(outcome, source=source)
+    for place in [*closed, *corrected]:
+        if rows[place].code and not trials[matched[place]].other_task:
+            for pairs in (matched, closed, corrected):
+                pairs.pop(place, None)
+    for place, row in enumerate(rows):
+        outcome = replace(row.outcome, source=source)
         if place in closed or place in corrected:
             session.tell(trials[matched[place]].id, outcome)
         elif place not in matched:
-            session.add(params, outcome, fidelity, advisory)
-    for row, old in list(corrected.items())[:_CORRECTIONS_SHOWN]:
-        change = f"from {results[old].outcome.value} to {rows[row].outcome.value}"
+            session.add(*row._replace(outcome=outcome))
+    for place, old in list(corrected.items())[:_CORRECTIONS_SHOWN]:
+        change = f"from {results[old].outcome.value} to {rows[place].outcome.value}"
         notes.append(f"trial {trials[old].id} is corrected {change}")
     if gone := edited - set(matched.values()):
         numbers = ", ".join(str(trials[place].id) for place in sorted(gone)[:_CORRECTIONS_SHOWN])

@@ -1,8 +1,8 @@
 """What a caller wants of a search, and the command lines of ``bolab tune`` and ``bolab ask``."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 #: The keys that a single search has and a study has not.
 _OWN_KEYS = ("stop_at", "patience", "enqueue", "retry")
+#: What ends a search besides its budget.
+_RULES = ("max_time", "stop_at", "patience")
 _ONLY_TUNE = ("output", "max_time", "engine", "jobs", *_OWN_KEYS)
 
 
@@ -44,6 +46,8 @@ class Request:
     max_time: float | None = None
     stop_at: float | None = None
     patience: int | None = None
+    #: The folder's rules that are given up, as with ``patience=null``.
+    lifted: Collection[str] = ()
     history: Path | None = None
     #: For ``run``: settings to try first, and the failed trials to run again, or ``all``.
     enqueue: Sequence[Mapping[str, Any]] = ()
@@ -53,6 +57,17 @@ class Request:
     engine: dict[str, Any] | None = None
     #: Whether code that only the folder names may run. To ``run`` a folder is to trust it.
     trusted: bool = False
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        given = {key: getattr(self, key) for key in _RULES}
+        kinds = {"patience": int}
+        return {key: kinds.get(key, float)(v) for key, v in given.items() if v is not None}
+
+    def with_rules(self, stored: Mapping[str, Any]) -> "Request":
+        """With those of a folder's rules that it says nothing of."""
+        kept = {key: stored[key] for key in _RULES if key in stored and key not in self.lifted}
+        return replace(self, **(kept | self.rules))
 
     def __post_init__(self) -> None:
         seed, budget = self.seed, self.budget
@@ -105,6 +120,7 @@ def parse_request(args: list[str], asked_in: Path | None = None, trusted: bool =
         max_time=config["max_time"],
         stop_at=_one(own, "stop_at"),
         patience=_one(own, "patience"),
+        lifted=typed.intersection(_RULES),
         enqueue=_all(
             own, "enqueue", _is_setting, "settings, as in 'enqueue=[{a:1,b:2},{a:3,b:4}]'"
         ),

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bolab.config.sources import objective_digest
+from bolab.config.task import is_by_hand, todays_task
 from bolab.core.clock import Clock
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
@@ -19,16 +19,22 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import build
 from bolab.core.records import Incumbent, Trial
 from bolab.objectives.manual import BY_HAND, ManualObjective
-from bolab.objectives.program.logs import SCORES, ScoreFolder
 from bolab.runtime.session import Session
 from bolab.store import ownership
 from bolab.store.journal import Journal
 from bolab.store.manifest import Entry
-from bolab.store.migrations import with_former_space
-from bolab.store.run import Header, Redefined
+from bolab.store.migrations import with_former_space, withhold_former_secrets
+from bolab.store.run import Header, Redefined, Task
 from bolab.store.sharing import ForeignCodeError, refuse_foreign_code
-from bolab.tune.changes import has_same_code, is_score_open, refuse_another_problem, refuse_changes
+from bolab.tune.changes import (
+    has_same_code,
+    is_score_open,
+    refuse_another_problem,
+    refuse_changes,
+    rerun_leaders,
+)
 from bolab.tune.folder import (
+    BEST,
     JOURNAL,
     StoredSearch,
     find_own_code,
@@ -49,6 +55,7 @@ DEFAULT_BUDGET = 15
 #: Seconds to wait for the journal while other processes ask and tell.
 WAIT = 120.0
 _NOTES_SHOWN = 20
+CHANGED = "the results so far inform the model, and the best of them is run again"
 
 
 class Search:
@@ -60,6 +67,8 @@ class Search:
         #: The objective, where it had to be built, and the folder's search as it was found.
         self.objective: Any = None
         self.stored: StoredSearch | None = None
+        #: Today's task, where its files were looked at, and whether the folder was on another.
+        self.task: Task | None = None
         self.code_changed = False
         #: What the first ``writing`` block has to record.
         self.earlier: Earlier | None = None
@@ -67,7 +76,8 @@ class Search:
         self._claimed = self._is_writing = False
         self._lock = threading.RLock()
         self._clock = session.history, Clock(), 0
-        self._best_written: tuple[History, int] | None = None
+        self._best_written: tuple[History, int, bool] | None = None
+        self._best_is_behind = False
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_lock": None, "objective": None, "stored": None}
@@ -94,15 +104,14 @@ class Search:
                     yield self.session
                 finally:
                     self._is_writing = False
-                if self.folder and importing and not self.session.history.spent:
-                    write_best(self.folder, self.problem, self.session.history.best)
-                else:
-                    self.update_best()
+                self.update_best(by_model=not importing or bool(self.session.history.spent))
 
     def claim_folder(self) -> None:
         """Before the first file is written, so that bolab knows it for its own."""
         if self.folder and not self._claimed:
             ownership.claim(self.folder, _outputs(self.request, self.stored))
+            if self._unsaved:
+                withhold_former_secrets(self.folder, ownership.replace_file, WAIT)
         self._claimed = True
 
     @contextmanager
@@ -119,21 +128,33 @@ class Search:
         if folder and self._unsaved:
             # Another process may have begun a different search here in the meantime.
             score_is_open = is_score_open(request, session.run, self.objective)
-            refuse_changes(folder, session.run, session.header, score_is_open)
+            refuse_changes(request, session.run, session.header, score_is_open)
             if (problem := self.problem.to_dict()) != session.run.header.problem.to_dict():
                 session.record(Redefined(problem))
+        if self.task:
+            self.record_task(self.task)
         if self.earlier:
-            from bolab.tune.merging import add_history
+            from bolab.tune.merging import add_history, add_pending
 
             seen_before = bool(folder and saved_config(folder).get("history") == source)
-            add_history(session, self.earlier, seen_before)
+            add_history(session, self.earlier, seen_before, examine=bool(self.task))
+            if request.purpose == "ask":
+                add_pending(session, self.earlier, folder)
+        if self.earlier or self.task:
+            rerun_leaders(session)
         if folder and self._unsaved:
             keys: dict[str, Any] = {"history": source} if source else {}
             if request.purpose == "run":
                 keys |= {"max_time": request.max_time, "workers": request.workers}
             named = [recipe for recipe in (session.header.optimizer, request.objective) if recipe]
-            write_settings(folder, session, self.entry, request.command or "", keys, named)
+            write_settings(request, session, self.entry, keys, named)
         self.earlier, self._unsaved = None, False
+
+    def record_task(self, task: Task) -> None:
+        """From here on, only the results of this task can be the answer."""
+        self.task = task
+        if self.session.run.tasks[-1:] != [task]:
+            self.session.record(task)
 
     def recommended(self) -> Incumbent | None:
         """The answer: the model's pick where noise may flatter the incumbent, or else that."""
@@ -148,11 +169,20 @@ class Search:
         except ForeignCodeError:  # the model is the user's own code, which tell does not run
             return None
 
-    def update_best(self) -> None:
+    def update_best(self, by_model: bool = True) -> None:
+        """The file is only derived, so a failure to write it waits for the next call."""
         history = self.session.history
-        if self.folder and self._best_written != (history, len(history.results)):
-            write_best(self.folder, self.problem, self.recommended())
-            self._best_written = history, len(history.results)
+        state = history, len(history.results), by_model
+        if not self.folder or self._best_written == state:
+            return
+        answer = self.recommended() if by_model else history.best
+        try:
+            write_best(self.folder, self.problem, answer)
+            self._best_written, self._best_is_behind = state, False
+        except OSError as error:  # as on Windows, while another process has it open
+            if not self._best_is_behind:
+                notify(f"{BEST} is out of date until it can be written ({error})")
+            self._best_is_behind = True
 
     def elapsed(self) -> float:
         """Seconds on the search's clock: evaluations and overhead, but no time between commands."""
@@ -170,6 +200,8 @@ def open_search(request: Request) -> Search:
     """
     folder = request.folder
     stored = stored_search(folder) if folder else None
+    if stored:
+        request = request.with_rules(stored.rules)
     trusted = request.trusted or request.purpose == "run"
     recipe = request.objective or (
         stored.objective if stored and request.purpose != "tell" else None
@@ -185,22 +217,22 @@ def open_search(request: Request) -> Search:
     entry.optimizer = entry.optimizer or ("gp_halving" if stops_early else "gp_ei")
     optimizer = _optimizer(request, entry.optimizer, stored)
     header = Header(problem, optimizer, entry.seed, recipe, request.workers)
-    scores = ScoreFolder(folder / SCORES) if folder else None
-    runs = request.purpose == "run"
-    code = objective_digest(recipe, problem, scores) if recipe and runs else None
-    same_code = has_same_code(stored, header, code) if stored and code else None
+    task = same_code = None
+    if folder and objective and not is_by_hand(recipe):
+        task = todays_task(header, folder, stored.run if stored else None)
+        same_code = has_same_code(stored.run, task) if stored else None
     if folder and stored:
         score_is_open = is_score_open(request, stored.run, objective)
         if request.objective and (own := stored.objective):
             problems = (stored.entry.objective, own), (entry.objective, request.objective)
-            refuse_another_problem(folder, *problems, bool(same_code), score_is_open)
-        refuse_changes(folder, stored.run, header, score_is_open)
+            refuse_another_problem(request, *problems, bool(same_code), score_is_open)
+        refuse_changes(request, stored.run, header, score_is_open)
     if folder and request.purpose != "tell":
         inputs = [*problem.sources, *filter(None, [request.history])]
         ownership.check(folder, _outputs(request, stored), inputs)
     journal = Journal(folder / JOURNAL) if folder else None
     session = Session(
-        header, entry.budget, journal, code, entry.optimizer, request.max_time, repeatable=False
+        header, entry.budget, journal, None, entry.optimizer, request.max_time, repeatable=False
     )
     session.stop_at, session.patience = request.stop_at, request.patience
     if folder and stored and not (trusted or _names_optimizer(request)):
@@ -212,7 +244,9 @@ def open_search(request: Request) -> Search:
         _ = session.optimizer  # refuses bad settings, and imports its model before others wait
     search = Search(request, session, entry)
     search.objective, search.stored = objective, stored
-    search.code_changed = same_code is False
+    search.task, search.code_changed = task, same_code is False
+    if search.code_changed:
+        notify(f"the code changed since the last trial, or an input did; {CHANGED}")
     if request.history:
         target = getattr(objective, "target", (recipe or {}).get("target"))
         search.earlier = _read_history(request.history, problem, target, folder)
