@@ -1,11 +1,14 @@
 import os
+import shlex
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 import bolab
+from bolab.integrations.hydra import _batch_size
 
 APP = """
 import math, os, sys
@@ -115,3 +118,55 @@ def test_a_sweep_that_had_only_a_deadline_still_ends_when_resumed_without_it(app
     assert app(*args, "hydra.sweeper.max_time=1h", DIE_AT="2").returncode == 9
     assert app(*args, DIE_AT="30").returncode == 0
     assert len(bolab.load(tmp_path / "out").trials) == 15
+
+
+QUICK = [LR, "hydra.sweeper.optimizer=random", "hydra.sweeper.budget=3", "hydra.sweeper.n_jobs=3"]
+
+
+def test_one_dead_job_of_submitit_costs_one_trial(app, tmp_path):
+    # submitit waits 15 seconds for the result of a dead job.
+    hasty = "import submitit; submitit.Job._results_timeout_s = 1\n"
+    (tmp_path / "app.py").write_text(hasty + APP)
+    done = app(*QUICK[1:], "depth=1,2,3", "hydra/launcher=submitit_local")
+    assert done.returncode == 0, done.stderr
+    assert len((tmp_path / "calls").read_text().splitlines()) == 3
+    trials = bolab.load(tmp_path / "out").trials
+    assert dict(zip(trials.param_depth, trials.status, strict=True)) == {
+        1: "failed",
+        2: "ok",
+        3: "ok",
+    }
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in for sbatch is a shell script")
+def test_a_refused_sbatch_spends_no_budget(app, tmp_path):
+    for name in ("sbatch", "srun"):
+        (tmp_path / name).write_text("#!/bin/sh\necho invalid partition >&2; exit 1\n")
+        (tmp_path / name).chmod(0o755)
+    path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
+    refused = app(*QUICK, "hydra/launcher=submitit_slurm", PATH=path)
+    assert refused.returncode == 1 and "invalid partition" in refused.stderr
+    assert app(*QUICK).returncode == 0
+    assert bolab.load(tmp_path / "out").trials.status.tolist() == ["ok"] * 3
+
+
+def test_a_job_that_exits_does_not_run_its_batch_again(app, tmp_path):
+    assert app(*QUICK[1:], "depth=1,2,3").returncode == 0
+    assert len((tmp_path / "calls").read_text().splitlines()) == 3
+
+
+@pytest.mark.parametrize(
+    ("own", "optimizer", "size"), [(None, "gp_ei", 4), (15, "gp_ei", 15), (None, "random", 16)]
+)
+def test_the_launchers_cores_do_not_take_the_whole_budget_at_once(own, optimizer, size):
+    search = SimpleNamespace(session=SimpleNamespace(budget=15))
+    search.entry = SimpleNamespace(optimizer=optimizer)
+    assert _batch_size(own, 16, search) == size
+
+
+def test_the_closing_lines_say_how_to_go_on_from_hydras_dated_folder(app, tmp_path):
+    first = app(*QUICK, "hydra.sweep.dir='a b,c/${now:%H-%M-%S-%f}'")
+    [line] = [line for line in first.stdout.splitlines() if line.startswith("To go on")]
+    [folder] = [word for word in shlex.split(line) if word.startswith("hydra.sweep.dir=")]
+    assert app(*QUICK, folder, "hydra.sweeper.budget=5").returncode == 0
+    assert len((tmp_path / "calls").read_text().splitlines()) == 5

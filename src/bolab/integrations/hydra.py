@@ -3,15 +3,18 @@
 import math
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import QuotedString
 from joblib import effective_n_jobs
 from omegaconf import OmegaConf
 
+from bolab.config.overrides import unquoted
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, notify
 from bolab.core.problem import Problem, declared_problem
@@ -19,9 +22,16 @@ from bolab.core.records import Outcome, Trial
 from bolab.integrations import in_order
 from bolab.store.manifest import NAME, Manifest
 from bolab.tune.request import Request
-from bolab.tune.search import DEFAULT_BUDGET, open_search
+from bolab.tune.search import DEFAULT_BUDGET, Search, open_search
 from bolab.tune.status import all_failed, conclude, metrics_line
 from bolab.tune.tuner import Tuner
+
+#: A budget is spent in about so many batches at least, so that the later ones learn.
+_ROUNDS = 4
+
+
+class _LaunchError(Exception):
+    """The launcher failed, and no setting is to blame."""
 
 
 class _Overrides:
@@ -65,7 +75,7 @@ class _Overrides:
         for value, text in zip(
             override.sweep_iterator(), override.sweep_string_iterator(), strict=True
         ):
-            choice = _unquoted(value)
+            choice = unquoted(value)
             values[repr(choice)], self._typed[name, repr(choice)] = choice, text
         ordered = in_order(list(values.values()))
         kind = "ordinal" if ordered else "categorical"
@@ -76,14 +86,6 @@ class _Overrides:
             f"{self._swept[name].get_key_element()}={self._typed.get((name, repr(value)), value)}"
             for name, value in params.items()
         ]
-
-
-def _unquoted(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _unquoted(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_unquoted(item) for item in value]
-    return value.text if isinstance(value, QuotedString) else value
 
 
 def sweep(sweeper: Any, arguments: Sequence[str]) -> None:
@@ -104,23 +106,44 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
     first = {name: p.decode(0.5) for name, p in search.problem.space.parameters.items()}
     sweeper.validate_batch_is_legal([overrides.of(first)])
     tuner, history = Tuner._of(search), search.session.history
-    size = effective_n_jobs(keys["n_jobs"] or hydra.launcher.get("n_jobs") or 1)
+    size = _batch_size(keys["n_jobs"], hydra.launcher.get("n_jobs"), search)
+    same_folder = shlex.quote(f"hydra.sweep.dir='{search.folder}'")
+    again = f"run the same command with {same_folder}"
     # A launcher numbers a batch's jobs in a row, so interrupted trials go again one by one.
     batches = [[trial] for trial in tuner.pending]
     while batch := batches.pop(0) if batches else tuner.ask_batch(size):
-        began = time.perf_counter()
-        returned = _launch(sweeper.launcher, overrides, batch)
-        for trial, value in zip(batch, returned, strict=True):
+        began, refusal = time.perf_counter(), None
+        for trial, value in zip(batch, _launch(sweeper, overrides, batch), strict=True):
+            if isinstance(value, _LaunchError):
+                refusal = value
+                continue
             if value is None and not history.own_results:
                 raise InputError("the application returned nothing; return the score from main")
             outcome = _outcome(search.problem, value)
             tuner.tell(trial, outcome, seconds=time.perf_counter() - began)
             notify(f"trial {trial.id}: {outcome.error or metrics_line(search.problem, outcome)}")
+        if refusal:
+            raise SystemExit(
+                f"bolab: the launcher failed: {refusal}\n"
+                f"Its trials are kept. Once that is fixed and no job is left running, {again}"
+            )
     answer = tuner.recommended
     pasted = [f"As overrides: {shlex.join(overrides.of(answer.params))}"] if answer else []
-    conclude(search, *pasted)
+    # Hydra's default folder is named after the time, so the same command would start afresh.
+    more = f"To go on, {again} and a larger hydra.sweeper.budget or hydra.sweeper.max_time"
+    conclude(search, *([more] if answer else []), *pasted)
     if all_failed(history):
         raise SystemExit("bolab: every job failed; once that is fixed, give a new hydra.sweep.dir")
+
+
+def _batch_size(own: int | None, launchers: int | None, search: Search) -> int:
+    """The sweeper's ``n_jobs`` as given. The launcher's, by default every core, is only a limit."""
+    size, budget = int(effective_n_jobs(own or launchers or 1)), search.session.budget
+    learns = search.entry.optimizer not in ("random", "sobol", "grid")
+    if (own or 0) > 0 or not (budget and learns) or size <= (most := math.ceil(budget / _ROUNDS)):
+        return size
+    notify(f"{most} of {size} jobs run at once, so that later ones learn; see hydra.sweeper.n_jobs")
+    return most
 
 
 def _request(keys: dict[str, Any], hydra: Any, overrides: _Overrides) -> Request:
@@ -168,15 +191,48 @@ def _request(keys: dict[str, Any], hydra: Any, overrides: _Overrides) -> Request
     )
 
 
-def _launch(launcher: Any, overrides: _Overrides, batch: Sequence[Trial]) -> list[Any]:
-    """What each job returned or raised."""
+def _launch(sweeper: Any, overrides: _Overrides, batch: Sequence[Trial]) -> Iterator[Any]:
+    """What each job returned or raised, or a ``_LaunchError``.
+
+    A launcher raises at a batch's first dead job, without saying which it was, and drops the other
+    results. So wherever it can be done, each job is launched by itself.
+    """
+    kind = type(sweeper.launcher).__module__
+
+    def run(trials: Sequence[Trial]) -> list[Any]:
+        jobs = sweeper.launcher.launch([overrides.of(t.params) for t in trials], trials[0].id)
+        return [_returned(job) for job in jobs]
+
+    if "submitit" in kind:
+        with ThreadPool(len(batch)) as pool:
+            yield from pool.imap(partial(_submitted, run), batch)
+        return
+    if len(batch) > 1 and "basic_launcher" not in kind:
+        try:
+            yield from run(batch)
+            return
+        except (Exception, SystemExit) as error:
+            if "joblib" not in kind:  # only joblib is known to have ended the batch's other jobs
+                yield from [_LaunchError(repr(error))] * len(batch)
+                return
+    for trial in batch:
+        try:
+            yield run([trial])[0]
+        except (Exception, SystemExit) as error:  # the job exited, or took its process down
+            yield error
+
+
+def _submitted(run: Callable[[Sequence[Trial]], list[Any]], trial: Trial) -> Any:
+    from submitit.core.utils import UncompletedJobError
+
     try:
-        jobs = launcher.launch([overrides.of(trial.params) for trial in batch], batch[0].id)
-    except (Exception, SystemExit) as error:  # a job exited, or took its process down
-        if len(batch) == 1:
-            return [error]
-        return [value for trial in batch for value in _launch(launcher, overrides, [trial])]
-    return [_returned(job) for job in jobs]
+        return run([trial])[0]
+    except Exception as error:
+        # A refused sbatch raises the same error as a dead job, but has a cause.
+        refused = isinstance(error.__cause__, CalledProcessError)
+        if refused or not isinstance(error, UncompletedJobError):
+            return _LaunchError(str(error).strip())
+        return error
 
 
 def _returned(job: Any) -> Any:
