@@ -4,9 +4,10 @@ import pytest
 
 from bolab.cli.main import main
 from bolab.core.errors import InputError
+from bolab.core.problem import Problem
 from bolab.report.results import load
 from bolab.report.sentences import warnings
-from tests.analysis.scripted import Script, race, write_study
+from tests.analysis.scripted import LINE, Script, race, write_study
 from tests.analysis.test_fronts import LIMITED, points
 
 HEAD = "objective,optimizer,seed,value"
@@ -61,11 +62,39 @@ def test_a_bad_file_from_elsewhere_names_its_fault(tmp_path, text, message):
         load(write_study(tmp_path, scripts), theirs(tmp_path, text))
 
 
-@pytest.mark.parametrize(("value", "warned"), [(-5, True), (0, False), (5, False)])
-def test_a_value_from_elsewhere_past_the_optimum_is_questioned(tmp_path, value, warned):
-    file = theirs(tmp_path, f"objective,optimizer,seed,value\nf,new,0,{value}\n")
-    results = load(write_study(tmp_path, [Script("a", [1])]), file)
-    assert any("Check the sign" in line for line in warnings(results)) == warned
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"optimum": 0.0}, "row 2: -0.9 is better than the best possible on f, 0"),
+        ({"metric": "accuracy", "direction": "maximize"}, "row 2.*accuracy, which is never neg"),
+        ({"metric": "log_loss"}, "row 2.*log_loss, which is never negative"),
+    ],
+)
+def test_flipped_signs_are_refused_past_an_optimum_or_a_range(tmp_path, keys, message):
+    study = write_study(tmp_path, [Script("a", [0.8, 0.5], problem=Problem(LINE.space, **keys))])
+    with pytest.raises(InputError, match=message):
+        load(study, theirs(tmp_path, f"{HEAD}\nf,new,0,-0.9\nf,new,0,-0.4\n"))
+
+
+def test_other_flipped_signs_are_flagged_in_every_output(tmp_path, capsys):
+    study = write_study(tmp_path / "study", [Script("a", [40, -2], problem=Problem(LINE.space))])
+    file = theirs(tmp_path, f"{HEAD}\nf,new,0,-30\nf,new,0,1\nf,great,0,30\nf,great,0,-90\n")
+    assert main(["report", str(study), str(file), "--json", f"output={tmp_path / 'both'}"]) == 0
+    files = ["summary.md", "summary.csv", "summary.tex", "runs.csv", "report.html"]
+    for text in [capsys.readouterr().out, *((tmp_path / "both" / f).read_text() for f in files)]:
+        assert (
+            "new (signs flipped?)" in text.replace(r"\penalty9000{}", "")
+            and "great (signs" not in text
+        )
+
+
+def test_a_seed_from_elsewhere_does_not_borrow_the_optimum_of_another(tmp_path):
+    scripts = [Script("a", [9], s, problem=Problem(LINE.space, optimum=s)) for s in (0, 1)]
+    study = write_study(tmp_path, scripts)
+    runs = load(study, theirs(tmp_path, f"{HEAD}\nf,new,0,3\nf,new,1,3\n")).runs
+    assert runs["regret"].tolist() == [9, 8, 3, 2]
+    with pytest.raises(InputError, match="no seed 2"):
+        load(study, theirs(tmp_path, f"{HEAD}\nf,new,2,3\n"))
 
 
 def test_a_name_from_elsewhere_is_never_pooled_with_ours(tmp_path):

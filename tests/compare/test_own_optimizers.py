@@ -83,6 +83,10 @@ SQUARE = {name: {"type": "float", "low": 0, "high": 1} for name in "xy"}
 @pytest.fixture(autouse=True)
 def methods(project):
     Path("methods.py").write_text(METHODS)
+    Path("rough.yaml").write_text(
+        "_target_: bolab.objectives.distorted.Distorted\nbenchmark: user_bowl.Bowl\n"
+        "fidelity: {name: epochs, low: 1, high: 9}\n"
+    )
     Path("mine/optimizer/searcher").mkdir(parents=True)
     for name in ("Climb", "Globally", "Unseeded", "Line", "Short", "Walk", "Modelled"):
         Path(f"mine/optimizer/{name.lower()}.yaml").write_text(f"_target_: methods.py:{name}")
@@ -94,7 +98,7 @@ def methods(project):
 @pytest.fixture
 def run(study):
     def results(line, output="out"):
-        fixed = ["--config-dir=mine", "objective=branin", "seeds=1", "jobs=1", "run_on=false"]
+        fixed = ["--config-dir=mine", "objective=./rough.yaml", "seeds=1", "jobs=1", "run_on=false"]
         assert study(*fixed, *line.split(), f"output={output}") == 0
         return bolab.load(output)
 
@@ -119,16 +123,14 @@ def test_a_larger_budget_gives_the_trials_of_a_fresh_run(line, run):
 
 def test_an_optimiser_that_does_not_repeat_itself_is_not_resumed(run, study, capsys):
     run("optimizer=unseeded budget=5")
-    line = (
-        "--config-dir=mine objective=branin optimizer=unseeded seeds=1 jobs=1 budget=8 output=out"
-    )
+    line = "--config-dir=mine objective=./rough.yaml optimizer=unseeded seeds=1 budget=8 output=out"
     assert study(*line.split()) == 1
     assert "does not give trial 0" in capsys.readouterr().err
 
 
 def test_a_method_that_names_the_budget_gets_a_whole_number(run):
     trials = run("optimizer=line budget=5").trials
-    assert np.diff(trials.filter(like="param_"), axis=0) == pytest.approx(3)
+    assert np.diff(trials.filter(like="param_"), axis=0) == pytest.approx(0.2)
 
 
 @pytest.mark.parametrize("start", ["shared_design=0", "shared_design=4"])

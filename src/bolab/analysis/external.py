@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,10 @@ _COUNTERS = (
     *("step", "evaluation", "evaluations", "eval", "evals", "n_evals", "nfev"),
     *("trial", "trial_index", "trial_number", "number", "iteration", "iter"),
 )
+#: Added to the name of an optimiser whose values seem negated, so that every output shows it.
+_FLIPPED = " (signs flipped?)"
+#: Of scikit-learn's scores, only those whose names start so can be negative.
+_SIGNED_SCORES = ("adjusted_", "d2_", "explained_variance", "matthews", "r2")
 _LAYOUT = "a row for each trial, in the order tried"
 
 
@@ -47,6 +51,8 @@ def read_external(path: Path, study: Records) -> Records:
     _check_lengths(sheet, rows, known)
     for note in sheet.notes:
         notify(note)
+    flipped = {name: name + _FLIPPED for name in _flipped(sheet, rows, known, study.trials)}
+    rows["optimizer"] = rows["optimizer"].replace(flipped)
     groups: Any = rows.groupby(RUN, sort=False)
     found = tabulate(_run(sheet, known[key[0]], key, part["value"]) for key, part in groups)
     untimed = dict.fromkeys(("eval_seconds", "overhead_seconds", "wall_seconds"), math.nan)
@@ -158,6 +164,50 @@ def _check_lengths(sheet: Sheet, rows: pd.DataFrame, known: dict[str, Cohort]) -
             )
 
 
+def _flipped(
+    sheet: Sheet, rows: pd.DataFrame, known: dict[str, Cohort], trials: pd.DataFrame
+) -> Iterator[str]:
+    """The optimisers whose first trials, on some objective, fit the study's values better negated.
+
+    A first trial knows nothing yet, so even a far better method has ordinary values there.
+    """
+    ranges = trials.groupby("objective")["value"].agg(["min", "max"]).reindex(list(known))
+    groups: Any = rows.dropna(subset="value").groupby(["objective", "optimizer"], sort=False)
+    for (objective, optimizer), part in groups:
+        low, high = ranges.loc[objective]
+        if low >= 0 > part["value"].min() and _is_never_negative(known[objective].metric):
+            wanted = f"{known[objective].metric}, which is never negative; check the signs"
+            _refuse(sheet, str(sheet.find("value")), part["value"] < 0, wanted)
+        first = part.groupby("seed")["value"].first().median()
+        as_given, negated = (max(low - x, x - high, 0) for x in (first, -first))
+        if negated < as_given:
+            notify(
+                f"{sheet.path}: on {objective}, {optimizer} starts at {first:.4g}, while the "
+                f"study's values run from {low:.4g} to {high:.4g}; check their signs"
+            )
+            yield optimizer
+
+
+def _is_never_negative(metric: str) -> bool:
+    from sklearn.metrics import get_scorer_names  # slow to import
+
+    is_a_score = not {metric, f"neg_{metric}"}.isdisjoint(get_scorer_names())
+    return is_a_score and not metric.startswith((*_SIGNED_SCORES, "neg_"))
+
+
+def _check_optimum(sheet: Sheet, objective: str, history: History, rows: "pd.Index[int]") -> None:
+    problem, best = history.problem, history.best
+    if best is None or problem.optimum is None or problem.other_goals:
+        return
+    # The margin is for a value that was rounded.
+    if problem.sign * (problem.optimum - best.value) > 1e-3 * abs(problem.optimum) + 1e-9:
+        raise InputError(
+            f"{sheet.path}, row {rows[best.trial]}: {best.value:g} is better than the best "
+            f"possible on {objective}, {problem.optimum:g}; give values of the same function "
+            f"and instance, without noise, and with the sign that is to be {problem.direction}d"
+        )
+
+
 def _run(
     sheet: Sheet, cohort: Cohort, key: tuple[str, str, int], values: "pd.Series[float]"
 ) -> tuple[Entry, Run]:
@@ -165,6 +215,11 @@ def _run(
     # A seed may have an optimum of its own.
     ours = sorted((t for t in cohort.traces if t.problem), key=lambda t: t.run.seed != seed)[0]
     assert ours.problem
+    if cohort.by_regret and ours.run.seed != seed:
+        raise InputError(
+            f"{sheet.path}: each seed of {objective} has its own optimum, and the study has no "
+            f"seed {seed}; run that seed too, or leave out its rows"
+        )
     problem = replace(ours.problem, space=_ROWS, fidelity=None)
     metrics = {problem.metric: values.tolist()}
     for metric in problem.metrics[1:]:
@@ -175,6 +230,7 @@ def _run(
     for number, numbers in enumerate(zip(*metrics.values(), strict=True)):
         trial = Trial(number, {_ROW: number}, None, (str(number),), "external")
         run.apply(Result(trial, problem.outcome(dict(zip(metrics, numbers, strict=True)))))
+    _check_optimum(sheet, objective, run.history, values.index)
     run.apply(Ending("budget", len(values)))
     labels: dict[str, Any] = {"objective": objective, "optimizer": optimizer, "seed": seed}
     # A merge takes runs with one journal for copies, so a corrected table must not keep the name.

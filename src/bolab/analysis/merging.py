@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 
-from bolab.analysis.columns import RUN, stack
+from bolab.analysis.columns import PARAM, RUN, stack
 from bolab.analysis.tabulation import Records
+from bolab.core.errors import notify
 
 
 def merge(studies: Mapping[str, Records]) -> Records:
@@ -13,7 +15,8 @@ def merge(studies: Mapping[str, Records]) -> Records:
     merged, *_ = studies.values()
     for name, study in list(studies.items())[1:]:
         for column in ("objective", "optimizer"):
-            labels = {label: f"{label} ({name})" for label in _clashes(merged, study, column)}
+            clashes = _clashes(merged, study, column) | _disputed(merged, study, column, name)
+            labels = {label: f"{label} ({name})" for label in clashes}
             frames = (frame.replace({column: labels}) for frame in vars(study).values())
             study = Records(*frames)
         merged = _union(merged, study)
@@ -33,6 +36,31 @@ def _clashes(first: Records, second: Records, column: str) -> set[str]:
         alike &= twice["objective_recipe_y"].notna()  # a run from elsewhere has no recipe
         twice = twice[alike & (twice["budget_x"] == twice["budget_y"])]
     return {*edited[column], *twice[column]}
+
+
+def _disputed(first: Records, second: Records, column: str, name: str) -> set[str]:
+    """The labels of runs that should be copies of each other, yet hold different trials.
+
+    The objective is the cause if a setting gave another value, and else the optimiser is.
+    """
+    copies = first.sources[[*RUN, "journal"]].merge(second.sources[[*RUN, "journal"]])[RUN]
+    asked = [c for c in first.trials if c.startswith(PARAM) and c in second.trials] + ["fidelity"]
+    ours, theirs = (
+        study.trials.merge(copies).set_index([*RUN, "step"])[[*asked, "value"]]
+        for study in (first, second)
+    )
+    ours, theirs = ours.align(theirs, join="inner")
+    moved = (ours[asked].map(repr) != theirs[asked].map(repr)).any(axis=1)
+    changed = ~np.isclose(ours["value"], theirs["value"], rtol=1e-9, atol=0, equal_nan=True)
+    steps = moved[moved | changed].sort_index().groupby(RUN).head(1)
+    runs = steps[steps == (column == "optimizer")].index.to_frame(index=False)
+    for run in runs.drop_duplicates(column).to_dict("records"):
+        notify(
+            f"{name} holds other results for {run['optimizer']} on {run['objective']}, seed "
+            f"{run['seed']}, from step {run['step']} on; its runs are kept apart as "
+            f"'{run[column]} ({name})'"
+        )
+    return set(runs[column])
 
 
 def _union(first: Records, second: Records) -> Records:

@@ -327,7 +327,7 @@ class Standing:
         cut_short = (t.end("cost") for t in cohort.traces if t.run.stop_reason == "max_time")
         return Verdict(
             objective=cohort.objective,
-            metric=cohort.metric,
+            metric="regret" if cohort.by_regret else cohort.metric,
             direction="minimize" if cohort.sign > 0 else "maximize",
             leader=self.finding.leader,
             significant=self.finding.significant,

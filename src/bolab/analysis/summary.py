@@ -109,7 +109,9 @@ def _spending(standing: Standing, name: str) -> dict[str, Any]:
             "overhead_per_suggestion_seconds": columns["overhead_seconds"][own][
                 : trace.run.evaluations
             ].mean(),
-            "recommended_quality": trace.run.recommended_quality,
+            "recommended_quality": trace.run.recommended_regret
+            if trace.by_regret
+            else trace.run.recommended_quality,
             "recommended_regret": trace.run.recommended_regret,
         }
         for key, value in found.items():

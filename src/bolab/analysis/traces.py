@@ -49,6 +49,8 @@ class Trace:
     #: As JSON, how a baseline went on past its budget.
     run_on: Any = None
     max_time: Any = None
+    #: The optimum differs by seed, as on BBOB, so only regrets can be set side by side.
+    by_regret: bool = False
 
     @cached_property
     def longer(self) -> "Trace":
@@ -100,7 +102,8 @@ class Trace:
     @cached_property
     def losses(self) -> Array:
         """After 0, 1, 2, ... results. Lower is better, and having nothing to show is infinite."""
-        losses = np.concatenate([[np.nan], self.sign * self.columns["quality"]])
+        quality = self.columns["quality"] - (self.run.optimum if self.by_regret else 0.0)
+        losses = np.concatenate([[np.nan], self.sign * quality])
         return np.where(np.isnan(losses), np.inf, losses)
 
     @property
@@ -222,9 +225,11 @@ def traces(records: Records) -> Iterator[Trace]:
     lengths = records.trials.groupby(RUN, sort=False).size().to_dict()
     runs, start = records.runs.reindex(columns=list(RUNS)).itertuples(index=False), 0
     stored = (records.sources.get(name, repeat(None)) for name in ("problem", "run_on", "max_time"))
-    for run, *texts in zip(runs, *stored, strict=False):
+    optima = records.runs.groupby("objective")["optimum"].nunique().to_dict()
+    for run, problem, run_on, max_time in zip(runs, *stored, strict=False):
         rows = slice(start, start + lengths.get((run.objective, run.optimizer, run.seed), 0))
-        yield Trace(run, {name: values[rows] for name, values in columns.items()}, rows, *texts)
+        own = {name: values[rows] for name, values in columns.items()}
+        yield Trace(run, own, rows, problem, run_on, max_time, optima[run.objective] > 1)
         start = rows.stop
 
 
@@ -291,8 +296,13 @@ class Cohort:
         return [trace for seeds in self.included.values() for trace in seeds.values()]
 
     @cached_property
+    def by_regret(self) -> bool:
+        return any(trace.by_regret for trace in self.traces)
+
+    @cached_property
     def sign(self) -> int:
-        return min((trace.sign for trace in self.traces), default=1)
+        """``sign * loss`` is the quality that is shown."""
+        return 1 if self.by_regret else min((trace.sign for trace in self.traces), default=1)
 
     @cached_property
     def metric(self) -> str:
@@ -340,7 +350,7 @@ class Cohort:
     def regrets(self, optimizer: str, losses: Array) -> Array:
         """From losses whose first axis is the optimiser's seeds; each has its own optimum."""
         optima = np.array([trace.run.optimum for trace in self.included[optimizer].values()])
-        regrets = np.maximum(losses.T - self.sign * optima, 0.0).T
+        regrets = np.maximum(losses.T - (0.0 if self.by_regret else self.sign * optima), 0.0).T
         return np.where(np.isinf(losses), np.inf, regrets)
 
 
