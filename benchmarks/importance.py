@@ -3,6 +3,7 @@
 python benchmarks/importance.py [--optimizer random] [--trials 8 13 30] [--seeds 10]
 
 A parameter is blamed, or found, if it is said to matter, with a share of 5% or more.
+The advice should call the results noise in the cases of that name, and in no other.
 """
 
 import argparse
@@ -16,10 +17,13 @@ import numpy as np
 import pandas as pd
 
 import bolab
-from bolab.analysis.surrogate import LITTLE, MATTERS, ResponseSurface
+from bolab.analysis.histories import history_of
+from bolab.analysis.reports import no_reports
 from bolab.core.constraints import parse_constraints
 from bolab.core.problem import Problem
 from bolab.core.space import Space
+from bolab.insight.effects import LITTLE, MATTERS
+from bolab.report.search.findings import Findings
 
 UNIT = {"type": "float", "low": 0, "high": 1}
 RATE = {"type": "float", "low": 1e-5, "high": 1, "log": True}
@@ -51,6 +55,12 @@ CASES = {
         {"a": UNIT, "b": UNIT}, [UNIT], lambda a, b: (a - 0.3) ** 2 + (b - 0.6) ** 2 / 2, 0
     ),
     "noisy bowl": Case({"a": UNIT}, [UNIT, DEPTH], lambda a: (a - 0.3) ** 2, 0.03),
+    "steep U": Case(
+        {"rate": RATE, "a": UNIT},
+        [DEPTH, UNIT],
+        lambda rate, a: (math.log10(rate) + 2.2) ** 2 + a / 2,
+        0.02,
+    ),
     "branin": Case({"a": UNIT, "b": UNIT}, [UNIT, KIND], branin, 0),
     "training": Case(
         {"rate": RATE, "kind": KIND},
@@ -111,6 +121,12 @@ CASES = {
 #: No choice in the method was made on these.
 HELD_OUT = {
     "step": Case({"a": UNIT}, [UNIT, UNIT], lambda a: float(a > 0.4), 0.1),
+    "lopsided U": Case(
+        {"rate": RATE},
+        [UNIT, DEPTH],
+        lambda rate: 0.1 + 2 / (1 + 3e3 * rate) + 8 * rate**1.5,
+        0.01,
+    ),
     "saddle": Case(
         {"a": UNIT, "b": UNIT}, [UNIT, DEPTH], lambda a, b: (a - 0.5) * (b - 0.5), 0.005
     ),
@@ -166,8 +182,9 @@ def search(case: Case, optimizer: str, trials: int, seed: int) -> tuple[Problem,
 
 
 def verdicts(problem: Problem, trials: pd.DataFrame) -> list[dict[str, Any]]:
-    began, surface = time.process_time(), ResponseSurface.of(problem, trials)
-    found = {effect.parameter: effect.verdict for effect in (surface.effects if surface else ())}
+    began, history = time.process_time(), history_of(problem, trials, no_reports())
+    findings = Findings(history, history.best)
+    found = {effect.parameter: effect.verdict for effect in findings.effects}
     matter = {name for name, verdict in found.items() if verdict == MATTERS}
     idle = {name for name in problem.space.names if name.startswith("idle")}
     rows: list[dict[str, Any]] = [
@@ -175,7 +192,14 @@ def verdicts(problem: Problem, trials: pd.DataFrame) -> list[dict[str, Any]]:
         for name in problem.space.names
     ]
     rows += [{"real dismissed": found.get(n) == LITTLE} for n in set(problem.space.names) - idle]
-    return [*rows, {"any idle blamed": bool(idle & matter), "seconds": time.process_time() - began}]
+    return [
+        *rows,
+        {
+            "any idle blamed": bool(idle & matter),
+            "called noise": findings.is_noise,
+            "seconds": time.process_time() - began,
+        },
+    ]
 
 
 def main() -> None:

@@ -1,6 +1,6 @@
 _OVERFLOW = """() => {
   const width = document.documentElement.clientWidth;
-  const bad = [...document.querySelectorAll("main *")].filter(part => {
+  const bad = [...document.querySelectorAll("main *:not(svg *)")].filter(part => {
     const box = part.getBoundingClientRect();
     const cut = part.scrollWidth > part.clientWidth + 1 && part.clientWidth > 0;
     const split = part.matches("span.whole") && new Set(

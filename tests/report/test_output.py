@@ -14,12 +14,14 @@ from bolab.core.problem import Problem
 from bolab.core.records import Prediction
 from bolab.core.space import Space
 from bolab.report import tables
-from bolab.report.figures.canvas import PALETTE, looks, panels, shorten, styled
+from bolab.report.figures.canvas import looks, panels, styled
+from bolab.report.figures.chart import PALETTE
 from bolab.report.output import write
 from bolab.report.page import report_page
 from bolab.report.results import load, rebuild
 from bolab.report.sentences import answer
 from bolab.report.terminal import print_ranking
+from bolab.report.words import shorten
 from tests.analysis.scripted import Script, race, write_study
 from tests.report.layout import overflow
 
@@ -178,11 +180,14 @@ def test_long_names_of_variants_stay_distinct_in_figures():
     ]
 
 
-def test_reports_import_no_torch():
+def test_the_report_of_a_study_needs_no_torch(tmp_path):
+    write_study(tmp_path, [Script("a", [5, 3, 4, 1, 2, 6])])
     code = (
-        "import sys, bolab.report.output, bolab.report.terminal; sys.exit('torch' in sys.modules)"
+        "import sys; from bolab.cli.main import main;"
+        "sys.exit(main(['report', sys.argv[1]]) or 'torch' in sys.modules)"
     )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+    assert subprocess.run([sys.executable, "-c", code, tmp_path], check=False).returncode == 0
+    assert "is 1 (lower is better)" in (tmp_path / "report.html").read_text("utf-8")
 
 
 @pytest.mark.filterwarnings("error")

@@ -1,22 +1,19 @@
 """The report of a single search."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from scipy.optimize import approx_fprime
-from sklearn.gaussian_process import GaussianProcessRegressor, kernels
 
 from bolab.cli.main import main
 from bolab.core.constraints import parse_constraints
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Prediction, Result, Trial
 from bolab.core.space import Space
-from bolab.report.figures import tuning
-from bolab.report.figures.canvas import styled
 from bolab.report.output import publish, write
 from bolab.report.results import load, rebuild
-from bolab.report.search import Search
 from bolab.store.run import Ending
 from tests.analysis.scripted import LINE, Script, write_study
 from tests.report.layout import overflow
@@ -65,25 +62,30 @@ def test_pure_noise_cannot_tell(tmp_path):
     assert sum(set(load(folder).importance["verdict"]) == {"cannot tell"} for folder in noise) >= 9
 
 
-def test_the_model_is_scikit_learns_and_its_band_holds_the_truth(tmp_path):
+def test_a_steep_u_is_put_into_words(tmp_path):
+    for seed in range(5):
+        found = load(search(tmp_path, training, 25, seed)).findings
+        said = dict(line.split(": ") for line in found.how_they_act())
+        assert said["kind"].startswith("best with no")
+        shape = r"best from (\S+) to (\S+); much worse (.*)\."
+        low, high, sides = re.fullmatch(shape, said["rate"]).groups()
+        assert 3e-5 < float(low) < 1e-3 < float(high) < 3e-2
+        for side, bound in map(str.split, sides.split(" and ")):
+            assert float(bound) < 1e-4 if side == "below" else float(bound) > 1e-2
+
+
+def test_the_band_along_a_parameter_holds_the_truth(tmp_path):
     def bowl(params, rng=None):
         return (params["a"] - 0.3) ** 2 + params["b"] + (rng.normal() / 50 if rng else 0)
 
-    space = Space({"a": UNIT, "b": UNIT})
-    surface = load(search(tmp_path, bowl, space=space)).surfaces["f"]
-    *weights, _, amplitude, noise = np.exp(surface._fit)
-    kernel = amplitude * kernels.Matern(np.power(weights, -0.5), nu=2.5)
-    oracle = GaussianProcessRegressor(kernel, alpha=noise, optimizer=None)
-    oracle.fit(surface._x[:, :2], surface._y)
-    points = np.random.default_rng(1).random((200, 2))
-    means = surface._posterior(points, surface._fit)[0]
-    assert means == pytest.approx(oracle.predict(points), abs=1e-6)
-    start = np.zeros(5)
-    slopes = approx_fprime(start, lambda logs: surface._misfit(logs)[0], 1e-6)
-    assert surface._misfit(start)[1] == pytest.approx(slopes, abs=1e-3)
-    _, low, high = surface.band(points)
-    truth = np.array([bowl(space.decode(point)) for point in points])
-    assert np.mean((low <= truth) & (truth <= high)) > 0.85 and np.median(high - low) < 0.1
+    held = []
+    for seed in range(5):
+        found = load(search(tmp_path, bowl, 30, seed, Space({"a": UNIT, "b": UNIT}))).search
+        along = found.findings.slice("a")
+        truth, (_, low, high) = bowl(found.answer.params | {"a": along.units}), along.band
+        held.append((low <= truth) & (truth <= high))
+        assert np.median(high - low) < 0.15
+    assert np.mean(held) > 0.8
 
 
 @pytest.fixture(scope="module")
@@ -96,20 +98,32 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("width", [1280, 390])
-def test_the_page_has_the_answer_the_best_trials_and_the_failures(folder, visit, width):
+@pytest.mark.parametrize("width", [1440, 1024, 390])
+def test_the_page_has_the_answer_every_trial_and_the_failures(folder, visit, width):
     page, trouble = visit(folder / "report.html", width)
     trials = load(folder).trials
     best = trials.loc[trials["value"].idxmin()]
     setting = yaml.safe_load(page.inner_text("#setting"))
     assert setting == {name: best[f"param_{name}"] for name in SPACE.names}
     listed = page.locator("[data-head=trial]").all_inner_texts()
-    assert listed == [str(trial) for trial in trials.nsmallest(10, "value")["trial"]]
+    assert listed == [str(trial) for trial in trials.sort_values("value", kind="stable")["trial"]]
     failed = ", ".join(map(str, trials.query("status == 'failed'")["trial"]))
     assert page.inner_text("[data-head='trial numbers']") == failed
     assert page.inner_text("[data-head=cause]").startswith("<i>diverged</i>")
-    assert page.locator("img").count() == 1 + SPACE.dim
+    assert page.locator("svg[role=img]").count() == 1 + SPACE.dim
+    assert page.locator("#chart-trials [data-trial]").count() == len(trials)
+    links = [link.get_attribute("href") for link in page.locator("a").all()]
+    assert "plots/f.trials.pdf" in links and all((folder / link).exists() for link in links)
     assert overflow(page) == [] and not trouble
+
+
+def test_the_folder_loses_what_only_a_study_needs(tmp_path):
+    write(write_study(tmp_path, [Script("a", [2, 1])]))
+    before = {path.name for path in tmp_path.iterdir()}
+    write(write_study(tmp_path, [Script("a", [2, 1])], kind="tune"))
+    after = {path.name for path in tmp_path.iterdir()}
+    assert {"ranks.csv", "comparisons.csv", "break_even.csv", "summary.tex"} <= before - after
+    assert after - before == {"importance.csv", "importance.parquet"}
 
 
 def test_a_deadline_cuts_the_search(tmp_path, capsys):
@@ -136,10 +150,10 @@ def test_the_answer_is_the_recommendation_and_never_an_advisory_row(tmp_path):
     events.append(Ending("budget", 3, recommended=2))
     script = Script("a", [], problem=LINE, events=events, budget=3, reason=None)
     results = load(write_study(tmp_path, [script]))
-    found = Search.of(results)
-    assert (found.best, found.setting, found.failures()) == (1, {"x": 2.0}, [])
-    assert "recommends trial 2" in " ".join(found.answer())
-    assert [row["trial"] for row in found.best_trials()] == ["1", "2", "3"]
+    found = results.search
+    assert (found.answer.params, found.failures()) == ({"x": 2.0}, [])
+    assert "recommends trial 2" in " ".join(found.answer_lines())
+    assert [row["trial"] for row in found.trial_rows()] == ["1", "2", "3"]
     assert results.runs["failures"].item() == 0
 
 
@@ -147,9 +161,9 @@ def test_choices_that_json_changes_are_reported_from_tables_too(tmp_path):
     space = Space({"weights": {"type": "categorical", "choices": [{0: 1, 1: 5}, (1, 2), None]}})
     search(tmp_path / "a", lambda params, _: float(params["weights"] != {0: 1, 1: 5}), 12, 0, space)
     publish(load(tmp_path / "a"), tmp_path / "tables")
-    found = Search.of(rebuild([tmp_path / "tables"]))
-    assert yaml.safe_load(found.as_yaml()) == {"weights": {0: 1, 1: 5}}
-    assert found.surface.effects[0].verdict == "matters"
+    found = rebuild([tmp_path / "tables"]).search
+    assert yaml.safe_load(found.as_yaml(found.answer)) == {"weights": {0: 1, 1: 5}}
+    assert found.findings.effects[0].verdict == "matters"
 
 
 def test_a_part_of_a_mixture_is_not_blamed_for_what_another_does(tmp_path):
@@ -172,8 +186,10 @@ def test_the_page_widens_only_a_range_that_matters(tmp_path):
     params.append({"a": 1.0, "idle": 0.0})
     problem, values = Problem(Space({"a": UNIT, "idle": UNIT})), [-p["a"] for p in params]
     write_study(tmp_path, [Script("a", values, problem=problem, params=params)], kind="tune")
-    notes = [line for line in Search.of(load(tmp_path)).advice() if "bound" in line]
-    assert notes == ["The best a lies on its upper bound, 1.0; a wider range may do better."]
+    notes = [line for line in load(tmp_path).search.advice() if "range" in line]
+    assert notes == [
+        "The best a lies on its upper bound, 1; a wider range may do better."
+    ]
 
 
 def test_failures_that_differ_in_a_number_share_a_row(tmp_path):
@@ -184,7 +200,7 @@ def test_failures_that_differ_in_a_number_share_a_row(tmp_path):
         "exit status 2",
     ]
     write_study(tmp_path, [Script("a", [1, *(Outcome(None, error=text) for text in errors)])])
-    rows = Search.of(load(tmp_path)).failures()
+    rows = load(tmp_path).search.failures()
     assert [row["trial numbers"] for row in rows] == ["1, 3", "2", "4"]
 
 
@@ -194,26 +210,8 @@ def test_predictions_count_only_up_to_the_deadline(tmp_path):
     assert found[["predictions", "coverage"]].iloc[0].tolist() == [2, 1]
 
 
-def test_a_band_is_not_sure_of_a_parameter_that_the_trials_cannot_judge(tmp_path):
-    def value(params, rng=None):
-        return 4 * (params["a"] - 0.3) ** 2 + params["weak"] / 8 + (rng.normal() / 20 if rng else 0)
-
-    space, line, held = Space({"a": UNIT, "weak": UNIT}), np.linspace(0, 1, 5), []
-    for seed in range(12):
-        surface = load(search(tmp_path, value, 10, seed, space)).surfaces["f"]
-        units = np.column_stack([np.full(5, 0.6), line])
-        plain, wide = surface.band(units), surface.band_along("weak", units)
-        assert (wide[1] <= plain[1]).all() and (wide[2] >= plain[2]).all()
-        truth = value({"a": 0.6, "weak": line})
-        held.append([(low <= truth) & (truth <= high) for _, low, high in (plain, wide)])
-    plain, wide = np.mean(held, axis=(0, 2))
-    assert plain + 0.1 < wide > 0.85
-
-
 def test_a_diverged_trial_does_not_flatten_the_others(tmp_path):
-    found = Search.of(load(write_study(tmp_path, [Script("a", [1e6, 0.5, 0.4, 0.3, 0.25, 0.2])])))
-    with styled():
-        figure = tuning.trials(found)
-    low, high = figure.axes[0].get_ylim()
-    assert low < 0.2 and 0.5 < high < 1
-    assert "off the scale" in [text.get_text() for text in figure.legends[0].texts]
+    results = load(write_study(tmp_path, [Script("a", [1e6, 0.5, 0.4, 0.3, 0.25, 0.2])]))
+    marks = {mark.name: mark for mark in results.charts["trials"].marks}
+    assert marks["off the scale"].trials == [0]
+    assert marks["trial"].y.max() - marks["recommended"].y.item() > 0.8

@@ -156,8 +156,8 @@ def test_the_conclusion_notes_a_bound_and_the_ratio():
     lines = list(conclusion(tune(["objective=./p.yaml", "optimizer=random", "budget=10"])))
     assert "3 trials" in lines[0] and "has been tried" in lines[0]
     assert lines[2] == "x=1"
-    assert "x lies on its lower bound" in lines[3]
-    assert "ratio" in lines[4]
+    assert "x lies on its lower bound" in lines[4]
+    assert "ratio" in lines[3]
     write("def f(x): return abs(x - 2)", space=space)
     assert "bound" not in " ".join(
         conclusion(tune(["objective=./p.yaml", "optimizer=random", "output=other"]))

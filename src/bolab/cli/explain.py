@@ -76,8 +76,8 @@ def main(argv: list[str]) -> int:
     claim(destination, WALKTHROUGH)
     mend_best(folder)
 
-    from bolab.report.sentences import counted
     from bolab.report.walkthrough.output import PAGE, write
+    from bolab.report.words import counted
 
     run = " ".join(f"{key}={getattr(subject.entry, key)}" for key in SELECTORS)
     print(one_line(f"Explaining {counted(len(subject.trials), 'round')} of {run}"), flush=True)

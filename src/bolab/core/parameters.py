@@ -141,7 +141,9 @@ class Range(Declared):
     def decode(self, unit: float) -> Any:
         start, width = self._axis
         value = math.exp(start + unit * width) if self.log else start + unit * width
-        # exp(log(x)) can miss x by a rounding error on either side.
+        # exp(log(x)) can miss x by a rounding error, and make 0.010000000000000004 of 0.01.
+        if math.isclose(value, short := float(f"{value:.6g}"), rel_tol=1e-14):
+            value = short
         value = self.low if unit <= 0 else self.high if unit >= 1 else value
         value = min(max(value, self.low), self.high)
         if self.step:

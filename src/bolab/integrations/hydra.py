@@ -20,6 +20,7 @@ from bolab.core.errors import InputError, notify
 from bolab.core.problem import Problem, declared_problem
 from bolab.core.records import Outcome, Trial
 from bolab.integrations import in_order
+from bolab.report.search.live import LivePage
 from bolab.store.manifest import NAME, Manifest
 from bolab.tune.request import Request
 from bolab.tune.search import DEFAULT_BUDGET, Search, open_search
@@ -111,6 +112,7 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
     again = f"run the same command with {same_folder}"
     # A launcher numbers a batch's jobs in a row, so interrupted trials go again one by one.
     batches = [[trial] for trial in tuner.pending]
+    page = LivePage(search.folder or Path())
     while batch := batches.pop(0) if batches else tuner.ask_batch(size):
         began, refusal = time.perf_counter(), None
         for trial, value in zip(batch, _launch(sweeper, overrides, batch), strict=True):
@@ -127,6 +129,7 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
                 f"bolab: the launcher failed: {refusal}\n"
                 f"Its trials are kept. Once that is fixed and no job is left running, {again}"
             )
+        page.refresh()  # between batches, since a job may run in this process
     answer = tuner.recommended
     pasted = [f"As overrides: {shlex.join(overrides.of(answer.params))}"] if answer else []
     # Hydra's default folder is named after the time, so the same command would start afresh.

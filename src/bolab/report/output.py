@@ -2,27 +2,32 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
 from bolab.analysis.break_even import leader_map
+from bolab.analysis.calibration import predictions
 from bolab.analysis.columns import write_table
-from bolab.analysis.surrogate import predictions
 from bolab.report import tables
-from bolab.report.figures import study, tuning
-from bolab.report.figures.canvas import Look, looks, save, shorten, styled
-from bolab.report.page import report_page
+from bolab.report.figures import study
+from bolab.report.figures.canvas import Look, figure_of, looks, save, styled
+from bolab.report.page import Picture, report_page
 from bolab.report.results import Results
-from bolab.report.search import Search
+from bolab.report.search.summary import SearchSummary
+from bolab.report.words import shorten
 from bolab.store.ownership import REPORT, claim, remove, replace_file
 
 
-def write(folder: Path) -> Results:
-    """Rebuild a folder's tables, figures and page from its journals."""
+def write(folder: Path, search: SearchSummary | None = None) -> Results:
+    """Rebuild a folder's tables, figures and page from its journals.
+
+    A ``search`` that has been summed up already is used as it is, with the model that it fitted.
+    """
     results = Results.from_journals(folder)
+    if search:
+        results.search = search
     publish(results, folder)
     return results
 
@@ -32,10 +37,13 @@ def publish(results: Results, folder: Path, all_figures: bool = False) -> None:
     detailed = len(results.cohorts) if all_figures else DETAILED
     for name in results.written:
         write_table(getattr(results, name), folder, name)
-    replace_file(
-        folder / "summary.md", tables.markdown(results.summary, results.standings).encode()
-    )
-    replace_file(folder / "summary.tex", tables.latex(results.summary, results.standings).encode())
+    formats = {} if results.is_tuning else {"md": tables.markdown, "tex": tables.latex}
+    for suffix, table in formats.items():
+        text = table(results.summary, results.standings)
+        replace_file(folder / f"summary.{suffix}", text.encode())
+    kept = {f"{name}.{suffix}" for name in results.written for suffix in ("csv", "parquet")}
+    kept |= {"report.html", *(f"summary.{suffix}" for suffix in formats)}
+    remove(folder / name for name in REPORT if name not in kept)
     pictures = draw(results, folder / "plots", detailed)
     replace_file(folder / "report.html", report_page(results, pictures, folder, detailed).encode())
 
@@ -46,24 +54,14 @@ DETAILED = 12
 _AXES = {"wall_seconds": "wall_clock", "cost": "cost"}
 
 
-@dataclass(frozen=True)
-class Picture:
-    #: None for a figure of the whole study.
-    objective: str | None
-    kind: str
-    #: Its name in ``plots/``, without the suffix.
-    stem: str
-    png: bytes
-
-
 def draw(results: Results, folder: Path, detailed: int) -> list[Picture]:
     """Save every figure in ``folder``, and remove those drawn for objectives that are gone."""
     slugs = _slugs([cohort.objective for cohort in results.cohorts])
-    pictures, stems, search = [], [], Search.of(results)
+    pictures, stems = [], []
     with styled():
-        drawn: Iterable[tuple[str | None, str, Figure]] = _search_figures(search) if search else ()
+        drawn: Iterable[tuple[str | None, str, Figure]] = _search_figures(results)
         # `bolab tune` has no optimisers to compare, but a study of one run keeps its figures.
-        if not search or any(manifest.kind != "tune" for manifest in results.manifests):
+        if not results.is_tuning:
             drawn = chain(drawn, _figures(results, detailed))
         for objective, kind, figure in drawn:
             stems.append(kind if objective is None else f"{slugs[objective]}.{kind}")
@@ -81,20 +79,15 @@ def _slugs(objectives: list[str]) -> dict[str, str]:
     return slugs
 
 
-def _search_figures(search: Search) -> Iterator[tuple[str | None, str, Figure]]:
-    name = search.run.objective
-    yield name, "trials", tuning.trials(search)
-    if len(search.front):
-        yield name, "front", tuning.front(search)
-    if len(made := predictions(search.trials)):
-        yield (
-            name,
-            "predictions",
-            study.calibration(name, search.problem.metric, made, looks([search.run.optimizer])),
-        )
-    if len(search.values):
-        for place, parameter in enumerate(search.parameters[:DETAILED], 1):
-            yield name, f"parameter_{place}", tuning.parameter(search, parameter)
+def _search_figures(results: Results) -> Iterator[tuple[str | None, str, Figure]]:
+    if not (search := results.search):
+        return
+    name, metric = search.entry.objective, search.history.problem.metric
+    for kind, chart in results.charts.items():
+        yield name, kind, figure_of(chart)
+    if len(made := predictions(results.trials_in_time)):
+        style = looks([search.entry.optimizer])
+        yield name, "predictions", study.calibration(name, metric, made, style)
 
 
 def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str, Figure]]:

@@ -1,70 +1,38 @@
 """``report.html``: one file that needs nothing else, with the verdict first."""
 
-import base64
-import re
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bolab.analysis.break_even import timeline_work, timelines
 from bolab.analysis.ranking import Standing
-from bolab.analysis.surrogate import tied_parameters
 from bolab.core.clock import DURATION_PART, UNITS
 from bolab.report import sentences, tables
 from bolab.report.figures.canvas import looks
+from bolab.report.html import render
 from bolab.report.results import Results
-from bolab.report.search import Search
-from bolab.report.sentences import duration, number, with_interval
-from bolab.report.tables import Cells
-
-if TYPE_CHECKING:
-    from bolab.report.output import Picture
+from bolab.report.words import Cells, duration, number, with_interval
 
 #: The page's fields answer for the first objectives, up to this sum of their ``timeline_work``,
 #: which takes a few seconds.
 _MOST_WORK = 5_000_000
-#: The most rows of a list of failures, or of a table in a notebook.
+#: The most rows of a list of failures.
 _LISTED = 50
 
 
-def _data_uri(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
-
-
-def _pieces(cell: str, between: str = r"(?<=,) ") -> list[str]:
-    """The parts of a cell between which a line may break: never within a number or its unit."""
-    return re.split(between, cell)
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("bolab.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "number": sentences.number,
-        "duration": sentences.duration,
-        "counted": sentences.counted,
-        "data_uri": _data_uri,
-        "share": sentences.share,
-        "pieces": _pieces,
-    }
-    environment.globals |= {"sentences": sentences, "tied_parameters": tied_parameters}
-    return environment
-
-
-def render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(**context)
+@dataclass(frozen=True)
+class Picture:
+    #: None for a figure of the whole study.
+    objective: str | None
+    kind: str
+    #: Its name in ``plots/``, without the suffix.
+    stem: str
+    png: bytes
 
 
 def _errors(table: pd.DataFrame, noun: str) -> Cells:
@@ -126,7 +94,7 @@ def _to_target(row: Any) -> dict[str, str]:
 
 def _sections(results: Results) -> Iterator[dict[str, Any]]:
     """What the page says of each objective."""
-    names = ("summary", "comparisons", "break_even", "calibration", "importance")
+    names = ("summary", "comparisons", "break_even", "calibration")
     groups = {name: dict(iter(getattr(results, name).groupby("objective"))) for name in names}
     for standing in results.standings:
         objective = standing.cohort.objective
@@ -203,27 +171,25 @@ def _report_command(results: Results, folders: list[str]) -> str | None:
     return f"bolab report {shlex.join(words)} output=page" if len(words) > 1 else None
 
 
-def report_page(
-    results: Results, pictures: Sequence["Picture"], folder: Path, detailed: int
-) -> str:
+def report_page(results: Results, pictures: Sequence[Picture], folder: Path, detailed: int) -> str:
     figures: dict[str | None, dict[str, Picture]] = defaultdict(dict)
     for picture in pictures:
         figures[picture.objective][picture.kind] = picture
     origins = list(_origins(results, folder))
     shared = {
         "results": results,
-        "warnings": list(sentences.warnings(results)),
+        "sentences": sentences,
         "colors": {name: look.color for name, look in looks(results.runs["optimizer"]).items()},
         "figures": figures,
-        "pictures": pictures,
         "origins": origins,
         "report_command": _report_command(results, [origin["folder"] for origin in origins]),
-        "sections": list(_sections(results)),
     }
-    if search := Search.of(results):
-        return render("search.html", search=search, **shared)
+    if search := results.search:
+        found = {"findings": results.findings, "charts": results.charts}
+        return render("search.html", search=search, **found, **shared)
     return render(
         "report.html",
+        sections=list(_sections(results)),
         terms={sentences.terms(verdict) for verdict in results.verdicts},
         answers=_answers(results),
         legend=tables.legend(results.summary),
@@ -234,14 +200,3 @@ def report_page(
         failed_trials=_errors(results.trials, "trials"),
         **shared,
     )
-
-
-def notebook_view(results: Results) -> str:
-    """The verdicts and the ranking, without any style that would reach the rest of a notebook."""
-    if search := Search.of(results):
-        lines, rows = list(search.answer()), search.front_rows() or search.best_trials()
-    else:
-        lines = list(map(sentences.line, results.standings[:_LISTED]))
-        rows = tables.cells(results.summary)
-    lines += sentences.warnings(results)
-    return render("notebook.html", lines=lines, rows=rows, most=_LISTED, names=results.written)

@@ -8,22 +8,38 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from bolab.analysis import fronts, surrogate
+from bolab.analysis import fronts
 from bolab.analysis.break_even import break_even
-from bolab.analysis.columns import read_table, with_settings
+from bolab.analysis.calibration import calibration
+from bolab.analysis.columns import read_table, schema, table, with_settings
 from bolab.analysis.external import read_external
+from bolab.analysis.histories import history_of
 from bolab.analysis.merging import merge
 from bolab.analysis.ranking import Standing, Verdict, comparisons
 from bolab.analysis.summary import curves, overall, ranks_over_time, summary
 from bolab.analysis.tabulation import Records, read_records, tabulate
 from bolab.analysis.traces import AXES, Cohort, cohorts, reprice, traces
 from bolab.core.errors import InputError, nearest
-from bolab.store.manifest import NAME, Manifest
+from bolab.report import sentences, tables
+from bolab.report.figures.chart import Chart
+from bolab.report.html import render
+from bolab.report.search.charts import charts
+from bolab.report.search.summary import SearchSummary
+from bolab.store.manifest import NAME, Entry, Manifest
 from bolab.store.migrations import added_columns
 from bolab.store.ownership import TABLES
+from bolab.store.run import Ending, read_run
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from bolab.report.search.findings import Findings
+
+IMPORTANCE = schema("objective:str parameter:str importance verdict:str trials:int64")
+#: The tables of one search. The others compare optimisers.
+_OF_A_SEARCH = ("trials", "runs", "sources", "summary", "calibration", "importance", "front")
+#: The most rows of a table in a notebook.
+_LISTED = 50
 
 
 class Results:
@@ -78,9 +94,14 @@ class Results:
         return f"<Results of {len(self.runs):,} runs: {', '.join(TABLES)}>"
 
     def _repr_html_(self) -> str:
-        from bolab.report.page import notebook_view
-
-        return notebook_view(self)
+        """The verdicts and the ranking, without any style that would reach the whole notebook."""
+        if search := self.search:
+            lines, rows = list(search.answer_lines()), search.front_rows() or search.trial_rows()
+        else:
+            lines = list(map(sentences.line, self.standings[:_LISTED]))
+            rows = tables.cells(self.summary)
+        lines += self.warnings
+        return render("notebook.html", lines=lines, rows=rows, most=_LISTED, names=self.written)
 
     def plot(
         self, objective: str | None = None, axis: str = "wall_seconds", ax: "Axes | None" = None
@@ -117,7 +138,13 @@ class Results:
     @property
     def written(self) -> list[str]:
         """The tables of its folder: ``front`` only where some objective has several goals."""
-        return [name for name in TABLES if name != "front" or "setting" in self.trials]
+        names = _OF_A_SEARCH if self.is_tuning else [n for n in TABLES if n != "importance"]
+        return [name for name in names if name != "front" or "setting" in self.trials]
+
+    @property
+    def is_tuning(self) -> bool:
+        """Whether these are the results of one search of a user's own, and not of a study."""
+        return len(self.runs) == 1 and self.manifests[0].kind == "tune"
 
     @property
     def is_timed(self) -> bool:
@@ -173,16 +200,51 @@ class Results:
 
     @cached_property
     def calibration(self) -> pd.DataFrame:
-        return with_settings(surrogate.calibration(self.trials_in_time), self.runs)
+        return with_settings(calibration(self.trials_in_time), self.runs)
 
     @cached_property
-    def surfaces(self) -> dict[str, surrogate.ResponseSurface | None]:
-        trials = self._records.trials
-        return {s.cohort.objective: surrogate.surface(s, trials) for s in self.standings}
+    def warnings(self) -> list[str]:
+        """What a reader must know before trusting the numbers."""
+        frames = self.runs, self.sources, self.calibration
+        return list(sentences.warnings(*frames, self.cohorts, self.is_timed))
+
+    @cached_property
+    def search(self) -> SearchSummary | None:
+        """None unless the results are of one run that has begun."""
+        if len(self.runs) != 1 or not self.standings:
+            return None
+        (standing,), manifest, folder = self.standings, self.manifests[0], self.folders[0]
+        if not (problem := standing.cohort.problem):
+            return None
+        if self.is_tuning and not self.is_timed:
+            entry = manifest.runs[0]
+            if run := read_run(folder / entry.journal):
+                return SearchSummary(run.history, entry, run.ending, folder, manifest.command)
+        row = standing.cohort.traces[0].run
+        names = {"objective": row.objective, "optimizer": row.optimizer, "seed": row.seed}
+        history = history_of(problem, self.trials_in_time, self.reports)
+        ending = None
+        if len(history.results) == len(self.trials) and pd.notna(row.stop_reason):
+            pick = None if pd.isna(row.recommended_trial) else int(row.recommended_trial)
+            ending = Ending(row.stop_reason, None, pick)
+        terms = sentences.terms(standing.verdict) if self.is_timed else None
+        return SearchSummary(history, Entry(journal="", budget=None, **names), ending, terms=terms)
+
+    @property
+    def findings(self) -> "Findings | None":
+        """Only a search has them, so that a study needs no PyTorch."""
+        return self.search.findings if self.search and self.is_tuning else None
+
+    @cached_property
+    def charts(self) -> dict[str, Chart]:
+        return charts(self.search, self.findings) if self.search else {}
 
     @cached_property
     def importance(self) -> pd.DataFrame:
-        return surrogate.importance(self.surfaces)
+        if not (self.search and self.findings and self.findings.belief):
+            return table([], IMPORTANCE)
+        of = {"objective": self.search.entry.objective, "trials": len(self.findings.belief.targets)}
+        return table((vars(effect) | of for effect in self.findings.effects), IMPORTANCE)
 
     @cached_property
     def front(self) -> pd.DataFrame:

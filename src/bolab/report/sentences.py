@@ -1,71 +1,19 @@
-"""Numbers, lists and findings in plain words, the same in the terminal and on the page."""
+"""A study's findings in plain words, the same in the terminal and on the page."""
 
 import json
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from bolab.analysis.columns import spell
 from bolab.analysis.ranking import CANNOT_TELL, Finding, Standing, Verdict
 from bolab.analysis.statistics import ALPHA, median, seeds_needed
-from bolab.core.clock import format_duration
+from bolab.analysis.traces import Cohort
+from bolab.report.words import better, counted, digits_to_part, duration, listed, number
 
-if TYPE_CHECKING:
-    from bolab.report.results import Results
-
-BLANK = "–"
 #: A verdict names at most so many of the rivals on either side.
 _NAMED = 3
-
-
-def number(value: Any, digits: int = 4) -> str:
-    return BLANK if pd.isna(value) else f"{value + 0.0:.{digits}g}"
-
-
-def duration(seconds: Any) -> str:
-    if pd.isna(seconds):
-        return BLANK
-    return "never" if math.isinf(seconds) else format_duration(seconds)
-
-
-def digits_to_part(values: Any) -> int:
-    """Enough figures to tell values such as 1e9 + 1 and 1e9 + 2 apart."""
-    known = [value for value in values if not pd.isna(value)]
-    if not known or not (spread := max(known) / 2 - min(known) / 2):
-        return 4
-    return min(max(math.ceil(math.log10(max(map(abs, known)) / spread)) + 2, 4), 15)
-
-
-def with_interval(value: Any, low: Any, high: Any, digits: int = 4) -> str:
-    if pd.isna(value) or (pd.isna(low) and pd.isna(high)):
-        return number(value, digits)
-    return f"{number(value, digits)} [{number(low, digits)}, {number(high, digits)}]"
-
-
-def share(fraction: Any) -> str:
-    return BLANK if pd.isna(fraction) else "under 1%" if 0 < fraction < 0.01 else f"{fraction:.0%}"
-
-
-def better(direction: str) -> str:
-    return f"{'lower' if direction == 'minimize' else 'higher'} is better"
-
-
-def shown(value: object) -> str:
-    """A parameter's value."""
-    return number(value) if isinstance(value, float) else str(spell(value))
-
-
-def counted(count: float, noun: str) -> str:
-    return f"{count:,.10g} {noun}{'' if count == 1 else 's'}"
-
-
-def listed(names: Any, most: int = 6, word: str = "and") -> str:
-    *rest, last = names = list(map(str, names))
-    if len(names) > most + 1:
-        return f"{', '.join(names[:most])} {word} {len(names) - most} more"
-    return f"{', '.join(rest)} {word} {last}" if rest else last
 
 
 def terms(verdict: Verdict) -> str:
@@ -242,28 +190,34 @@ def _break_even(row: Any) -> str:
     return f"{found}. With 95% confidence, the break-even is {' and '.join(ends)}."
 
 
-def warnings(results: "Results") -> Iterator[str]:
+def warnings(
+    runs: pd.DataFrame,
+    sources: pd.DataFrame,
+    calibration: pd.DataFrame,
+    cohorts: Sequence[Cohort],
+    is_timed: bool,
+) -> Iterator[str]:
     """What a reader must know before trusting the numbers."""
-    statuses = results.runs["status"].value_counts()
-    total = counted(len(results.runs), "run")
+    statuses = runs["status"].value_counts()
+    total = counted(len(runs), "run")
     waiting = statuses.get("running", 0) + statuses.get("pending", 0)
-    if waiting and len(results.runs) > 1:
+    if waiting and len(runs) > 1:
         left = "They are left out, except on an objective where no run has ended."
         yield f"Unfinished: {waiting:,} of {total}. {left}"
     if failed := statuses.get("failed", 0):
         yield f"Failed: {failed:,} of {total}. Each counts with what it had found, or as the worst."
-    for name, runs in results.runs[results.runs["fallbacks"] > 0].groupby("optimizer"):
-        trials = counted(runs["fallbacks"].sum(), "trial")
-        cause = f" ({runs['fallback_cause'].iloc[0]})" if "fallback_cause" in runs else ""
+    for name, rows in runs[runs["fallbacks"] > 0].groupby("optimizer"):
+        trials = counted(rows["fallbacks"].sum(), "trial")
+        cause = f" ({rows['fallback_cause'].iloc[0]})" if "fallback_cause" in rows else ""
         yield f"A random point stood in for {name} in {trials}{cause}."
-    if untimed := [n for c in results.cohorts for n in c.runs if n not in c.timed.runs]:
-        left = "every comparison by the clock" + (", such as this one" if results.is_timed else "")
+    if untimed := [n for c in cohorts for n in c.runs if n not in c.timed.runs]:
+        left = "every comparison by the clock" + (", such as this one" if is_timed else "")
         yield (
             f"Run elsewhere: {listed(dict.fromkeys(untimed))}. Its values are taken as given, each "
             f"as one full evaluation, and paired by seed. It has no clock, so it is left out of "
             f"{left}."
         )
-        for cohort in () if results.is_timed else results.cohorts:
+        for cohort in () if is_timed else cohorts:
             if cohort.timed.traces and cohort.budget < cohort.timed.budget:
                 short = min(
                     (t.run for t in cohort.traces if not t.is_timed), key=lambda r: r.budget
@@ -273,27 +227,27 @@ def warnings(results: "Results") -> Iterator[str]:
                     f"{counted(int(short.budget), 'trial')}, so all are compared there, and not "
                     f"after {cohort.timed.budget:g} evaluations."
                 )
-        runs = results.runs[results.runs["optimizer"].isin(untimed)]
-        signs = runs["direction"].map({"minimize": 1.0, "maximize": -1.0})
-        gain = signs * (runs["optimum"] - runs["quality"])
+        theirs = runs[runs["optimizer"].isin(untimed)]
+        signs = theirs["direction"].map({"minimize": 1.0, "maximize": -1.0})
+        gain = signs * (theirs["optimum"] - theirs["quality"])
         # The margin is for a value that was rounded.
-        for name, rows in runs[gain > 1e-3 * runs["optimum"].abs() + 1e-9].groupby("optimizer"):
+        for name, rows in theirs[gain > 1e-3 * theirs["optimum"].abs() + 1e-9].groupby("optimizer"):
             yield (
                 f"{name} is better than the best known value of "
                 f"{listed(rows['objective'].unique())}. Check the sign of its values, and that "
                 "they are of the same function, without noise."
             )
-    machines = results.sources["machine"].dropna().str.split(" + ", regex=False).explode().unique()
+    machines = sources["machine"].dropna().str.split(" + ", regex=False).explode().unique()
     if len(machines) > 1:
         yield (
             f"Runs were timed on different machines ({'; '.join(machines)}), so wall-clock, "
             "overhead and break-even mix their speeds. The sources table says which ran where."
         )
-    wrong = results.calibration[results.calibration["overconfident"]]
+    wrong = calibration[calibration["overconfident"]]
     for optimizer, rows in wrong.groupby("optimizer", sort=False):
         shares = zip(rows["objective"], rows["coverage"], strict=True)
         where = listed(f"{objective} ({share:.0%})" for objective, share in shares)
-        when = "by the deadline " if results.is_timed else ""
+        when = "by the deadline " if is_timed else ""
         yield (
             f"The model of {optimizer} is confidently wrong: its 95% band held far too few "
             f"results {when}on {where}. Try another kernel or warp."

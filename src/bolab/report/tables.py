@@ -12,17 +12,17 @@ from bolab.analysis.statistics import SEEDS_FOR_AN_INTERVAL
 from bolab.analysis.summary import SUMMARY
 from bolab.core.errors import one_line
 from bolab.report import sentences
-from bolab.report.sentences import (
+from bolab.report.words import (
     BLANK,
+    Cells,
     better,
     counted,
     digits_to_part,
     duration,
     number,
     with_interval,
+    without_blank_columns,
 )
-
-Cells = list[dict[str, str]]
 
 _STAR = "a significant lead over all the others"
 
@@ -42,11 +42,6 @@ def legend(summary: pd.DataFrame) -> str:
         "Overhead is the time of one suggestion.": True,
     }
     return " ".join(text for text, applies in parts.items() if applies)
-
-
-def without_blank_columns(rows: Cells) -> Cells:
-    used = {name for row in rows for name, cell in row.items() if cell != BLANK}
-    return [{name: cell for name, cell in row.items() if name in used} for row in rows]
 
 
 def cells(summary: pd.DataFrame) -> Cells:

@@ -8,9 +8,9 @@ from rich.text import Text
 from bolab.core.errors import one_line
 from bolab.report import sentences
 from bolab.report.results import Results
-from bolab.report.search import Search
-from bolab.report.sentences import counted
+from bolab.report.search.summary import describe
 from bolab.report.tables import cells, overall_cells
+from bolab.report.words import counted
 
 _COLUMNS = ("rank", "optimiser", "median", "regret", "overhead", "wall-clock")
 
@@ -18,11 +18,11 @@ _COLUMNS = ("rank", "optimiser", "median", "regret", "overhead", "wall-clock")
 def print_ranking(results: Results) -> None:
     """A line for each objective, and one table: that of the only objective, or the mean ranks."""
     console, standings = Console(), results.standings
-    if search := Search.of(results):
-        for line in search.answer():
+    if search := results.search:
+        for line in search.answer_lines():
             _say(console, line)
-        if search.setting:
-            _say(console, search.describe(search.setting, exact=True))
+        if search.answer:
+            _say(console, describe(search.setting(search.answer), exact=True))
         return print_warnings(results)
     if len(standings) == 1 and not results.is_timed:
         console.print(_fitting(cells(results.summary), console))
@@ -50,7 +50,7 @@ def _fitting(rows: list[dict[str, str]], console: Console) -> Table:
 
 
 def print_warnings(results: Results) -> None:
-    for warning in sentences.warnings(results):
+    for warning in results.warnings:
         _say(Console(stderr=True), warning)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bolab.core.clock import format_duration
 from bolab.core.errors import notify, one_line
@@ -17,6 +18,9 @@ from bolab.objectives.program.base import arguments
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.template import spell
 from bolab.tune.search import Search
+
+if TYPE_CHECKING:
+    from bolab.report.search.summary import SearchSummary
 
 _LAST_LINES = 10
 _FRONT_SHOWN = 10
@@ -140,12 +144,13 @@ WHY_STOPPED = {
 
 def conclude(search: Search, *more: str) -> None:
     """Print the closing lines, and ``more`` after them. Then write the folder's report."""
-    for line in chain(conclusion(search), more):
+    summary = _summary_of(search)
+    for line in chain(conclusion(search, summary), more):
         print(one_line(line), flush=True)
     from bolab.report.output import write  # slow to import, so the answer comes first
 
     assert search.folder is not None
-    write(search.folder)
+    write(search.folder, summary)
     print(one_line(f"The tables, plots and report.html are in {search.folder}"))
 
 
@@ -154,22 +159,21 @@ def all_failed(history: History) -> bool:
     return bool(own) and all(result.outcome.failed for result in own)
 
 
-def conclusion(search: Search) -> Iterator[str]:
+def _summary_of(search: Search) -> "SearchSummary":
+    from bolab.report.search.summary import SearchSummary  # it would slow every bolab tell
+
+    run, command = search.session.run, search.request.command or ""
+    return SearchSummary(run.history, search.entry, run.ending, search.folder, command)
+
+
+def conclusion(search: Search, summary: "SearchSummary | None" = None) -> Iterator[str]:
     """The closing lines of ``bolab tune``."""
     run, answer = search.session.run, search.recommended()
     if run.ending:
         yield f"Stopped ({_tally(run.history)}): {WHY_STOPPED[run.ending.reason]}."
     yield from answer_lines(search, answer)
-    if not answer:
-        yield from _time_note(run.history)
-        return
-    from bolab.analysis.advice import Adviser  # pandas would slow bolab tell
-    from bolab.analysis.tabulation import trials_table
-
-    adviser = Adviser(run.history.problem, trials_table(run))
-    yield from adviser.on_bounds(answer.params)
     yield from _time_note(run.history)
-    yield from adviser.sentences(run.ending.reason if run.ending else None)
+    yield from (summary or _summary_of(search)).advice()
 
 
 def overview(search: Search) -> Iterator[str]:

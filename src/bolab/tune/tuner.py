@@ -25,7 +25,7 @@ from bolab.tune.status import overview
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bolab.analysis.advice import Advice
+    from bolab.insight.advice import Advice
 
 Record = TypeVar("Record", Trial, Incumbent)
 
@@ -264,9 +264,10 @@ class Tuner:
             >>> if tuner.advice(more=15).gain_high < 0.001:
             ...     print("time to stop")
         """
-        from bolab.analysis.advice import Adviser
+        from bolab.report.search.findings import Findings  # it loads PyTorch
 
-        return Adviser(self._search.problem, self.trials).advice(_count(more, "advice"))
+        with self._search.reading() as history:
+            return Findings(history, self._search.recommended()).advice(_count(more, "advice"))
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
         """Have a setting of your own tried: a coming ``ask`` gives it, at full fidelity.

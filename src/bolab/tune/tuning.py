@@ -15,6 +15,7 @@ from bolab.objectives.program.base import Program, slot_environment
 from bolab.objectives.program.checkpoints import prune
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import SCORES, ScoreFolder
+from bolab.report.search.live import kept_current
 from bolab.runtime import loop
 from bolab.runtime.evaluation import score
 from bolab.runtime.isolated import Isolated
@@ -151,5 +152,5 @@ def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
     # A user's own evaluations are too costly to repeat for a score.
     free = not execution(objective).isolated and isinstance(objective, Scorer)
     scoring = partial(score, objective, session.header.seed) if free else lambda trial: None
-    with status.shown():
+    with status.shown(), kept_current(folder):
         loop.search(session, _VersionedWorkers(workers, search, scores), scoring, on_event)

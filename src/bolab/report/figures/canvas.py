@@ -3,7 +3,6 @@
 import io
 import logging
 import math
-import re
 import string
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -27,19 +26,14 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from PIL import Image
 
-from bolab.core.errors import one_line
 from bolab.core.parameters import Choice, Parameter
-from bolab.report.sentences import better, duration, number, shown
+from bolab.report.figures.chart import PALETTE, Chart, Style, drawable, spans_decades
+from bolab.report.words import duration, number, shorten, shown
 from bolab.store.ownership import replace_file
 
 # Under a caller's INFO logging, as in a Hydra sweep, it would print a hundred lines for each PDF.
 logging.getLogger("fontTools").setLevel(logging.WARNING)
 
-#: Okabe and Ito's colours without their yellow, then four of Paul Tol's muted ones.
-PALETTE = (
-    *("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000"),
-    *("#882255", "#999933", "#332288", "#888888"),
-)
 #: These keep the palette's colours, in this order, so that they look the same in every study.
 _KNOWN = (
     *("gp_ei", "random", "successive_halving", "gp_halving", "botorch_stock", "optuna_gp"),
@@ -153,17 +147,6 @@ _FEW = 12
 _TIMES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 120, 1200, 10800, 172800, 1728000)
 
 
-def shorten(text: str, most: int = 44) -> str:
-    """The end is kept too, since it is where variants differ."""
-    if len(text := one_line(text)) > most:  # gp_ei[kernel=rbf,warp=log] becomes gp_ei[rbf,log]
-        text = re.sub(r"(?<=[\[,])[\w./]+=(?=.*\]$)", "", text)
-    return text if len(text) <= most else f"{text[: most // 3]}…{text[most // 3 + 1 - most :]}"
-
-
-def metric_label(metric: str, sign: int) -> str:
-    return f"{shorten(metric, 30)}\n({better('minimize' if sign > 0 else 'maximize')})"
-
-
 def _legend_columns(labels: list[str], width: float) -> int:
     """As many as fit."""
     lengths = 0.58 + _LETTER * np.array([len(label) for label in labels])
@@ -209,18 +192,6 @@ def panels(
         spacing = {"columnspacing": 1.2, "handlelength": 3.0, "labelspacing": 0.4}
         figure.legend(handles, labels, loc="lower center", ncols=columns, **spacing)
     return figure, axes
-
-
-def drawable(values: Any) -> Any:
-    """A penalty such as 1e308 would overflow an axis, so it is drawn at a lesser extreme."""
-    return np.clip(values, -1e100, 1e100)
-
-
-def spans_decades(values: Any, factor: float = 20) -> bool:
-    """Whether a log axis would help: the values are positive and far apart."""
-    known = np.asarray(values, dtype=float)
-    known = known[np.isfinite(known)]
-    return bool(len(known) and known.min() > 0 and known.max() > factor * known.min())
 
 
 def log_axis(panel: Axes, which: str, label: Callable[[float], str] = number) -> None:
@@ -312,3 +283,27 @@ def parameter_axis(panel: Axes, parameter: Parameter) -> None:
 def say_empty(panel: Axes, message: str = "no result yet") -> None:
     panel.text(0.5, 0.5, message, ha="center", color="#666666", transform=panel.transAxes)
     panel.set(xticks=[], yticks=[])
+
+
+def figure_of(chart: Chart) -> Figure:
+    key = {name: Line2D([], [], **_keywords(style)) for name, style in chart.legend.items()}
+    figure, (panel,) = panels(1, key)
+    panel.set(title=chart.title, xlabel=chart.x.label, ylabel=chart.y.label)
+    for axis, drawn in ((chart.x, panel.xaxis), (chart.y, panel.yaxis)):
+        drawn.set_ticks(list(axis.ticks), list(axis.ticks.values()))
+    panel.set(xlim=(0, 1), ylim=(0, 1))
+    for mark in chart.marks:
+        if mark.style.shape == "band":
+            panel.fill(mark.x, mark.y, color=mark.style.color, alpha=0.18, linewidth=0)
+        else:
+            panel.plot(mark.x, mark.y, clip_on=False, **_keywords(mark.style))
+        for x, y, trial in mark.numbers:
+            panel.annotate(str(trial), (x, y), (3, 3), textcoords="offset points", size="small")
+    return figure
+
+
+def _keywords(style: Style) -> dict[str, Any]:
+    if style.shape in ("line", "band"):
+        alpha = 0.18 if style.shape == "band" else 1.0
+        return {"color": style.color, "linewidth": style.size, "alpha": alpha}
+    return {"color": style.color, "linestyle": "none", "marker": style.shape, "ms": style.size}

@@ -23,20 +23,17 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.report.figures.canvas import (
     Look,
-    drawable,
     gap_axis,
     linear_axis,
     log_axis,
     looks,
-    metric_label,
     panels,
     say_empty,
     scale,
-    shorten,
-    spans_decades,
 )
-from bolab.report.sentences import counted, duration
+from bolab.report.figures.chart import drawable, spans_decades
 from bolab.report.tables import latex_text
+from bolab.report.words import counted, duration, metric_label, shorten
 
 _LABELS = {"cost": "cost, in full evaluations", "wall_seconds": "wall-clock time"}
 _MOMENT: dict[str, Any] = {"color": "#444444", "linewidth": 0.8}

@@ -5,8 +5,8 @@ from typing import Any
 
 from bolab.core.noise import may_be_lucky
 from bolab.core.problem import Problem
-from bolab.report.sentences import counted, digits_to_part, listed, number, share, shown
 from bolab.report.walkthrough.replay import Improvement, Round, Subject
+from bolab.report.words import counted, digits_to_part, listed, number, share, shown
 from bolab.searchers.gp.cost import LOG_SECONDS
 from bolab.searchers.gp.local import NOISE_CHECK, QUADRATIC, STEP, TRUST_REGION
 

@@ -20,10 +20,10 @@ from scipy.stats import norm
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.report.figures import canvas
-from bolab.report.figures.canvas import PALETTE, drawable
-from bolab.report.sentences import shown
+from bolab.report.figures.chart import PALETTE, drawable
 from bolab.report.walkthrough import captions
 from bolab.report.walkthrough.replay import Improvement, Reasons, Round, Slice
+from bolab.report.words import metric_label, shorten, shown
 
 #: Of a panel, in inches.
 _SIZE = (4.3, 2.6)
@@ -56,7 +56,7 @@ class Frame:
         for panel in (panel for tile in tiles[count:] for panel in tile):
             panel.remove()
         for upper, lower in self._slices:
-            upper.set(ylabel=canvas.metric_label(problem.metric, problem.sign))
+            upper.set(ylabel=metric_label(problem.metric, problem.sign))
             canvas.linear_axis(upper, "y")
             canvas.linear_axis(lower, "y")
         self._bell.set(yticks=[], title="The bell at the chosen point")
@@ -96,7 +96,7 @@ class Frame:
         for (name, piece), tile in zip(reasons.slices.items(), self._slices, strict=False):
             (upper, lower), parameter = tile, self._problem.space.free[name]
             if upper.get_gid() != name:  # which parameters apply can differ between rounds
-                upper.set(gid=name, title=f"Belief along {canvas.shorten(name, 24)}")
+                upper.set(gid=name, title=f"Belief along {shorten(name, 24)}")
                 canvas.parameter_axis(upper, parameter)
             window = None if canvas.is_discrete(parameter) else zoom(piece, upper)
             if window:
@@ -107,7 +107,7 @@ class Frame:
             elif lower.get_gid() != name:
                 lower.set(gid=name, title="Expected Improvement")
                 canvas.parameter_axis(lower, parameter)
-            chosen = canvas.shorten(f"{name} = {shown(round_.trial.params[name])}", 36)
+            chosen = shorten(f"{name} = {shown(round_.trial.params[name])}", 36)
             upper.set(ylim=upper_range)
             lower.set(ylim=improvement_range([piece], window) if window else lower_range)
             lower.set(xlabel=f"chosen: {chosen}", ylabel=f"EI{units}")

@@ -10,7 +10,7 @@ import pandas as pd
 from bolab.analysis.columns import PARAM, objects, parameter_kinds, typed, write_csv
 from bolab.core.space import Space
 from bolab.report.figures.canvas import styled
-from bolab.report.page import render
+from bolab.report.html import render
 from bolab.report.walkthrough import captions
 from bolab.report.walkthrough.frame import MARKS, Frame
 from bolab.report.walkthrough.replay import Replay, Round, Subject

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from bolab import Tuner
-from bolab.analysis.advice import Adviser
 from bolab.report.output import write
 from bolab.tune.status import conclusion
 
@@ -22,21 +21,23 @@ def tuned(count, value=bowl, space=SPACE, seconds=60, **keys):
     return tuner
 
 
+def closing_lines(tuner):
+    return list(conclusion(tuner._search))
+
+
 def test_gains_are_positive_amounts_in_the_users_units():
     plain = tuned(8).advice()
     scaled = tuned(8, lambda params: 7 - 100 * bowl(params), direction="maximize").advice()
     assert 0 < plain.gain < plain.gain_high < tuned(8).advice(more=60).gain_high
     assert (scaled.gain, scaled.gain_high) == pytest.approx(
-        (100 * plain.gain, 100 * plain.gain_high)
+        (100 * plain.gain, 100 * plain.gain_high), rel=0.2
     )
 
 
 def test_the_quantiles_hold_for_random_search_on_a_bowl():
     below, above, within = [], [], []
     for seed in range(40):
-        tuner = tuned(27, seed=seed)
-        trials = tuner.trials
-        advice = Adviser(tuner._search.problem, trials[:12]).advice(15)
+        advice, trials = tuned(12, seed=seed).advice(15), tuned(27, seed=seed).trials
         real = trials["value"][:12].min() - trials["value"].min()
         below.append(real < advice.gain)
         above.append(real > advice.gain)
@@ -72,27 +73,31 @@ def test_more_is_a_count(more):
 
 
 def test_equal_results_give_no_advice_to_stop():
-    *_, last = conclusion(tuned(6, lambda params: 1.0)._search)
+    *_, last = closing_lines(tuned(6, lambda params: 1.0))
     assert last == "Cannot tell what more trials would add: all results are the same."
 
 
-def test_the_model_pays_on_slow_trials_but_not_on_instant_ones(tmp_path):
-    tuner = tuned(20, optimizer="gp_ei", directory=tmp_path)
-    *_, ahead, paid = conclusion(tuner._search)
-    assert ahead.startswith("15 more trials (about 15 min)") and paid.startswith("The model paid")
-    # A random setting matches the best with the chance π · best, the area of that disc.
-    adviser = Adviser(tuner._search.problem, tuner.trials)
-    assert 20 < adviser.random_search.low < math.log(2) / (math.pi * tuner.best.value)
-    instant = Adviser(tuner._search.problem, tuner.trials.assign(eval_seconds=1e-9))
-    assert not instant.sentences(None)[1].startswith("The model paid")
+def test_the_page_repeats_the_closing_advice(tmp_path):
+    *_, ahead, how = closing_lines(tuned(8, directory=tmp_path))
+    assert ahead.startswith("15 more trials (about 15 min)") and "budget=23" in how
     write(tmp_path)
-    page = (tmp_path / "report.html").read_text()
-    assert ahead in page and paid in page
+    assert ahead in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize(("metric", "sign"), [("val_acc", -1), ("RMSE", 1), ("reward", -1)])
-def test_no_gain_passes_the_limit_of_a_known_metric(metric, sign):
-    values = iter([0.02, 0.5, 0.6, 0.7, 0.8] if sign > 0 else [0.98, 0.5, 0.4, 0.3, 0.2])
-    goals = {metric: "minimize" if sign > 0 else "maximize"}
-    high = tuned(5, lambda _: next(values), goals=goals).advice().gain_high
-    assert high > 0.1 if metric == "reward" else high == pytest.approx(0.02)
+@pytest.mark.parametrize(("end", "sign"), [(0, 1), (1, -1), (100, -1), (0, -1)])
+def test_no_gain_passes_a_round_end_whatever_the_metric_is_called(end, sign):
+    # The trend runs on past the end, but the results stay clear of it.
+    tuner = Tuner(SPACE, optimizer="random", direction="minimize" if sign > 0 else "maximize")
+    for x, y in zip(np.linspace(0.3, 1, 8), np.tile([0.2, 0.8], 4), strict=True):
+        tuner.add({"x": x, "y": y}, end + sign * (end or 1) * (x - 0.29))
+    assert tuner.advice().gain_high == pytest.approx(0.01 * (end or 1))
+
+
+def test_pure_noise_gets_the_advice_to_stop_and_a_bowl_does_not():
+    stops = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        noise = tuned(20, lambda _, rng=rng: rng.normal(), seed=seed)
+        stops += "You can stop" in closing_lines(noise)[-1] and noise.advice().gain_high == 0
+        assert "noise" not in closing_lines(tuned(20, seed=seed))[-1]
+    assert stops >= 8

@@ -1,0 +1,1 @@
+"""What the search's own GP makes of its results. Importing a module here loads PyTorch."""
