@@ -78,8 +78,8 @@ def test_equal_results_give_no_advice_to_stop():
 
 
 def test_the_page_repeats_the_closing_advice(tmp_path):
-    *_, ahead, how = closing_lines(tuned(8, directory=tmp_path))
-    assert ahead.startswith("15 more trials (about 15 min)") and "budget=23" in how
+    *_, ahead = closing_lines(tuned(8, directory=tmp_path))
+    assert ahead.startswith("15 more trials (about 15 min)")
     write(tmp_path)
     assert ahead in (tmp_path / "report.html").read_text()
 

@@ -117,17 +117,19 @@ class SearchSummary:
                 yield from self.findings.whether_to_go_on(self._command_to_go_on)
 
     def _command_to_go_on(self, more: int) -> str | None:
-        if not self.folder:
+        """None for a search that a program of the user's own drives."""
+        budget = f"budget={math.ceil(round(self.history.spent, 6)) + more}"
+        if self.command.startswith("bolab ask"):
+            return shlex.join(
+                ["bolab", "ask", str(self.folder), *[budget] * bool(self.entry.budget)]
+            )
+        if not self.command.startswith("bolab tune"):
             return None
-        words = [f"budget={math.ceil(round(self.history.spent, 6)) + more}"]
-        if self.ending and self.ending.reason != "budget":
-            words.append(f"{self.ending.reason}=null")
-        if self.command.startswith("bolab tune"):
-            return shlex.join(["bolab", "tune", f"output={self.folder}", *words])
-        if "hydra/sweeper=bolab" in self.command:
-            sweeper = " ".join(f"hydra.sweeper.{word}" for word in words)
-            return f"the same command, with {sweeper}"
-        return shlex.join(["bolab", "ask", str(self.folder), words[0]])
+        # The rule that ended the search would end it again at once.
+        lifted = (
+            [f"{self.ending.reason}=null"] if self.ending and self.ending.reason != "budget" else []
+        )
+        return shlex.join(["bolab", "tune", f"output={self.folder}", budget, *lifted])
 
     def spending(self) -> str:
         own, every = self.history.own_results, self.history.results
