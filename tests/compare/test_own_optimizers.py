@@ -12,7 +12,18 @@ from bolab.core.errors import InputError
 
 METHODS = """
 import numpy as np
-from bolab.core.records import Suggestion
+from bolab.core.problem import declared_problem
+from bolab.core.records import Score, Suggestion
+
+
+class Bowl:
+    problem = declared_problem({name: {"type": "float", "low": 0, "high": 1} for name in "xy"})
+
+    def evaluate(self, trial):
+        return self.score(trial.params).quality
+
+    def score(self, params):
+        return Score((params["x"] - 0.3) ** 2 + (params["y"] - 0.6) ** 2)
 
 
 class Climb:
@@ -84,7 +95,7 @@ SQUARE = {name: {"type": "float", "low": 0, "high": 1} for name in "xy"}
 def methods(project):
     Path("methods.py").write_text(METHODS)
     Path("rough.yaml").write_text(
-        "_target_: bolab.objectives.distorted.Distorted\nbenchmark: user_bowl.Bowl\n"
+        "_target_: bolab.objectives.distorted.Distorted\nbenchmark: methods.py:Bowl\n"
         "fidelity: {name: epochs, low: 1, high: 9}\n"
     )
     Path("mine/optimizer/searcher").mkdir(parents=True)
