@@ -3,6 +3,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+from bolab.config.task import rows_for_run
 from bolab.core.errors import InputError
 from bolab.core.problem import Fidelity, Problem, declared_problem
 from bolab.core.records import Outcome
@@ -20,7 +21,7 @@ EPOCHS = Fidelity(name="epochs", low=1, high=9)
 
 
 def flat(earlier):
-    return [(params, outcome.value, level) for params, outcome, level, _ in earlier.rows]
+    return [(r.params, r.outcome.value, r.fidelity) for r in earlier.rows if r.has_value]
 
 
 @pytest.fixture
@@ -144,9 +145,9 @@ def test_our_own_results_carry_over_to_an_edited_problem(folder, name):
     narrow = Space({"layers": {"type": "int", "low": 1, "high": 2}} | PICK)
     narrowed = read_earlier(folder / name, Problem(narrow, fidelity=EPOCHS))
     assert repr(flat(narrowed)) == repr(flat(same))
-    assert [row.advisory for row in narrowed.rows] == [False] * len(CHOICES) + [True]
+    assert [r.advisory for r in narrowed.rows if r.has_value] == [False] * len(CHOICES) + [True]
     without_fidelity = read_earlier(folder / name, Problem(Space(LAYERS | PICK)))
-    assert len(without_fidelity.rows) == len(CHOICES)
+    assert len(flat(without_fidelity)) == len(CHOICES)
     assert "stopped short of 9" in without_fidelity.notes[0]
 
 
@@ -275,7 +276,7 @@ def test_a_new_parameter_counts_at_its_default(read, folder):
     with pytest.raises(InputError, match="has layers but no n_layers"):
         read_earlier(folder, Problem(Space({"n_layers": LAYERS["layers"] | {"default": 1}} | PICK)))
     rows = read_earlier(folder, Problem(Space(LAYERS | PICK | added), fidelity=EPOCHS)).rows
-    assert [row.params["drop"] for row in rows] == [0.25] * (len(CHOICES) + 1)
+    assert [r.params["drop"] for r in rows if r.has_value] == [0.25] * (len(CHOICES) + 1)
 
 
 def test_rows_that_today_s_space_does_not_allow_are_advisory(read):
@@ -326,24 +327,9 @@ def test_each_seed_of_a_shifted_objective_has_its_own_rows(tmp_path, name):
     earlier = read_earlier(tmp_path / name, problem)
 
     def seen(seed, objective):
-        rows, _ = earlier.for_run(Header(problem, {}, seed, objective))
+        rows, _ = rows_for_run(earlier, Header(problem, {}, seed, objective))
         return [(row.outcome.value, row.advisory) for row in rows]
 
     assert seen(1, shifted) == [(1, False)]
     assert seen(7, shifted) == [(0, True), (1, True), (2, True)]
     assert seen(1, shifted | {"task": 2}) == [(1, True)]
-
-
-@pytest.mark.parametrize(
-    ("command", "advisory"),
-    [
-        ("python t.py --data cifar --drop {drop} --layers {layers}", False),
-        ("python t.py --data mnist --drop 0.1 --layers {layers}", True),
-        ("python other.py --data cifar --drop 0.1 --layers {layers}", True),
-    ],
-)
-def test_another_command_is_another_task_but_a_new_parameter_is_not(tmp_path, command, advisory):
-    problem, old = declared_problem(LAYERS), "python t.py --data cifar --drop 0.1 --layers {layers}"
-    stored(tmp_path, problem, lambda seed: [seed], range(2), {"command": old})
-    rows, _ = read_earlier(tmp_path, problem).for_run(Header(problem, {}, 0, {"command": command}))
-    assert [row.advisory for row in rows] == [advisory] * 2

@@ -10,6 +10,7 @@ import pytest
 import bolab
 from bolab.cli.main import main
 from bolab.core.recipe import locate
+from bolab.store.journal import seal
 from bolab.store.run import read_run
 from bolab.tune.tuning import tune
 
@@ -131,6 +132,34 @@ def test_a_stored_study_with_named_inputs_reuses_its_runs_until_one_changes(
     Path("rows.txt").write_text("4")
     study(*same)
     assert "1 of 2 runs are already done" in capsys.readouterr().err
+
+
+def with_env(folder, secret):
+    """As the first release left a folder whose problem had ``env``, and whose trial printed it."""
+    for path in folder.glob("journal/*.jsonl"):
+        records = [json.loads(line) for line in path.read_text().splitlines()]
+        records[0]["objective"]["env"] = {"KEY": secret}
+        next(r for r in records if "outcome" in r)["outcome"]["error"] = f"bad key {secret}"
+        path.write_bytes(b"".join(seal({k: r[k] for k in r if k != "crc"}) for r in records))
+    is_search = (folder / "journal/search.jsonl").exists()
+    log = folder / ("logs" if is_search else f"work/{path.stem}/logs") / "trial-0.log"
+    log.parent.mkdir(parents=True)
+    log.write_text(f"key {secret}")
+    return log
+
+
+@pytest.mark.parametrize("name", ["gp_halving", "gp_study"])
+def test_the_values_of_env_are_removed_as_a_folder_goes_on(stored, monkeypatch, study, name):
+    monkeypatch.chdir(stored / "project")
+    log, before = with_env(Path(name), "sk-0123456789"), bolab.load(name).trials.value
+    if name == "gp_study":
+        study("study=gp_study/config.yaml")
+    else:
+        tune(["output=gp_halving"])
+    files = [path for path in Path(name).rglob("*") if path.is_file()]
+    assert not [path for path in files if b"0123456789" in path.read_bytes()]
+    assert log.read_text() == "key ${KEY}"
+    assert bolab.load(name).trials.value.equals(before)
 
 
 def test_a_stored_search_of_a_table_keeps_its_columns(stored, monkeypatch):

@@ -75,6 +75,24 @@ def test_a_stored_search_keeps_its_history_and_finds_its_env():
     assert Path("job/logs/trial-5.log").read_text().startswith("token ${TOKEN}")
 
 
+@pytest.mark.parametrize("folder", ["gp_ei", "gp_halving"])
+def test_a_stored_search_is_today_s_task_until_its_script_is_edited(folder):
+    file = {"gp_ei": "problem", "gp_halving": "curve"}[folder]
+    args = [f"objective=./{file}.yaml", "optimizer=random", "budget=1", f"history={folder}"]
+    assert not tune([*args, "output=same"]).session.history.trials[0].other_task
+    with Path("train.py").open("a") as script:
+        script.write("# edited")
+    assert tune([*args, "output=edited"]).session.history.trials[0].other_task
+
+
+def test_a_stored_search_remembers_the_rule_on_its_command_line():
+    manifest = json.loads(Path("gp_ei/manifest.json").read_text())
+    manifest["command"] += " stop_at=0.5"
+    Path("gp_ei/manifest.json").write_text(json.dumps(manifest))
+    for _ in range(2):
+        assert tune(["output=gp_ei", "budget=20"]).session.run.ending.reason == "stop_at"
+
+
 def test_a_stored_campaign_takes_its_pending_sheet_and_goes_on():
     header, *rows = Path("week2.csv").read_text().splitlines()
     filled = [f"{row.removesuffix(',,')},{80 + n},{5 + n}" for n, row in enumerate(rows)]

@@ -12,12 +12,14 @@ sheet= writes them to a new .xlsx or .csv file instead, to be filled in for bola
 
 import json
 import shlex
+from dataclasses import replace
 from pathlib import Path
 
 from bolab.core.errors import InputError, notify, one_line
 from bolab.core.limits import WORKERS, check_limit
 from bolab.core.records import Trial
 from bolab.runtime.session import Session
+from bolab.store.manifest import command_line
 from bolab.store.ownership import REPORT, WALKTHROUGH
 from bolab.tune.request import Request, parse_request
 from bolab.tune.search import mend_best, open_search
@@ -50,7 +52,7 @@ def main(argv: list[str]) -> int:
         unfinished = [r.trial for r in history.own_results if r.outcome.status == "partial"]
         trials = [*unfinished, *history.pending.values()]
     else:
-        search = open_search(_request(folder, args))
+        search = open_search(_request(folder, args, argv))
         tuner = Tuner._of(search)
         trials = tuner.ask_batch(count)
         if len(trials) < count:
@@ -80,11 +82,11 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _request(folder: Path, args: list[str]) -> Request:
+def _request(folder: Path, args: list[str], argv: list[str]) -> Request:
     trusted, args = "--trust" in args, [arg for arg in args if arg != "--trust"]
     if not args:
         return Request(folder=folder, trusted=trusted)
-    return parse_request(args, folder, trusted)
+    return replace(parse_request(args, folder, trusted), command=command_line("ask", argv))
 
 
 def _as_json(trial: Trial) -> str:
@@ -92,6 +94,8 @@ def _as_json(trial: Trial) -> str:
 
 
 def _reason(session: Session) -> str:
+    if rule := session.stop_rule() or (session.run.ending and session.run.ending.reason):
+        return WHY_STOPPED[rule]
     if session.history.pending and not session.out_of_budget:
         return f"first tell the value of trial {', '.join(map(str, session.history.pending))}"
     return WHY_STOPPED["budget" if session.out_of_budget else "exhausted"]
