@@ -22,6 +22,7 @@ PACKAGES = {
     "optuna_hyperband": "optuna",
     "ax": "ax",
     "smac": "smac",
+    "smac_gp": "smac",
     "smac_mf": "smac",
     "dehb": "dehb",
     "blend_search": "flaml",
@@ -42,7 +43,7 @@ SWITCHES = {name: {"type": "categorical", "choices": [False, True]} for name in 
 
 @pytest.fixture(params=PACKAGES)
 def peer(request):
-    pytest.importorskip((PACKAGES | NUMERIC)[request.param])
+    pytest.importorskip((PACKAGES | NUMERIC).get(request.param, request.param))
     return request.param
 
 
@@ -57,7 +58,7 @@ def test_a_peer_takes_an_awkward_space_resumes_and_leaves_nothing(
 
     monkeypatch.chdir(tmp_path)
     earlier = [({"x": 0.01, "tree depth (m)": None, "kind": [1, 2]}, 0.01, None)]
-    budget = {"ax": 6, "optuna_gp": 15, "smac": 5, "smac_mf": 5}.get(peer, 8)
+    budget = {"ax": 6, "optuna_gp": 15, "smac": 5, "smac_gp": 4, "smac_mf": 5}.get(peer, 8)
     search = search_with(peer, budget, AWKWARD, awkward, (1, 9, True), earlier=earlier, workers=2)
     states = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
 
@@ -197,7 +198,7 @@ def test_a_numeric_peer_converges_past_failures_and_resumes(peer, workers, searc
     assert (np.random.get_state()[1].tolist(), capfd.readouterr()) == (state, ("", ""))
 
 
-@pytest.mark.parametrize("peer", NUMERIC, indirect=True)
+@pytest.mark.parametrize("peer", [*NUMERIC, "pybads"], indirect=True)
 def test_a_numeric_peer_rounds_integers_and_refuses_categoricals(peer, search_with):
     space = {"n": {"type": "int", "low": 1, "high": 9}}
     trials = search_with(peer, 20, space, lambda p, f: (p["n"] - 3) ** 2).trials()
@@ -227,6 +228,52 @@ def test_cobyqa_takes_scipys_steps_without_blocking_it_or_leaving_a_thread(searc
     gc.collect()
     solver.join(60)
     assert not solver.is_alive()
+
+
+@pytest.mark.parametrize("earlier", [0, 3])
+def test_pybads_takes_the_steps_of_its_own_loop_and_resumes(earlier, search_with, capfd):
+    pybads = pytest.importorskip("pybads")
+    points = np.array([[0.9, 0.1], [0.25, 0.75], [0.1, 0.2]])[:earlier]
+    losses, theirs = np.array([rugged(*point) for point in points]), []
+    rows = [(dict(zip("xy", x, strict=True)), y, None) for x, y in zip(points, losses, strict=True)]
+    search = search_with("pybads", 20, function=lambda p, f: rugged(**p), earlier=rows)
+    ours = [list(trial.params.values()) for trial in search.trials()]
+    search.assert_resumes(cuts=[31])
+    assert capfd.readouterr() == ("", "")
+
+    def loss(point):
+        theirs.append(point.tolist())
+        return rugged(*point)
+
+    rng = np.random.default_rng(0)
+    rng.random(2)  # where a restart would begin
+    options = {"max_fun_evals": 20, "uncertainty_handling": False, "display": "off"}
+    options["random_seed"] = int(rng.integers(2**32))
+    start, known = (points[losses.argmin()], (points, losses)) if earlier else ([0.5, 0.5], None)
+    pybads.BADS(
+        loss, np.array(start), 0, 1, 0, 1, options=options, precomputed_evaluations=known
+    ).optimize()
+    new = [point for point in theirs if point not in points.tolist()]
+    assert len(new) >= 18
+    np.testing.assert_allclose(ours[: len(new)], new)
+
+
+def test_smacs_gp_suggests_what_it_does_when_driven_directly(search_with, tmp_path):
+    smac = pytest.importorskip("smac")
+    from ConfigSpace import ConfigurationSpace
+
+    from bolab.optimizers.peers.smac import _order_local_search
+
+    space, theirs = ConfigurationSpace({"x000": (0.0, 1.0), "x001": (0.0, 1.0)}, seed=0), []
+    scenario = smac.Scenario(space, output_directory=tmp_path, deterministic=True, n_trials=4)
+    facade = smac.BlackBoxFacade(scenario, logging_level=False)
+    _order_local_search(facade._acquisition_maximizer._local_search)  # or it would not repeat
+    for _ in range(4):  # the first is its design
+        info = facade.ask()
+        theirs.append(list(info.config.values()))
+        facade.tell(info, smac.runhistory.TrialValue(rugged(*theirs[-1])))
+    trials = search_with("smac_gp", 4, function=lambda p, f: rugged(**p)).trials()
+    np.testing.assert_allclose([list(t.params.values()) for t in trials], theirs)
 
 
 def rugged(x, y):

@@ -1,4 +1,4 @@
-"""SMAC: its random forest at full fidelity, and its multi-fidelity facade."""
+"""SMAC: its random forest or its GP at full fidelity, and its multi-fidelity facade."""
 
 import math
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Any
 
 from ConfigSpace.util import deactivate_inactive_hyperparameters
 from joblib import parallel_config
-from smac import HyperparameterOptimizationFacade, MultiFidelityFacade, Scenario
+from smac import BlackBoxFacade, HyperparameterOptimizationFacade, MultiFidelityFacade, Scenario
 from smac.intensifier.hyperband_utils import get_n_trials_for_hyperband_multifidelity
 from smac.main.exceptions import ConfigurationSpaceExhaustedException
 from smac.runhistory import StatusType, TrialInfo, TrialValue
@@ -29,10 +29,17 @@ from bolab.optimizers.rungs import require_fidelity
 
 
 def full_budget(problem: Problem, seed: int, budget: float | None, retries: int) -> Adapter:
-    """SMAC sizes its initial design by the number of trials."""
-    limits = {"n_trials": math.ceil(budget)} if budget else {}
-    peer = _Smac(problem, seed, HyperparameterOptimizationFacade, limits)
+    peer = _Smac(problem, seed, HyperparameterOptimizationFacade, _trials(budget))
     return Adapter(peer, problem, seed, retries)
+
+
+def gaussian_process(problem: Problem, seed: int, budget: float | None, retries: int) -> Adapter:
+    return Adapter(_Smac(problem, seed, BlackBoxFacade, _trials(budget)), problem, seed, retries)
+
+
+def _trials(budget: float | None) -> dict[str, Any]:
+    """SMAC sizes its initial design by the number of trials."""
+    return {"n_trials": math.ceil(budget)} if budget else {}
 
 
 def multi_fidelity(problem: Problem, seed: int, budget: float | None, retries: int) -> Adapter:
