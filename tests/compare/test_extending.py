@@ -55,4 +55,4 @@ def test_the_searcher_the_optimiser_and_the_wrapper(run):
     gate = trials[trials["optimizer"].str.startswith("gate")]
     assert list(gate["fidelity"][:7]) == [1, 1, 1, 1, 1, 9, 1]
     assert 0.005 < (trials["value"] - (trials["param_x"] - 0.3) ** 2).std() < 0.02
-    assert results.runs["optimizer"].nunique() == 4 and results.runs["regret"].median() < 0.02
+    assert results.runs["optimizer"].nunique() == 5 and results.runs["regret"].median() < 0.02
