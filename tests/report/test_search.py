@@ -152,8 +152,8 @@ def test_the_answer_is_the_recommendation_and_never_an_advisory_row(tmp_path):
     results = load(write_study(tmp_path, [script]))
     found = results.search
     assert (found.answer.params, found.failures()) == ({"x": 2.0}, [])
-    assert "recommends trial 2" in " ".join(found.answer_lines())
-    assert [row["trial"] for row in found.trial_rows()] == ["1", "2", "3"]
+    assert "recommends the setting that gave 2 in trial 2" in " ".join(found.answer_lines())
+    assert [row["trial"] for row in found.trial_rows()] == ["1", "2", "3", "0"]
     assert results.runs["failures"].item() == 0
 
 
@@ -187,9 +187,7 @@ def test_the_page_widens_only_a_range_that_matters(tmp_path):
     problem, values = Problem(Space({"a": UNIT, "idle": UNIT})), [-p["a"] for p in params]
     write_study(tmp_path, [Script("a", values, problem=problem, params=params)], kind="tune")
     notes = [line for line in load(tmp_path).search.advice() if "range" in line]
-    assert notes == [
-        "The best a lies on its upper bound, 1; a wider range may do better."
-    ]
+    assert notes == ["The best a lies on its upper bound, 1; a wider range may do better."]
 
 
 def test_failures_that_differ_in_a_number_share_a_row(tmp_path):

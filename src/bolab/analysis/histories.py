@@ -29,7 +29,7 @@ def history_of(problem: Problem, trials: pd.DataFrame, reports: pd.DataFrame) ->
             repeat=history.repeats(key, fidelity),
             overhead=known.get("overhead_seconds", 0.0),
             imported=row["imported"],
-            advisory=known.get("advisory", False),
+            outside=known.get("advisory", False),  # the table does not say why it is advisory
         )
         outcome = Outcome(
             *(known.get("value"), row["status"], known.get("error"), known.get("eval_seconds")),

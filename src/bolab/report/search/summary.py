@@ -100,11 +100,11 @@ class SearchSummary:
             when = "On it"
         metric = f"the best {'feasible ' if problem.limits else ''}{problem.metric}"
         value = f"{best.value:.8g} ({better(problem.direction)})"
-        yield f"{when}, {metric} is {value}, in trial {best.trial}."
+        yield f"{when}, {metric} is {value}, {_source(best)}."
         if self.answer.trial != best.trial:
             yield (
-                f"That may have been luck. Allowing for noise, the model recommends trial "
-                f"{self.answer.trial}, which gave {self.answer.value:.8g}."
+                "That may have been luck. Allowing for noise, the model recommends the setting "
+                f"that gave {self.answer.value:.8g} {_source(self.answer)}."
             )
         if problem.fidelity and best.fidelity != problem.full_fidelity:
             yield f"No setting has a value at {problem.fidelity.name}={problem.full_fidelity}."
@@ -137,7 +137,7 @@ class SearchSummary:
             ("trial", "failed"): sum(result.outcome.failed for result in own),
             ("trial", "stopped early"): sum(result.outcome.status == "stopped" for result in own),
             ("earlier result", "added"): len(every) - len(own),
-            ("result", "not shown, which cannot be the answer"): len(every) - len(self.results),
+            ("result", "of another task or outside the space"): len(every) - len(self.results),
         }
         told = (f"; {counted(n, noun)} {what}" for (noun, what), n in counts.items() if n)
         evaluating = sum(result.outcome.seconds or 0.0 for result in own)
@@ -165,11 +165,12 @@ class SearchSummary:
 
         def rank(result: Result) -> tuple[float, ...]:
             if result.outcome.value is None:
-                return (math.inf,)
+                return 2, 0.0
             share, is_feasible = problem.share(result.trial.fidelity), problem.is_feasible
-            return -share, not is_feasible(result.outcome), problem.sign * result.outcome.value
+            loss = problem.sign * result.outcome.value
+            return result.trial.advisory, -share, not is_feasible(result.outcome), loss
 
-        ranked = sorted(self.results, key=rank)[:MOST_TRIALS]
+        ranked = sorted(self.history.results, key=rank)[:MOST_TRIALS]
         figures, rows = self._figures([result.outcome for result in ranked]), []
         for result, cells in zip(ranked, figures, strict=True):
             trial, outcome = result.trial, result.outcome
@@ -189,6 +190,7 @@ class SearchSummary:
             "breaks a limit": has_value and not self.history.problem.is_feasible(outcome),
             "stopped early": outcome.status == "stopped",
             "earlier result": trial.imported,
+            "cannot be the answer": trial.advisory,
         }
         return {"note": ", ".join(note for note, holds in notes.items() if holds) or BLANK}
 
@@ -227,6 +229,12 @@ class SearchSummary:
             }
             for group in sorted(causes.values(), key=len, reverse=True)[:_MOST_CAUSES]
         ]
+
+
+def _source(of: Incumbent) -> str:
+    if of.runs == 1:
+        return f"in trial {of.trial}"
+    return f"as the mean of {of.runs} runs, of which trial {of.trial} is the first"
 
 
 def describe(params: Params, exact: bool = False) -> str:
