@@ -151,7 +151,12 @@ def with_env(folder, secret):
 @pytest.mark.parametrize("name", ["gp_halving", "gp_study"])
 def test_the_values_of_env_are_removed_as_a_folder_goes_on(stored, monkeypatch, study, name):
     monkeypatch.chdir(stored / "project")
-    log, before = with_env(Path(name), "sk-0123456789"), bolab.load(name).trials.value
+    log, paths = with_env(Path(name), "sk-0123456789"), list(Path(name).glob("journal/*.jsonl"))
+
+    def values():
+        return [[r.outcome.value for r in read_run(path).history.results] for path in paths]
+
+    before = values()
     if name == "gp_study":
         study("study=gp_study/config.yaml")
     else:
@@ -159,7 +164,7 @@ def test_the_values_of_env_are_removed_as_a_folder_goes_on(stored, monkeypatch, 
     files = [path for path in Path(name).rglob("*") if path.is_file()]
     assert not [path for path in files if b"0123456789" in path.read_bytes()]
     assert log.read_text() == "key ${KEY}"
-    assert bolab.load(name).trials.value.equals(before)
+    assert values() == before
 
 
 def test_a_stored_search_of_a_table_keeps_its_columns(stored, monkeypatch):

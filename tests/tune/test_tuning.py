@@ -53,7 +53,8 @@ def test_a_larger_budget_goes_on_and_a_change_of_code_is_noticed(capsys):
     session = search("budget=4")
     assert "code changed" in capsys.readouterr().err
     unbroken = values(search("budget=4", output="other"))
-    assert values(session) == pytest.approx([unbroken[0] - 1, unbroken[1] - 1, *unbroken[2:]])
+    before, again = [unbroken[0] - 1, unbroken[1] - 1], min(unbroken[:2])
+    assert values(session) == pytest.approx([*before, again, unbroken[3]])
     assert len({result.code for result in session.history.results}) == 2
     assert yaml.safe_load(Path("out/best.yaml").read_text()) == session.history.best.params
 

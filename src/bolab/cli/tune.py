@@ -1,6 +1,7 @@
 """usage: bolab tune objective=./problem.yaml [key=value ...]
 
 Search for the best setting of your own function or command. The same command again resumes.
+The folder remembers max_time, stop_at and patience; give one the value null to lift it.
 
   budget=15         the cost to spend, in full evaluations
   output=DIR        the search's folder (default: results/<objective>)
@@ -34,9 +35,12 @@ def main(argv: list[str]) -> int:
         return signal.status
     conclude(search)
     if search.folder and all_failed(search.session.history):
-        first = search.session.history.own_results[0]
-        notify(f"bolab: every trial failed; the first with: {first.outcome.error}")
+        own = search.session.history.own_results
+        first = next(result for result in own if not result.trial.other_task)
+        since = " since the edit" * (first is not own[0])
+        notify(f"bolab: every trial{since} failed; the first with: {first.outcome.error}")
         show_last_lines(search.folder, first.trial)
-        notify("bolab: once that is fixed, the same command starts again with the whole budget")
+        if all(result.outcome.failed for result in own):
+            notify("bolab: once that is fixed, the same command starts again with the whole budget")
         return 1
     return 0

@@ -11,9 +11,10 @@ from typing import Any
 from bolab.config.sources import problem_file
 from bolab.config.task import differences_of_task, is_by_hand
 from bolab.core.errors import InputError
+from bolab.core.history import History
 from bolab.core.incumbent import Leaderboard
 from bolab.core.recipe import differences
-from bolab.core.records import RERUN
+from bolab.core.records import RERUN, Incumbent
 from bolab.objectives.program.base import Program
 from bolab.runtime.session import Session
 from bolab.store.run import Header, Run, Task
@@ -139,15 +140,18 @@ def has_same_code(run: Run, task: Task) -> bool | None:
     return None if last is None else last in task.codes
 
 
-def rerun_leaders(session: Session) -> None:
-    """Enqueue what would be the answer of the latest other task, unless it has run on today's."""
-    history, problem = session.history, session.header.problem
+def former_leaders(history: History) -> list[Incumbent]:
+    """What would be the answer of the latest other task: its best setting, or its front."""
     others = [r for r in history.results if r.trial.other_task and r.outcome.value is not None]
-    board = Leaderboard(problem)
+    board = Leaderboard(history.problem)
     for result in others:
         if result.code == others[-1].code:
             board.add(replace(result, trial=replace(result.trial, other_task=False)))
-    for entry in board.front if problem.other_goals else filter(None, [board.best]):
+    return board.front if history.problem.other_goals else list(filter(None, [board.best]))
+
+
+def rerun_leaders(session: Session) -> None:
+    for entry in former_leaders(session.history):
         if not is_planned(session, entry.params):
             session.enqueue(entry.params, RERUN)
 

@@ -70,6 +70,8 @@ class Search:
         #: Today's task, where its files were looked at, and whether the folder was on another.
         self.task: Task | None = None
         self.code_changed = False
+        #: Whether its files changed after the last trial of this command began.
+        self.is_edited = False
         #: What the first ``writing`` block has to record.
         self.earlier: Earlier | None = None
         self._unsaved = bool(self.folder and request.command)

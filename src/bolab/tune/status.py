@@ -13,10 +13,11 @@ from bolab.core.clock import format_duration
 from bolab.core.errors import notify, one_line
 from bolab.core.history import History
 from bolab.core.problem import Problem
-from bolab.core.records import FALLBACK, Incumbent, Outcome, Result, Trial
+from bolab.core.records import FALLBACK, RERUN, Incumbent, Outcome, Result, Trial
 from bolab.objectives.program.base import arguments
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.template import spell
+from bolab.tune.changes import former_leaders
 from bolab.tune.search import Search
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def show_last_lines(folder: Path, trial: Trial) -> None:
 class Status:
     def __init__(self, search: Search, folder: Path, slots: int) -> None:
         session, max_time = search.session, search.request.max_time
-        self._history, self._budget = session.history, session.budget
+        self._session, self._budget = session, session.budget
         self._folder, self._slots = folder, slots
         self._in_flight: dict[int, tuple[Trial, float]] = {}
         self._shown_errors: set[str | None] = set()
@@ -51,6 +52,10 @@ class Status:
         for result in self._history.results:
             self._count(result)
         self._deadline = max_time and time.monotonic() + max_time - search.elapsed()
+
+    @property
+    def _history(self) -> History:
+        return self._session.history
 
     @contextmanager
     def shown(self) -> Iterator[None]:
@@ -136,7 +141,7 @@ class Status:
 WHY_STOPPED = {
     "budget": "the budget is used up; a larger budget= goes on",
     "exhausted": "every setting that the optimiser can offer has been tried",
-    "stop_at": "the best value has reached stop_at",
+    "stop_at": "the best value has reached stop_at; stop_at=null goes on",
     "patience": "patience ran out without a better result; a larger patience= goes on",
     "max_time": "max_time leaves no time for another trial; a longer max_time= goes on",
 }
@@ -155,7 +160,8 @@ def conclude(search: Search, *more: str) -> None:
 
 
 def all_failed(history: History) -> bool:
-    own = history.own_results
+    """Of the trials of today's task."""
+    own = [result for result in history.own_results if not result.trial.other_task]
     return bool(own) and all(result.outcome.failed for result in own)
 
 
@@ -172,8 +178,30 @@ def conclusion(search: Search, summary: "SearchSummary | None" = None) -> Iterat
     if run.ending:
         yield f"Stopped ({_tally(run.history)}): {WHY_STOPPED[run.ending.reason]}."
     yield from answer_lines(search, answer)
+    yield from _version_lines(search, answer)
     yield from _time_note(run.history)
     yield from (summary or _summary_of(search)).advice()
+
+
+def _version_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:
+    history = search.session.history
+    others = sum(result.trial.other_task for result in history.results)
+    if answer and (code := history.told[answer.trial].code) and (others or search.is_edited):
+        left = f" Results of another task ({others:,}) were not candidates." * bool(others)
+        yield f"The answer was measured by version {code} of the code and its inputs.{left}"
+    if search.is_edited:
+        yield "A file of the task was edited after the last trial began, so none has run it."
+    if not answer and (leaders := former_leaders(history)):
+        yield (
+            "There is no answer, since today's task has given no result that could be one. "
+            f"On another task, {_described(history.problem, leaders[0])}"
+        )
+        if any(waiting.origin == RERUN for waiting in search.session.run.queue):
+            yield "That setting is the first to be run when the search goes on."
+
+
+def _mean_note(entry: Incumbent) -> str:
+    return f" (the mean of {entry.runs} runs)" * (entry.runs > 1)
 
 
 def overview(search: Search) -> Iterator[str]:
@@ -226,7 +254,7 @@ def answer_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:
         aside = "" if all(f"{name}=" in line for name in answer.params) else f" ({setting})"
         yield (
             f"{'Best' if is_best else 'Recommended'} {problem.metric}: {answer.value:.6g}"
-            f"{limited}, in trial {answer.trial}{aside}, with"
+            f"{limited}{_mean_note(answer)}, in trial {answer.trial}{aside}, with"
         )
         yield line
         if not is_best:
@@ -236,8 +264,8 @@ def answer_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:
 
 
 def _described(problem: Problem, entry: Incumbent) -> str:
-    setting = setting_line(problem, entry)
-    return f"trial {entry.trial} gave {metrics_line(problem, entry)}, with {setting}"
+    gave = metrics_line(problem, entry) + _mean_note(entry)
+    return f"trial {entry.trial} gave {gave}, with {setting_line(problem, entry)}"
 
 
 def metrics_line(problem: Problem, of: Outcome | Incumbent, first: int = 0) -> str:

@@ -1,16 +1,18 @@
 """``bolab tune``: the one loop over real workers, in a folder that holds one search."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bolab.config.sources import objective_digest
+from bolab.config.task import todays_task
 from bolab.core.errors import notify
 from bolab.core.protocols import Scorer, execution
 from bolab.core.recipe import build
-from bolab.core.records import Outcome, Progress, Result, Trial
+from bolab.core.records import ELSEWHERE, Outcome, Progress, Result, Trial
 from bolab.objectives.program.base import Program, slot_environment
 from bolab.objectives.program.checkpoints import prune
 from bolab.objectives.program.imports import file_versions
@@ -21,10 +23,12 @@ from bolab.runtime.evaluation import score
 from bolab.runtime.isolated import Isolated
 from bolab.runtime.parallel import ParallelWorkers
 from bolab.store.journal import Journal
+from bolab.store.run import COST_TOLERANCE
+from bolab.tune.changes import is_planned, rerun_leaders
 from bolab.tune.folder import JOURNAL, set_aside
 from bolab.tune.request import parse_request
-from bolab.tune.search import Search, open_search
-from bolab.tune.status import Status, all_failed
+from bolab.tune.search import CHANGED, Search, open_search
+from bolab.tune.status import Status
 
 
 def tune(args: list[str]) -> Search:
@@ -51,9 +55,7 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
         return
     results, ending, changed = stored.run.history.results, stored.run.ending, search.code_changed
     own = stored.run.history.own_results
-    if changed:
-        notify("the code changed since the last trial; each trial records its version")
-    if not (all_failed(stored.run.history) and all(result.code for result in own)):
+    if not (own and all(result.outcome.failed and result.code for result in own)):
         return
     # Unchanged code is tried again too, as a missing package may be there now; not after timeouts.
     may_be_fixed = changed or (ending and all(r.outcome.status == "failed" for r in own))
@@ -66,19 +68,22 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
     with search.session.exclusive():
         for old in (result for result in results if result.trial.imported):
             trial = old.trial
-            search.session.add(trial.params, old.outcome, trial.fidelity, trial.advisory)
+            # A table's rows were not measured by the version that failed; a folder's were.
+            is_kept = (old.code or "").startswith(ELSEWHERE) or Path(
+                old.outcome.source or "-"
+            ).is_dir()
+            code = old.code if is_kept else None
+            search.session.add(trial.params, old.outcome, trial.fidelity, trial.outside, code)
 
 
 def _enqueue_and_retry(search: Search) -> None:
     """The same command again resumes, so what is done already is passed over."""
-    session, space, retry = search.session, search.problem.space, search.request.retry
-    queued = {space.key(space.from_json(waiting.params)) for waiting in session.run.queue}
+    session, retry = search.session, search.request.retry
     for params in search.request.enqueue:
-        if (key := space.key(space.check(params))) in queued or session.history.tried(key):
+        if is_planned(session, params):
             notify(f"enqueue: {params} is in the search already")
         else:
             session.enqueue(params)
-            queued.add(key)
     failed = session.failed()
     for number in failed if "all" in retry else dict.fromkeys(map(int, retry)):
         if number in failed:
@@ -106,13 +111,13 @@ def _workers(search: Search, folder: Path) -> Iterator[ParallelWorkers]:
 
 
 class _VersionedWorkers:
-    """Workers whose results are recorded with the version of the code that each trial began on."""
+    """Workers whose results are recorded with the version of the task that each trial began on."""
 
     def __init__(self, workers: ParallelWorkers, search: Search, scores: ScoreFolder) -> None:
         self.slots, self.answer, self._scores = workers.slots, workers.answer, scores
-        self._workers, self._session, self._objective = workers, search.session, search.objective
-        self._files, self._code, self._edited = self._file_versions(), search.session.code, False
-        self._codes: dict[int, str | None] = {}
+        self._workers, self._search, self._objective = workers, search, search.objective
+        self._files, self._announced = self._file_versions(), False
+        self._codes: dict[int, str] = {}
         scores.pin(self._files[1])
 
     def _file_versions(self) -> tuple[object, dict[str, str | None]]:
@@ -120,21 +125,46 @@ class _VersionedWorkers:
         named = objective.named_files(self._scores) if isinstance(objective, Program) else {}
         return file_versions(objective.problem.sources), named
 
+    @property
+    def is_edited(self) -> bool:
+        return self._file_versions() != self._files
+
+    def follow_edits(self) -> None:
+        """Make the files as they are now the search's task."""
+        if not self.is_edited:
+            return
+        search, session = self._search, self._search.session
+        assert search.folder
+        header = session.header
+        self._objective = build(header.objective or {}, seed=header.seed, folder=None)
+        self._files = self._file_versions()
+        today = replace(header, problem=self._objective.problem)
+        search.record_task(todays_task(today, search.folder, session.run))
+        rerun_leaders(session)
+        if not self._announced:
+            notify(f"the code changed during the search, or an input did; {CHANGED}")
+        self._announced = True
+
     def submit(self, trial: Trial) -> None:
-        if self._file_versions() != self._files:
-            if not self._edited:
-                notify("the code changed during the search; each trial records its version")
-            recipe = self._session.header.objective or {}
-            self._objective = build(recipe, seed=self._session.header.seed, folder=None)
-            self._code = objective_digest(recipe, self._objective.problem, self._scores)
-            self._files, self._edited = self._file_versions(), True
-        self._codes[trial.id] = self._code
+        self.follow_edits()
+        run = self._search.session.run
+        code = run.tasks[-1].codes[0]
+        if trial.start and not run.history.checkpoint(trial.key, trial.fidelity):
+            code = f"{ELSEWHERE}{code}"  # it goes on from a state that another version trained
+        self._codes[trial.id] = code
         self._workers.submit(trial)
 
     def collect(self) -> tuple[Trial, Progress | Outcome]:
         trial, news = self._workers.collect()
-        self._session.code = self._codes[trial.id]
+        self._search.session.code = self._codes[trial.id]
         return trial, news
+
+
+def _affords_a_rerun(search: Search) -> bool:
+    """If not, an edit must not cost the search its answer."""
+    session = search.session
+    in_budget = session.history.spent + 1 <= (session.budget or math.inf) + COST_TOLERANCE
+    return in_budget and search.elapsed() < (session.max_time or math.inf)
 
 
 def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
@@ -142,15 +172,20 @@ def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
     search.update_best()
     status, scores = Status(search, folder, workers.slots), ScoreFolder(folder / SCORES)
 
+    versioned = _VersionedWorkers(workers, search, scores)
+
     def on_event(event: Trial | Result) -> None:
         status.update(event)
         if isinstance(event, Result):
             scores.announce()
             prune(folder, session.history)
+            if _affords_a_rerun(search):
+                versioned.follow_edits()
         search.update_best()
 
     # A user's own evaluations are too costly to repeat for a score.
     free = not execution(objective).isolated and isinstance(objective, Scorer)
     scoring = partial(score, objective, session.header.seed) if free else lambda trial: None
     with status.shown(), kept_current(folder):
-        loop.search(session, _VersionedWorkers(workers, search, scores), scoring, on_event)
+        loop.search(session, versioned, scoring, on_event)
+    search.is_edited = versioned.is_edited
