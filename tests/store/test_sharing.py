@@ -219,6 +219,13 @@ def f(x, report):
     assert b"0123456789" not in stored("out")
 
 
+def test_a_secret_is_hidden_in_a_printed_dict():
+    script = "import json, os\nkey = {'k': os.environ['KEY']}\nprint(key, json.dumps(key), '\\n1')"
+    program("command", script, env={"KEY": "first line\nsecond lîne"})
+    assert values(*QUICK, "output=out") == [1]
+    assert b"second" not in stored("out")
+
+
 def test_a_hidden_value_does_not_change_the_score():
     env = {"PIN": "1234", "METRIC": "val_accuracy"}
     program("command", "print('val_accuracy=0.512345')", env=env, metric="val_accuracy")

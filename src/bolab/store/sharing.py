@@ -31,10 +31,12 @@ class Secrets:
     def __init__(self, env: Mapping[str, str], wanted: Iterable[str] = ()) -> None:
         #: Each value's stand-in, the longest value first.
         self.stand_ins = {
-            value.encode(errors="replace"): f"${{{name}}}".encode()
+            spelt.encode(errors="replace"): f"${{{name}}}".encode()
             for name, value in sorted(env.items(), key=lambda entry: -len(entry[1]))
             if (len(value) >= 8 and not re.fullmatch(r"[-+\d.,e]{1,12}", value))
             or (len(value) >= 4 and _SECRET_NAME.search(name))
+            # As in a printed dict, where line ends and backslashes are escaped.
+            for spelt in (json.dumps(value)[1:-1], repr(value)[1:-1], value)
         }
         self._wanted = list(wanted)
 
@@ -55,7 +57,7 @@ class Secrets:
         names = re.sub(rb"[\W_]", b"", " ".join(self._wanted).lower().encode(errors="replace"))
         for value, stand_in in self.stand_ins.items():
             letters = re.sub(rb"[\W_]", b"", value.lower())
-            if letters.isdigit() or letters in names:
+            if letters and (letters.isdigit() or letters in names):
                 log = log.replace(stand_in, value)
         return log
 
