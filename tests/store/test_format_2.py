@@ -115,3 +115,18 @@ def test_a_stored_study_reuses_its_runs(capsys, study):
     study(*same, "budget=8")
     after = journals("study")
     assert all(after[name].startswith(old) and after[name] != old for name, old in before.items())
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("grid_study", ["run", "study=grid_study/config.yaml"]),
+        ("grid_search", ["tune", "output=grid_search"]),
+    ],
+)
+def test_a_table_whose_columns_were_inferred_goes_on_with_them(name, command):
+    before = journals(name)
+    assert main([*command, "budget=4"]) == 0
+    assert journals(name).keys() == before.keys()
+    assert sorted(told(name)) == [1, 2, 3, 4]
+    assert bolab.load(name).runs["best_value"].tolist() == [4]

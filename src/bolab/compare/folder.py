@@ -25,6 +25,7 @@ from bolab.config.sources import (
     digest,
     dump_config,
     import_roots,
+    objective_digest,
     read_config,
     recipe_contents,
 )
@@ -101,11 +102,11 @@ def save_config(folder: Path, settings: Settings, files: set[Path]) -> None:
 
 def keep_former_settings(settings: Settings) -> None:
     """A study that an earlier release began goes on with that release's defaults."""
+    for choice in settings.objective:
+        choice.recipe = with_former_space(choice.resolved, settings.folder)
     if not ((settings.folder / CONFIG).exists() and any(former_runs(settings.folder))):
         return
     saved = read_config(settings.folder / CONFIG)
-    for choice in settings.objective:
-        choice.recipe = with_former_space(choice.resolved, settings.folder)
     for kind in ("objective", "optimizer"):
         for choice, old in product(getattr(settings, kind), saved.get(kind, [])):
             same = (choice.name, choice.settings) == (old["name"], old.get("settings", {}))
@@ -118,12 +119,12 @@ def keep_former_settings(settings: Settings) -> None:
 
 def reuse_former_runs(folder: Path, plan: Plan) -> None:
     """Give each run that an earlier release began the journal that it had there."""
-    if not (former := list(former_runs(folder))):
+    if not (former := list(former_runs(folder, latest=2))):
         return
     stems, renamed = {}, {}
     for name, job in list(plan.jobs.items()):
         if (key := (job.spec, job.seed if job.history else None)) not in stems:
-            stems[key] = _former_stem(former, job)
+            stems[key] = _former_stem(former, job, Path(name).name)
         if (stem := stems[key]) and not (folder / name).exists():
             # Format 1 did not record a program's variables and data. They count from now on.
             record, identity = folder / f"journal/{stem[:16]}.identity", Path(name).name[:16]
@@ -137,8 +138,15 @@ def reuse_former_runs(folder: Path, plan: Plan) -> None:
         entry.journal = renamed.get(entry.journal, entry.journal)
 
 
-def _former_stem(former: list[FormerRuns], job: Job) -> str | None:
+def _former_stem(former: list[FormerRuns], job: Job, name: str) -> str | None:
     spec = job.spec
+    for runs in former if "table" in spec.objective else ():
+        if runs.header["format"] == 2 and runs.stem[16:] == name[16:33]:
+            problem = build(spec.objective, seed=job.seed, folder=None).problem
+            if objective_digest(runs.as_written(spec.objective), problem) == runs.stem[:16]:
+                return runs.stem
+    if not (former := [runs for runs in former if runs.header["format"] == 1]):
+        return None
     if spec.batch > 1 or spec.shared_design:  # no earlier release had these
         return None
     run = vars(spec) | {"history": job.history}

@@ -240,6 +240,7 @@ _SOURCES = {
         "9b70ae87fc0c754ddfbefe5e4b3e48fb85b5bdabed98c0313837a6ea2df8814f",
     ],
 }
+_INFERRED = ("space", "goals", "direction")
 #: A recipe with a digest in place of each file that it names, and the digests of all its files.
 #: For a program those are its scripts and their imports, without config files or its PYTHONPATH.
 Contents = tuple[dict[str, Any], list[str]]
@@ -247,7 +248,7 @@ Contents = tuple[dict[str, Any], list[str]]
 
 @dataclass(frozen=True)
 class FormerRuns:
-    """The seeds of one optimiser on one objective, in a folder of format 1."""
+    """The seeds of one optimiser on one objective, in a folder of an earlier format."""
 
     #: Their journals' name, without the seed.
     stem: str
@@ -275,10 +276,14 @@ class FormerRuns:
             return bool(recipe | {"data_dir": None} == stored | {"data_dir": None})
         return digest == self.code(objective)
 
+    def as_written(self, recipe: dict[str, Any]) -> dict[str, Any]:
+        """A recipe without what ``with_former_space`` added to it."""
+        stored, added = self.header["objective"] or {}, _INFERRED if "table" in recipe else ()
+        kept = {key: value for key, value in recipe.items() if key not in added}
+        return kept | {key: stored[key] for key in added if key in stored}
+
     def code(self, objective: Contents) -> str:
-        recipe = with_names(objective[0])
-        if "table" in recipe and not (self.header["objective"] or {}).get("space"):
-            recipe.pop("space", None)  # it was inferred then, and the problems are compared too
+        recipe = self.as_written(with_names(objective[0]))
         files = sorted([*objective[1], *_SOURCES.get(recipe["_target_"], [])])
         return _digest(self._spelt(recipe), files, self.header["problem"])
 
@@ -300,20 +305,26 @@ def _digest(*parts: Any) -> str:
 
 
 def with_former_space(recipe: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """A table without ``space`` keeps the columns that format 1 took for its parameters."""
+    """A table keeps the columns that formats 1 and 2 took, unasked, for parameters and result."""
 
     def table(keys: Mapping[str, Any]) -> object:
-        return Path(str(keys.get("table"))).name, keys.get("target"), keys.get("space")
+        named = (keys.get(key) for key in ("target", *_INFERRED))
+        return Path(str(keys.get("table"))).name, *named
 
-    for runs in former_runs(folder) if "table" in recipe and not recipe.get("space") else ():
+    for runs in former_runs(folder, latest=2) if "table" in recipe else ():
         if table(runs.header["objective"] or {}) == table(recipe):
-            return recipe | {"space": list(runs.header["problem"]["space"])}
+            then = runs.header["problem"]
+            recipe = recipe | {"space": recipe.get("space") or list(then["space"])}
+            if not (recipe.get("target") or recipe.get("goals")):
+                recipe.pop("direction", None)
+                recipe["goals"] = {then["metric"]: then["direction"]}
+            return recipe
     return recipe
 
 
-def former_runs(folder: Path) -> Iterator[FormerRuns]:
+def former_runs(folder: Path, latest: int = 1) -> Iterator[FormerRuns]:
     journals = sorted(folder.glob("journal/*.jsonl"), reverse=True)
     for stem, path in {path.name.rpartition("-")[0]: path for path in journals}.items():
         with suppress(DamagedError, OSError):
-            if (header := next(Journal(path).read(), {})).get("format") == 1:
+            if (header := next(Journal(path).read(), {})).get("format") in range(1, latest + 1):
                 yield FormerRuns(stem, header)

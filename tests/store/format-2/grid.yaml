@@ -1,0 +1,2 @@
+table: grid.csv
+direction: maximize
