@@ -233,7 +233,7 @@ def test_several_scores_serve_a_goal_and_a_limit(read):
 
 def test_several_goals_need_their_names(read):
     goals = {"loss": "minimize", "acc": "maximize"}
-    earlier = read("params_lr,values_acc,values_loss\n0.1,0.9,2\n0.2,,3\n", goals=goals)
+    earlier = read("params_lr,values_acc,values_loss\n0.1,0.9,2\n0.2,9%,3\n", goals=goals)
     assert [row.outcome.metrics for row in earlier.rows] == [{"loss": 2, "acc": 0.9}]
     assert "row 3, column values_acc" in earlier.notes[0]
     with pytest.raises(InputError, match="no column acc"):

@@ -188,7 +188,7 @@ def test_the_report_counts_a_row_outside_the_space_and_offers_no_command_to_reru
     assert tell("week1.csv", [header, *rows]) == 0
     assert main(["report", "lab"]) == 0
     page = (tmp_path / "lab/report.html").read_text(encoding="utf-8")
-    assert "1 result outside the space" in page
+    assert "1 result of another task or outside the space" in page
     assert "output=again" not in page
 
 
@@ -313,6 +313,30 @@ def test_a_row_with_some_results_is_kept_and_is_not_the_answer(history, absent, 
     assert tell("later.csv", [header, rest]) == 0
     assert len(history().results) == 1
     assert history().best.metrics == {"yield": 71, "cost": 2, "impurity": 1}
+
+
+def test_earlier_rows_with_some_results_are_kept_once_and_completed(history, tmp_path):
+    rows = [HEADER[1:7], [50, 2, "水", "", 3, 1], [60, 2, "水", 70, 2, 1], [70, 2, "水"]]
+    save("old.csv", rows)
+    for name in ("week1.csv", "week2.csv"):
+        ask(name, "n=1", "history=old.csv")
+    assert [r.outcome.status for r in history().results] == ["partial", "ok"]
+    rows[1][3] = 80
+    save("old.csv", rows)
+    ask("week3.csv", "n=1", "history=old.csv")
+    assert [r.outcome.value for r in history().results] == [80, 70]
+
+
+def test_a_row_of_totals_below_rows_of_one_s_own_is_left_out(week, history):
+    assert tell("week.csv", [*week, ["", 50, "K", 990], ["Mean", 40, "", 346]]) == 0
+    assert told(history) == [(50, 990)]
+
+
+def test_a_row_keeps_its_id_through_a_correction_on_the_command_line(week, history):
+    assert tell("week.csv", [week[0], ["A1", 60, "K", 1]]) == 0
+    assert main(["tell", "lab", "3", "2"]) == 0
+    assert tell("week.csv", [week[0], ["A1", 60, "K", 3]]) == 0
+    assert told(history) == [(50, 990), (60, 3)]
 
 
 def test_a_mixture_as_weighed_counts_and_a_wrong_sum_is_named(history, tmp_path, capsys):

@@ -3,6 +3,7 @@ import pytest
 
 import bolab
 from bolab.config.compose import optimizer_recipe
+from bolab.core.errors import InputError
 from bolab.core.history import History
 from bolab.core.problem import declared_problem
 from bolab.core.records import Outcome
@@ -73,6 +74,29 @@ def test_a_small_edit_is_a_correction(search):
     search.load([(0.1, 1, 71.2), (0.2, 1, 5.5)])
     assert search.load([(0.1, 1, 71.3), (0.2, 1, 5.5)]) == [71.3, 5.5]
     assert search.load([(0.1, 1, 71.34), (0.2, 1, 5.5)]) == [71.34, 5.5]
+
+
+def test_a_corrected_setting_takes_the_place_of_the_one_that_never_ran(search):
+    search.load([(0.1, 1, 0.5), (0.2, 1, 5.5)])
+    assert search.load([(0.01, 3, 0.5), (0.2, 1, 5.5)]) == [0.5, 5.5]
+    assert search.session.history.best.params == {"lr": 0.01, "layers": 3}
+
+
+@pytest.mark.parametrize("edit", [(0.1, 1, 9.9), (0.01, 2, 990.0)])
+def test_an_edit_in_a_copy_is_asked_about(search, edit):
+    search.load([(0.1, 1, 990.0), (0.2, 1, 5.5)])
+    with pytest.raises(InputError, match="may correct trial 0"):
+        search.load([edit, (0.2, 1, 5.5)], name="copy.csv")
+    with search.session.exclusive():
+        search.session.tell(0, Outcome(edit[2]), {"lr": edit[0], "layers": edit[1]})
+    assert search.load([edit, (0.2, 1, 5.5)], name="copy.csv") == [edit[2], 5.5]
+
+
+def test_a_repeat_under_a_used_name_writes_over_nothing(search):
+    search.load([(0.1, 1, 7.0), (0.2, 1, 5.5)])
+    with pytest.raises(InputError, match="a name that was not used before"):
+        search.load(week := [(0.1, 1, 8.0), (0.3, 2, 1.0)])
+    assert search.load(week, name="week2.csv") == [7, 5.5, 8, 1]
 
 
 def many(count):

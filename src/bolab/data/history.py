@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
+from functools import reduce
+from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +17,7 @@ from bolab.core.records import ELSEWHERE, Outcome, Result, Trial
 from bolab.core.space import Params
 from bolab.data import results
 from bolab.data.reader import read_sheet
-from bolab.data.sheet import RejectedRows, Sheet, fold, read_settings, stem
+from bolab.data.sheet import MISSING, RejectedRows, Sheet, fold, read_settings, stem
 from bolab.store.manifest import NAME, Manifest
 from bolab.store.run import Run, read_run
 
@@ -80,7 +82,8 @@ def read_earlier(path: Path, problem: Problem, target: str | None = None) -> Ear
                 rows[place] = rows[place]._replace(outside=True)
                 outside.append(params)
     if outside:
-        example = " ".join(f"{name}={value}" for name, value in outside[0].items())
+        setting = " ".join(f"{name}={value}" for name, value in outside[0].items())
+        example = f"{setting} ({space.why_outside(outside[0]) or 'it is no row of the table'})"
         earlier.notes.append(
             f"{path.name}: {len(outside):,} outside today's space, such as {example}; they inform "
             "the model, but are never the answer"
@@ -114,9 +117,12 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
     taken = [*parameters.values(), *metrics.values()]
     results.reject_unfinished(sheet, taken, rejected)
     levels, told_by = _levels(sheet, problem, list(parameters.values()), taken, rejected)
-    for column in metrics.values():
-        # 93% could be 93 or 0.93 in the objective's own units.
-        rejected.add_non_numbers(column, sheet.numbers(column, percent=False))
+    # 93% could be 93 or 0.93 in the objective's own units.
+    needed = {column: sheet.numbers(column, percent=False) for column in metrics.values()}
+    has_some = reduce(or_, (numbers.notna() for numbers in needed.values()))
+    for column, found in needed.items():
+        may_lack = has_some & sheet.cells[column].str.fullmatch(MISSING)
+        rejected.add_non_numbers(column, found[~may_lack])
     metrics = results.other_metrics(sheet, [*taken, *told_by]) | metrics
     numbers, notes = results.read_metrics(sheet, problem, metrics, percent=False)
     settings = read_settings(sheet, space, parameters, rejected, earlier=True)
@@ -128,6 +134,8 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
         named = {name: v for name, v in zip(names, values, strict=True) if not math.isnan(v)}
         rows[row] = Row(params, _outcome(problem, named), levels.get(row))
 
+    if partial := sum(not row.has_value for row in rows.values()):
+        notes.append(f"{path.name}: {partial:,} lack a result, so they only inform the model")
     for column in sheet.cells.columns:
         unused = column.startswith(results.PARAMETER_PREFIXES) and column not in (*taken, *told_by)
         if unused and sheet.cells[column].nunique() > 1:
@@ -162,6 +170,8 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
 
 def _outcome(problem: Problem, named: dict[str, float]) -> Outcome:
     """A lone result is a value, as from a script that gives one number."""
+    if not named.keys() >= set(problem.metrics):
+        return problem.partial(named)
     value = named.pop("value") if problem.metric == "value" else named[problem.metric]
     return Outcome(value, metrics=named if named.keys() - {problem.metric} else {})
 

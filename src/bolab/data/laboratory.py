@@ -27,7 +27,7 @@ from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Result, Trial
 from bolab.core.space import Params, Space
 from bolab.data.history import check_level
-from bolab.data.reader import read_sheet
+from bolab.data.reader import SUMMARY, read_sheet
 from bolab.data.sheet import MISSING, RejectedRows, Sheet, cell_value, fold
 from bolab.store.ownership import replace_file
 
@@ -304,6 +304,8 @@ class _FilledSheet:
         where = f"{self._sheet.path.name}, row {row}"
         if self._is_remark(row):
             notes.append(f"{where}: it holds no number; left out")
+        elif re.fullmatch(SUMMARY, word := self._texts[self._id][row]):
+            notes.append(f"{where}: {word!r} marks a summary; left out")
         elif (outcome := self._outcome(row)) is None:
             if any(self._texts[column][row] for column in self._metrics.values()):
                 notes.append(f"{where}: no result yet; fill it in, or write failed")

@@ -29,7 +29,8 @@ _SMALLER = "split the table, or keep only the rows and columns that are needed"
 _FORMATS = "save the table as xlsx, as CSV in UTF-8, or as Parquet"
 #: What Western text does not hold, but another script's bytes give when read as Windows-1252.
 _GARBLED = r"[\x80-\x9f‚ƒ†‡ˆ‹ŒŽ˜›ŠšžŸ]|[„…‰‘“”•–—™œ][^\0-\x7f]|[^\0-\x7f]{4}"
-_SUMMARY = r"(?i)(grand |sub)?(totals?|sum|average|mean|median|summe|gesamt):?"
+#: The words that begin a row of totals.
+SUMMARY = r"(?i)(grand |sub)?(totals?|sum|average|mean|median|summe|gesamt):?"
 _NUMERAL = r"[-+]?[.,]?\d[-+\d.,eE]*"
 
 
@@ -265,7 +266,7 @@ def _totals(body: pd.DataFrame, named: list[int]) -> dict[int, str]:
     found: dict[Any, str] = {}
     for place, column in enumerate(body.columns[:2]):
         last = body[column].tail(3)
-        words = last[last.str.fullmatch(_SUMMARY)]
+        words = last[last.str.fullmatch(SUMMARY)]
         others = body[column].drop(words.index)
         # In a column with blanks, the word may be the value of a conditional parameter.
         if not words.empty and (place not in named or (others != "").all()):

@@ -212,6 +212,7 @@ def reject_unfinished(sheet: Sheet, taken: Collection[str], rejected: RejectedRo
             continue
         if "fidelity" in sheet.cells.columns:  # bolab's own gives the result at the level reached
             finished |= states == "stopped"
+        finished |= (states == "partial") & any(c.startswith("metric_") for c in taken)
         for state, rows in states[~finished & (states != "")].groupby(states).groups.items():
             rejected.add(rows, column, f"the run is {state}")
         columns.append(column)

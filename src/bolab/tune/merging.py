@@ -2,6 +2,7 @@
 
 A row is the same experiment as a trial if their settings agree to the digits that the file shows.
 It is then known already, or gives a waiting trial its result, or corrects what the file said.
+Where it could as well be a repeat as a correction, the user is asked.
 """
 
 import shlex
@@ -16,10 +17,11 @@ from pathlib import Path
 import numpy as np
 
 from bolab.config.task import rows_for_run
-from bolab.core.errors import notify
+from bolab.core.errors import InputError, notify
 from bolab.core.parameters import Array, Range
 from bolab.core.problem import Problem
 from bolab.core.records import HISTORY, Outcome, Result, Trial
+from bolab.core.space import Params
 from bolab.data.history import Earlier, Row
 from bolab.runtime.session import Session
 
@@ -112,7 +114,7 @@ def merge(
         namesake = Path(recorded).name == Path(source).name
         return recorded == source or (namesake and seen_before)
 
-    results = [r for r in history.results if r.outcome.value is not None]
+    results = [r for r in history.results if not r.outcome.failed]
     trials = [result.trial for result in results] + list(history.pending.values())
     matcher = _Matcher(problem, rows, trials, [result.outcome for result in results])
     edited = {place for place, result in enumerate(results) if is_from_source(result)}
@@ -120,7 +122,17 @@ def merge(
     rounded = matcher.pair(range(len(results)), values="rounded")
     closed = matcher.pair(range(len(results), len(trials)))
     corrected = {r: t for r, t in rounded.items() if t in edited and matcher.was_edited(r, t)}
-    corrected |= matcher.pair(edited)
+    again = matcher.pair(edited)
+    # A file is the one that was read before if it keeps a row, or if it keeps all its settings.
+    is_kept = bool(edited & {*known.values(), *rounded.values()})
+    if again and not (is_kept or len(again) == len(edited) > 1):
+        advice = "for repeats, give the file a name that was not used before"
+        raise _correction_or_repeat(source, rows, results, again, advice)
+    moved = matcher.pair(edited, values="alone") if is_kept else {}
+    corrected |= again | moved
+    if doubtful := _edits_in_a_copy(matcher, results, known | rounded, edited):
+        advice = "for other experiments, delete the file's rows that the search has already"
+        raise _correction_or_repeat(source, rows, results, doubtful, advice)
     matched = known | rounded | closed | corrected
 
     notes = []
@@ -131,11 +143,13 @@ def merge(
     for place, row in enumerate(rows):
         outcome = replace(row.outcome, source=source)
         if place in closed or place in corrected:
-            session.tell(trials[matched[place]].id, outcome)
+            session.tell(trials[matched[place]].id, outcome, row.params if place in moved else None)
         elif place not in matched:
             session.add(*row._replace(outcome=outcome))
     for place, old in list(corrected.items())[:_CORRECTIONS_SHOWN]:
         change = f"from {results[old].outcome.value} to {rows[place].outcome.value}"
+        if place in moved:
+            change = f"from {_spell(trials[old].params)} to {_spell(rows[place].params)}"
         notes.append(f"trial {trials[old].id} is corrected {change}")
     if gone := edited - set(matched.values()):
         numbers = ", ".join(str(trials[place].id) for place in sorted(gone)[:_CORRECTIONS_SHOWN])
@@ -144,6 +158,32 @@ def merge(
     counts += [f"{len(closed):,} told to trials that waited"] * bool(closed)
     counts += [f"{len(matched) - len(closed):,} already in the search"]
     return [*notes, ", ".join(counts)]
+
+
+def _edits_in_a_copy(
+    matcher: "_Matcher", results: list[Result], same: dict[int, int], of_this_file: set[int]
+) -> dict[int, int]:
+    """If the rows hold half of another file's, those that resemble the rest of that file's."""
+    sources = [result.outcome.source for result in results]
+    whole, kept = Counter(sources), Counter(sources[place] for place in same.values())
+    copied = {name for name, count in kept.items() if name and 2 * count >= whole[name]}
+    places = {place for place, name in enumerate(sources) if name in copied} - of_this_file
+    return matcher.pair(places) | matcher.pair(places, values="alone")
+
+
+def _correction_or_repeat(
+    source: str, rows: list[Row], results: list[Result], pairs: dict[int, int], advice: str
+) -> InputError:
+    row, old = rows[min(pairs)], results[pairs[min(pairs)]]
+    return InputError(
+        f"history: {source} has {row.outcome.value} at {_spell(row.params)}, which may correct "
+        f"trial {old.trial.id} ({old.outcome.value} at {_spell(old.trial.params)}) or be another "
+        f"experiment. Nothing was added: for a correction, first tell that trial again; {advice}"
+    )
+
+
+def _spell(params: Params) -> str:
+    return " ".join(f"{name}={value}" for name, value in params.items())
 
 
 class _Matcher:
@@ -167,7 +207,7 @@ class _Matcher:
                 table[:, column] = [each.params.get(name, 0.0) for each in settings]
             for column, name in enumerate(problem.metrics, len(floats)):
                 table[: len(results), column] = [problem.measured(o, name) for o in results]
-            return table
+            return np.nan_to_num(table)
 
         self._floats = len(floats)
         self._row_groups, self._trial_groups = list(map(group, rows)), list(map(group, trials))
@@ -178,27 +218,32 @@ class _Matcher:
     def pair(self, candidates: Iterable[int], values: str | None = None) -> dict[int, int]:
         """Free rows with free trials among ``candidates``, by their places.
 
-        Their ``values`` must be ``equal``, equal when ``rounded``, or, for None, may be any.
+        Their ``values`` must be ``equal``, equal when ``rounded``, or, for None, may be any. With
+        ``alone``, the values must be equal and the settings may be any.
         """
+        is_alone = values == "alone"
         groups: dict[object, list[int]] = defaultdict(list)
         for place in sorted(self._free_trials.intersection(candidates)):
-            groups[self._trial_groups[place]].append(place)
+            groups[is_alone or self._trial_groups[place]].append(place)
         waiting: dict[object, list[int]] = defaultdict(list)
         for row in sorted(self._free_rows):
-            waiting[self._row_groups[row]].append(row)
+            waiting[is_alone or self._row_groups[row]].append(row)
         pairs: dict[int, int] = {}
         for group in groups.keys() & waiting.keys():
-            search = self._equal if values == "equal" else self._nearest
-            pairs |= search(waiting[group], groups[group], None if values else self._floats)
+            if values in ("equal", "alone"):
+                pairs |= self._equal(waiting[group], groups[group], self._floats * is_alone)
+            else:
+                width = None if values else self._floats
+                pairs |= self._nearest(waiting[group], groups[group], width)
         self._free_rows -= pairs.keys()
         self._free_trials -= set(pairs.values())
         return dict(sorted(pairs.items()))
 
-    def _equal(self, rows: list[int], trials: list[int], width: int | None) -> dict[int, int]:
+    def _equal(self, rows: list[int], trials: list[int], first: int) -> dict[int, int]:
         places = defaultdict(list)
         for trial in reversed(trials):
-            places[self._trials[trial, :width].tobytes()].append(trial)
-        found = ((row, places[self._rows[row, :width].tobytes()]) for row in rows)
+            places[self._trials[trial, first:].tobytes()].append(trial)
+        found = ((row, places[self._rows[row, first:].tobytes()]) for row in rows)
         return {row: same.pop() for row, same in found if same}
 
     def _nearest(self, rows: list[int], trials: list[int], width: int | None) -> dict[int, int]:
