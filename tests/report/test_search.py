@@ -138,7 +138,7 @@ def test_a_deadline_cuts_the_search(tmp_path, capsys):
 
 def test_the_answer_is_the_recommendation_and_never_an_advisory_row(tmp_path):
     rows = [
-        ({"imported": True, "advisory": True, "cost": 0.0}, Outcome(-9.0)),
+        ({"imported": True, "outside": True, "cost": 0.0}, Outcome(-9.0)),
         ({}, Outcome(1.0)),
         ({}, Outcome(2.0)),
         ({}, Outcome(3.0, "stopped")),

@@ -65,11 +65,14 @@ class Mark:
 
     @property
     def numbers(self) -> list[tuple[float, float, int]]:
+        """Each stands above and to the right of its dot, and covers no other dot or number."""
         placed: list[tuple[float, float, int]] = []
-        for x, y, trial in zip(self.x, self.y, self.trials, strict=False):
-            if self.is_numbered and all(
-                abs(x - u) > 0.06 or abs(y - v) > 0.06 for u, v, _ in placed
-            ):
+        for x, y, trial in (
+            zip(self.x, self.y, self.trials, strict=True) if self.is_numbered else ()
+        ):
+            covers = (self.x > x) & (self.x < x + 0.05) & (self.y > y) & (self.y < y + 0.08)
+            is_clear = all(abs(x - u) > 0.06 or abs(y - v) > 0.06 for u, v, _ in placed)
+            if is_clear and not covers.any():
                 placed.append((x, y, trial))
         return placed
 
