@@ -221,9 +221,9 @@ def f(x, report):
 
 def test_a_secret_is_hidden_in_a_printed_dict():
     script = "import json, os\nkey = {'k': os.environ['KEY']}\nprint(key, json.dumps(key), '\\n1')"
-    program("command", script, env={"KEY": "first line\nsecond lîne"})
+    program("command", script, env={"KEY": "first line\nzebra lîne"})
     assert values(*QUICK, "output=out") == [1]
-    assert b"second" not in stored("out")
+    assert b"zebra" not in stored("out")
 
 
 def test_a_hidden_value_does_not_change_the_score():
