@@ -6,7 +6,6 @@ from bolab.cli.main import main
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.report.results import load
-from bolab.report.sentences import warnings
 from tests.analysis.scripted import LINE, Script, race, write_study
 from tests.analysis.test_fronts import LIMITED, points
 
@@ -82,10 +81,10 @@ def test_other_flipped_signs_are_flagged_in_every_output(tmp_path, capsys):
     assert main(["report", str(study), str(file), "--json", f"output={tmp_path / 'both'}"]) == 0
     files = ["summary.md", "summary.csv", "summary.tex", "runs.csv", "report.html"]
     for text in [capsys.readouterr().out, *((tmp_path / "both" / f).read_text() for f in files)]:
-        assert (
-            "new (signs flipped?)" in text.replace(r"\penalty9000{}", "")
-            and "great (signs" not in text
-        )
+        assert "new (signs flipped?)" in text.replace(r"\penalty9000{}", "")
+        assert "great (signs" not in text
+    for name in ("summary.md", "summary.tex"):
+        assert "their signs are taken as given" in (tmp_path / "both" / name).read_text()
 
 
 def test_a_seed_from_elsewhere_does_not_borrow_the_optimum_of_another(tmp_path):
@@ -133,4 +132,4 @@ def test_a_short_run_is_named_and_the_merged_report_keeps_its_reference(tmp_path
         assert main(["report", str(study), str(file), *typed, f"output={tmp_path / 'both'}"]) == 0
         both = load(tmp_path / "both", study)
         assert both.reference == reference
-    assert any("seed 1 of new has only 2 trials" in line for line in warnings(both))
+    assert any("seed 1 of new has only 2 trials" in line for line in both.warnings)

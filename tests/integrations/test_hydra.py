@@ -166,7 +166,7 @@ def test_the_launchers_cores_do_not_take_the_whole_budget_at_once(own, optimizer
 
 def test_the_closing_lines_say_how_to_go_on_from_hydras_dated_folder(app, tmp_path):
     first = app(*QUICK, "hydra.sweep.dir='a b,c/${now:%H-%M-%S-%f}'")
-    [line] = [line for line in first.stdout.splitlines() if line.startswith("To go on")]
+    [line] = [line for line in first.stdout.splitlines() if line.startswith("Stopped")]
     [folder] = [word for word in shlex.split(line) if word.startswith("hydra.sweep.dir=")]
     assert app(*QUICK, folder, "hydra.sweeper.budget=5").returncode == 0
     assert len((tmp_path / "calls").read_text().splitlines()) == 5

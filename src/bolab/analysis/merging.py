@@ -44,7 +44,8 @@ def _disputed(first: Records, second: Records, column: str, name: str) -> set[st
     The objective is the cause if a setting gave another value, and else the optimiser is.
     """
     copies = first.sources[[*RUN, "journal"]].merge(second.sources[[*RUN, "journal"]])[RUN]
-    asked = [c for c in first.trials if c.startswith(PARAM) and c in second.trials] + ["fidelity"]
+    shared = first.trials.columns.intersection(second.trials.columns)
+    asked = ["fidelity", *shared[shared.str.startswith(PARAM)]]
     ours, theirs = (
         study.trials.merge(copies).set_index([*RUN, "step"])[[*asked, "value"]]
         for study in (first, second)

@@ -273,7 +273,8 @@ def _announce_changes(earlier: Manifest, now: Manifest) -> None:
     before, after = _digests(earlier), _digests(now)
     changed = (key[0] for key in after if before.get(key, after[key]) != after[key])
     for name in dict.fromkeys(changed):
-        notify(f"{name} has changed (its settings, code or data), so its last runs are not reused")
+        what = "its settings, code or data, or a budget that it plans by"
+        notify(f"{name} has changed ({what}), so its last runs are not reused")
     upgrades = [
         f"{package} {version} (now {now.versions[package]})"
         for package, version in earlier.versions.items()

@@ -133,8 +133,8 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
     answer = tuner.recommended
     pasted = [f"As overrides: {shlex.join(overrides.of(answer.params))}"] if answer else []
     # Hydra's default folder is named after the time, so the same command would start afresh.
-    more = f"To go on, {again} and a larger hydra.sweeper.budget or hydra.sweeper.max_time"
-    conclude(search, *([more] if answer else []), *pasted)
+    go_on = f"to go on, {again} and a larger hydra.sweeper.budget or hydra.sweeper.max_time"
+    conclude(search, *pasted, go_on=go_on)
     if all_failed(history):
         raise SystemExit("bolab: every job failed; once that is fixed, give a new hydra.sweep.dir")
 

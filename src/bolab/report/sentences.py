@@ -190,6 +190,20 @@ def _break_even(row: Any) -> str:
     return f"{found}. With 95% confidence, the break-even is {' and '.join(ends)}."
 
 
+def _untimed(cohorts: Sequence[Cohort]) -> list[str]:
+    return list(dict.fromkeys(n for c in cohorts for n in c.runs if n not in c.timed.runs))
+
+
+def elsewhere(cohorts: Sequence[Cohort]) -> str:
+    """The caveat for results that bolab did not measure; empty if there are none."""
+    if not (names := _untimed(cohorts)):
+        return ""
+    return (
+        f"Run elsewhere: {listed(names)}. Its values and their signs are taken as given, each as "
+        "one full evaluation, and paired by seed."
+    )
+
+
 def warnings(
     runs: pd.DataFrame,
     sources: pd.DataFrame,
@@ -210,13 +224,9 @@ def warnings(
         trials = counted(rows["fallbacks"].sum(), "trial")
         cause = f" ({rows['fallback_cause'].iloc[0]})" if "fallback_cause" in rows else ""
         yield f"A random point stood in for {name} in {trials}{cause}."
-    if untimed := [n for c in cohorts for n in c.runs if n not in c.timed.runs]:
+    if untimed := _untimed(cohorts):
         left = "every comparison by the clock" + (", such as this one" if is_timed else "")
-        yield (
-            f"Run elsewhere: {listed(dict.fromkeys(untimed))}. Its values are taken as given, each "
-            f"as one full evaluation, and paired by seed. It has no clock, so it is left out of "
-            f"{left}."
-        )
+        yield f"{elsewhere(cohorts)} It has no clock, so it is left out of {left}."
         for cohort in () if is_timed else cohorts:
             if cohort.timed.traces and cohort.budget < cohort.timed.budget:
                 short = min(

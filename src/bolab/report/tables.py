@@ -101,7 +101,8 @@ def markdown(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     lines += [[special.sub(r"\\\g<0>", cell) for cell in row.values()] for row in rows]
     terms = "; ".join(dict.fromkeys(sentences.terms(standing.verdict) for standing in standings))
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    return f"{table}\n{terms}. {legend(summary)}\n"
+    caveat = special.sub(r"\\\g<0>", one_line(sentences.elsewhere([s.cohort for s in standings])))
+    return f"{table}\n{terms}. {legend(summary)} {caveat}".rstrip() + "\n"
 
 
 _MATH = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "→": "to", "√": "surd"}
@@ -207,6 +208,8 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
         lines += [r"\midrule", across(title)]
         lines += [line(row) for row, is_own in zip(rows, own, strict=True) if is_own]
     note = [r"\addlinespace", across(f"* marks {_STAR}.")] if summary["significant"].any() else []
+    if caveat := sentences.elsewhere([standing.cohort for standing in standings]):
+        note += [r"\addlinespace", across(latex_text(caveat))]
     return "\n".join([*lines, r"\bottomrule", *note, r"\end{tabular*}\endgroup", ""])
 
 

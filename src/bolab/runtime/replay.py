@@ -8,14 +8,14 @@ from bolab.core.errors import InputError
 from bolab.core.history import History
 from bolab.core.protocols import Optimizer, Restorable, Stopper
 from bolab.core.recipe import Recipe, is_recipe
-from bolab.core.records import DEFAULT, ENQUEUED, SHARED, Report, Result, Suggestion, Trial
+from bolab.core.records import DEFAULT, ENQUEUED, RERUN, SHARED, Report, Result, Suggestion, Trial
 from bolab.runtime.evaluation import seeded_generators
 from bolab.store.run import COST_TOLERANCE, Header
 
 
 def may_keep_state(recipe: Recipe) -> bool:
     """Whether the optimiser or its searcher is a user's. Other parts are built at each step."""
-    parts = filter(is_recipe, (recipe, recipe.get("searcher")))
+    parts = [recipe, recipe["searcher"]] if is_recipe(recipe.get("searcher")) else [recipe]
     return any(not part["_target_"].startswith("bolab.") for part in parts)
 
 
@@ -47,7 +47,7 @@ def _replay(
     for event in history.log:
         if not isinstance(event, Trial):
             _ask_to_stop(optimizer, seen, event)
-        elif not event.imported and event.origin not in (ENQUEUED, SHARED):
+        elif not event.imported and event.origin not in (ENQUEUED, RERUN, SHARED):
             left = (budget or header.batch + seen.spent) - seen.spent + COST_TOLERANCE
             seen.wanted = int(max(min(header.batch - len(seen.pending), left), 1))
             suggestion = None

@@ -147,10 +147,10 @@ WHY_STOPPED = {
 }
 
 
-def conclude(search: Search, *more: str) -> None:
+def conclude(search: Search, *more: str, go_on: str = "") -> None:
     """Print the closing lines, and ``more`` after them. Then write the folder's report."""
     summary = _summary_of(search)
-    for line in chain(conclusion(search, summary), more):
+    for line in chain(conclusion(search, summary, go_on), more):
         print(one_line(line), flush=True)
     from bolab.report.output import write  # slow to import, so the answer comes first
 
@@ -172,11 +172,14 @@ def _summary_of(search: Search) -> "SearchSummary":
     return SearchSummary(run.history, search.entry, run.ending, search.folder, command)
 
 
-def conclusion(search: Search, summary: "SearchSummary | None" = None) -> Iterator[str]:
-    """The closing lines of ``bolab tune``."""
+def conclusion(
+    search: Search, summary: "SearchSummary | None" = None, go_on: str = ""
+) -> Iterator[str]:
+    """The closing lines of ``bolab tune``. ``go_on`` replaces its advice on how to continue."""
     run, answer = search.session.run, search.recommended()
     if run.ending:
-        yield f"Stopped ({_tally(run.history)}): {WHY_STOPPED[run.ending.reason]}."
+        why, more, how = WHY_STOPPED[run.ending.reason].partition("; ")
+        yield f"Stopped ({_tally(run.history)}): {why}{more and more + (go_on or how)}."
     yield from answer_lines(search, answer)
     yield from _version_lines(search, answer)
     yield from _time_note(run.history)

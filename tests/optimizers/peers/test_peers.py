@@ -12,9 +12,10 @@ import pytest
 
 from bolab.core.errors import InputError, UnsupportedError
 from bolab.core.problem import declared_problem
-from bolab.core.records import Outcome
+from bolab.core.records import SHARED, Outcome
 from bolab.optimizers.peers.adapter import Failures, Feedback
 from bolab.runtime.session import Session
+from bolab.store.run import Enqueued
 
 PACKAGES = {
     "optuna_tpe": "optuna",
@@ -205,6 +206,16 @@ def test_a_numeric_peer_rounds_integers_and_refuses_categoricals(peer, search_wi
     assert sorted(trial.params["n"] for trial in trials) == list(range(1, 10))
     with pytest.raises(UnsupportedError, match="ordered ranges"):
         search_with(peer, 3, AWKWARD, awkward).run()
+
+
+@pytest.mark.parametrize("peer", [*NUMERIC, "pybads", "blend_search"], indirect=True)
+def test_a_peer_starts_from_a_shared_design_however_many_workers_there_are(peer, search_with):
+    def story(workers):
+        search = search_with(peer, 3, workers=workers)
+        design = [Enqueued({"x": x, "y": 0.9}, SHARED) for x in (0.9, 0.1)]
+        return [trial.params for trial in search.run(design).history.trials.values()]
+
+    assert story(4) == story(1)
 
 
 def test_cobyqa_takes_scipys_steps_without_blocking_it_or_leaving_a_thread(search_with):

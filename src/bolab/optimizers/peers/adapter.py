@@ -18,7 +18,7 @@ from bolab.core.errors import UnsupportedError, whole_setting
 from bolab.core.history import History
 from bolab.core.parameters import Choice, Parameter, Range
 from bolab.core.problem import Problem
-from bolab.core.records import DEFAULT, FALLBACK, Outcome, Report, Result, Suggestion, Trial
+from bolab.core.records import DEFAULT, FALLBACK, SHARED, Outcome, Report, Result, Suggestion, Trial
 from bolab.core.space import Key, Params, Space
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import untried_at
@@ -94,6 +94,9 @@ class NoSuggestionError(Exception):
 class Peer(Protocol):
     #: Its errors that mean numerical trouble or a documented refusal. Any other fails the run.
     troubles: tuple[type[Exception], ...] = ()
+    #: It takes results that it did not ask for only before its first ask, so it is not asked until
+    #: the shared design has ended.
+    learns_only_at_start: bool = False
 
     def ask(self) -> Job | None:
         """None waits for a result."""
@@ -212,6 +215,8 @@ class Adapter:
         trial, problem = result.trial, self._problem
         if trial.advisory:  # it may lie outside the bounds, which no peer accepts
             return
+        if result.outcome.status == "partial":  # a peer takes all metrics or none, so it waits
+            return
         if result.outcome.status == "stopped" and trial.fidelity:
             self._prunes(Report(trial.id, trial.fidelity, result.outcome.value or 0.0))
         feedback = Feedback.of(problem, result.outcome)
@@ -226,6 +231,9 @@ class Adapter:
 
     def _choose(self) -> Suggestion | None:
         if self._problem.space.is_finite and self._random("") is None:
+            return None
+        waiting = self._seen.pending.values() if self._peer.learns_only_at_start else ()
+        if any(trial.origin == SHARED for trial in waiting):
             return None
         cause = f"it asked for {self._retries + 1} settings in a row that had been tried"
         for _ in range(self._retries + 1):

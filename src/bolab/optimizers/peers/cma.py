@@ -44,6 +44,8 @@ class _Cma(Peer):
     values is stretched to run from -0.5 to ``n - 0.5``, and every other axis runs from 0 to 1.
     """
 
+    learns_only_at_start = True
+
     def __init__(self, space: Space, seed: int, sigma: float) -> None:
         self._space, self._sigma, self._rng = space, sigma, np.random.default_rng(seed)
         self._start, self._start_loss = np.full(space.dim, 0.5), np.inf

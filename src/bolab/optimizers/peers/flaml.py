@@ -64,6 +64,8 @@ class _BlendSearch(Peer):
     ``seconds`` is the time that all workers have between them.
     """
 
+    learns_only_at_start = True
+
     def __init__(
         self,
         space: Space,
@@ -123,6 +125,5 @@ class _BlendSearch(Peer):
             self._search._cost_budget = max(min(self._seconds, by_trials), spent)
 
     def add(self, params: Params, fidelity: float | None, feedback: Feedback) -> None:
-        """It takes results from outside only when it starts."""
         if not self._search and not feedback.failed:
             self._earlier.append((self._config(params), feedback.loss))

@@ -65,6 +65,8 @@ def _solve(
 class Solver(Peer):
     """It starts at the centre, or at the best earlier result, and again at random when it ends."""
 
+    learns_only_at_start = True
+
     def __init__(self, space: Space, rng: np.random.Generator, minimize: Minimize) -> None:
         self._space, self._rng, self._minimize = space, rng, minimize
         self._start, self._start_loss = np.full(space.dim, 0.5), np.inf
