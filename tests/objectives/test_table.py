@@ -159,6 +159,23 @@ def test_letter_case_makes_no_second_choice(table):
     assert len(table("SMILES,y\nC1CCCCC1,1\nc1ccccc1,3\n", target="y").problem.space.rows) == 2
 
 
+def test_two_spellings_that_are_both_levels_of_the_design_are_asked_about(table):
+    text = "agent,T,y\nCo,20,1\nCO,20,9\nCo,40,2\nCO,40,8\n"
+    with pytest.raises(InputError, match="may be one choice or two"):
+        table(text, target="y", space=["agent", "T"])
+    listed = {"agent": {"choices": ["Co", "CO"]}, "T": None}
+    assert table(text, target="y", space=listed).problem.optimum == 1
+
+
+def test_a_fraction_beside_percentages_is_asked_about(table):
+    keys = {"target": "y", "direction": "maximize"}
+    assert table("x,y\n1,80%\n2,95\n", **keys).problem.optimum == 95
+    with pytest.raises(InputError, match=r"may be 0\.95% or 95%"):
+        table("x,y\n1,80%\n2,0.95\n", **keys)
+    with pytest.raises(InputError, match=r"may be 0\.9% or 90%"):
+        table("x,y\n1,80%\n2,95%\n", constraints=["y <= 0.9"], **keys)
+
+
 SEVERAL = "a,b,yield,cost\n1,1,10,1\n1,2,50,2\n2,1,70,3\n2,2,90,9\n"
 
 

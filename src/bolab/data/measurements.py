@@ -92,8 +92,9 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
     needed = {
         n: roles.metrics.get(n) or _metric_column(sheet, n, "constraints") for n in draft.metrics
     }
-    for column in needed.values():
+    for name, column in needed.items():
         rejected.add_non_numbers(column, sheet.numbers(column)[~diverged])
+        _check_percentages(sheet, column, [c.bound for c in draft.limits if c.metric == name])
     taken = [*roles.columns, *parameters.values(), *needed.values()]
     metrics = needed | {
         n: c for n, c in results.other_metrics(sheet, taken).items() if n not in needed
@@ -170,6 +171,17 @@ def _check_rows(
         rejected.add(outside, roles.level, f"outside {bounds.low:g} to {bounds.high:g}")
     _require_rows(sheet, len(sheet.cells) - len(rejected.rows), rejected)
     return levels, seconds, diverged
+
+
+def _check_percentages(sheet: Sheet, column: str, bounds: list[float]) -> None:
+    """A result's 93% is 93, so a plain 0.9 beside it, or as its limit, may be in other units."""
+    plain = sheet.numbers(column, percent=False).dropna().tolist()
+    doubtful = [number for number in (*plain, *bounds) if 0 < abs(number) <= 1]
+    if doubtful and len(plain) < sheet.numbers(column).count():
+        raise InputError(
+            f"{sheet.path}, column {column}: it holds percentages, so {doubtful[0]:g} there or in "
+            f"a limit may be {doubtful[0]:g}% or {100 * doubtful[0]:g}%; write plain numbers"
+        )
 
 
 def _curves(
@@ -312,10 +324,25 @@ def _one_spelling(sheet: Sheet, columns: dict[str, str], space: Any) -> tuple[Sh
         if "choices" in _given(space, name):
             continue
         if usual := inference.respellings(sheet, column):
+            _refuse_twins(sheet, column, usual, [c for c in columns.values() if c != column])
             cells[column] = cells[column].map(lambda text, usual=usual: usual.get(text, text))
             pairs = ", ".join(f"{rare} as {common}" for rare, common in list(usual.items())[:12])
             notes.append(f"{sheet.path.name}, column {column}: read {pairs}")
     return (replace(sheet, cells=cells) if notes else sheet), notes
+
+
+def _refuse_twins(sheet: Sheet, column: str, usual: dict[str, str], others: list[str]) -> None:
+    """Two spellings that were run at all the same settings, as Co and CO may be, are no slip."""
+
+    def settings(text: str) -> set[tuple[str, ...]]:
+        return set(sheet.cells.loc[sheet.cells[column] == text, others].itertuples(index=False))
+
+    for rare, common in usual.items():
+        if len(run := settings(rare)) > 1 and run == settings(common):
+            raise InputError(
+                f"{sheet.path}, column {column}: {rare} and {common} may be one choice or two; "
+                "spell them alike, or list the parameter's choices in space"
+            )
 
 
 def _infer_space(sheet: Sheet, columns: dict[str, str], space: Any) -> dict[str, Any]:
