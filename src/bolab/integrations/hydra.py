@@ -1,6 +1,7 @@
 """A Hydra sweep as a search: its overrides are the space, and its jobs are the trials."""
 
 import math
+import re
 import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -108,8 +109,9 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
     sweeper.validate_batch_is_legal([overrides.of(first)])
     tuner, history = Tuner._of(search), search.session.history
     size = _batch_size(keys["n_jobs"], hydra.launcher.get("n_jobs"), search)
-    same_folder = shlex.quote(f"hydra.sweep.dir='{search.folder}'")
-    again = f"run the same command with {same_folder}"
+    # Hydra reads the folder after the shell has, so one with a comma or a space is quoted twice.
+    folder = re.sub(r".*[^\w/.:-].*", r"'\g<0>'", str(search.folder), flags=re.ASCII)
+    again = f"run the same command with {shlex.quote(f'hydra.sweep.dir={folder}')}"
     # A launcher numbers a batch's jobs in a row, so interrupted trials go again one by one.
     batches = [[trial] for trial in tuner.pending]
     page = LivePage(search.folder or Path())
