@@ -1,16 +1,17 @@
 """Train a small network on scikit-learn's bundled digits, and report its validation loss.
 
 bolab tunes it as a function (function.yaml) or as a command (command.yaml), and can stop the
-command early from the lines that it prints (reports.yaml).
+command early from what it logs after each epoch (reports.yaml).
 """
 
 import argparse
-import json
 from pathlib import Path
 
 import torch
 from sklearn.datasets import load_digits
 from torch import nn
+
+import bolab
 
 IMAGES, LABELS = (torch.as_tensor(array) for array in load_digits(return_X_y=True))
 IMAGES = IMAGES.float() / 16
@@ -41,7 +42,7 @@ def objective(
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
-        print(f"epoch {epoch + 1}: train_loss={loss:.4f} val_loss={validate(model):.4f}")
+        bolab.log(step=epoch + 1, train_loss=loss, val_loss=validate(model))
 
     if checkpoint:
         state = {"model": model.state_dict(), "optimizer": optimizer.state_dict()}
@@ -65,4 +66,4 @@ if __name__ == "__main__":
     parser.add_argument("--seed", type=int, default=0)
     options = vars(parser.parse_args())
     torch.manual_seed(options.pop("seed"))
-    print(json.dumps({"val_loss": objective(**options)}))
+    print(f"val_loss={objective(**options):.4f}")

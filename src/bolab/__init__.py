@@ -1,19 +1,23 @@
 """Reproducible comparisons of hyperparameter optimisers.
 
-Everything is imported on first use, so that the commands start quickly.
+All but ``log`` is imported on first use, so that commands and training scripts start quickly.
 """
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
 
+from bolab.core.metrics import log
+
+TYPE_CHECKING = False  # importing it from typing would double the time that this module takes
 if TYPE_CHECKING:
+    from typing import Any
+
     from bolab.integrations.optuna import OptunaSampler
     from bolab.integrations.sklearn import SearchCV
     from bolab.report.results import Results
     from bolab.tune.tuner import Tuner
 
-__all__ = ["OptunaSampler", "SearchCV", "Tuner", "load", "run"]
+__all__ = ["OptunaSampler", "SearchCV", "Tuner", "load", "log", "run"]
 
 _CLASSES = {
     "Tuner": "tune.tuner",
@@ -56,7 +60,7 @@ def load(directory: str | os.PathLike[str], *others: str | os.PathLike[str]) -> 
     return results.load(directory, *others)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     if name not in _CLASSES:
         raise AttributeError(f"module 'bolab' has no attribute {name!r}")
     from bolab.core.recipe import locate  # which says what to install for an integration

@@ -60,7 +60,7 @@ if __name__ == "__main__":
 @pytest.mark.parametrize("args", [["workers=2"], DASK])
 def test_an_unclear_score_stops_the_search_and_no_trial_runs_twice(args, capsys):
     write(CHATTY)
-    with pytest.raises(InputError, match=r"loss=9, val_loss=0\.\d+.*`metric: val_loss`"):
+    with pytest.raises(InputError, match=r"loss=9, val_loss=0\.\d+.*`metric: NAME`"):
         search("budget=3", *args)
     assert len(calls()) == (2 if "workers=2" in args else 1)
     write(CHATTY, "metric: val_loss\ndirection: maximize\n")
@@ -78,7 +78,7 @@ def test_a_dict_without_the_metric_is_kept_until_the_script_changes():
         return search("budget=1")
 
     for script, count in [(CHATTY, 1), (CHATTY + "# edited", 2)]:
-        with pytest.raises(InputError, match=r"has no val_los\. It gave.*`metric: val_loss`"):
+        with pytest.raises(InputError, match=r"returned no val_los\. It gave.*`metric: val_loss`"):
             attempt(script, "val_los")
         assert len(calls()) == count
     assert attempt(script, "val_loss").best.value == float(calls()[0])
@@ -89,7 +89,7 @@ def test_a_dict_without_the_metric_is_kept_until_the_script_changes():
 def test_an_unclear_score_stops_a_study(args, capsys):
     write(CHATTY)
     args = ["seeds=2", "budget=2", "jobs=1", *args]
-    with pytest.raises(InputError, match="`metric: val_loss`"):
+    with pytest.raises(InputError, match="`metric: NAME`"):
         study(*args)
     assert len(calls()) == 1
     write(CHATTY, "metric: val_loss\n")
@@ -192,7 +192,7 @@ def test_a_command_is_stopped_in_a_study():
 def test_reports_without_the_metric_are_kept_to_their_last_step():
     script = "def f(x):\n open('calls', 'a').write('1 ')\n yield from ({'a': n} for n in range(9))"
     write(script, REPORTS, "function: train.py:f")
-    with pytest.raises(InputError, match="`metric: a`"):
+    with pytest.raises(InputError, match="It gave a="):
         search("budget=1")
     write(script, REPORTS.replace("loss", "a"), "function: train.py:f")
     assert (search("budget=1").best.value, len(calls())) == (2, 1)

@@ -92,10 +92,10 @@ class Objective(Protocol):
 
 @runtime_checkable
 class Reporter(Protocol):
-    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, bool | None, None]:
         """Evaluate a trial: each report as it comes, and last the outcome, all with their seconds.
 
-        Closing the generator ends the trial.
+        Closing the generator ends the trial. Sending False stops it ``if_running``.
         """
 
 
@@ -118,6 +118,6 @@ class Workers(Protocol):
     def answer(self, trial: Trial, go_on: bool) -> None:
         """Called once for each ``Progress``, before the next ``collect``.
 
-        A trial that is not to go on has its result already. The workers end it, deliver nothing
-        more of it, and take another trial in its place.
+        A trial that the answer ends (``Progress.is_ended_by``) has its result already. The workers
+        end it, deliver nothing more of it, and take another trial in its place.
         """

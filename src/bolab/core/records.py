@@ -11,6 +11,9 @@ from bolab.core.errors import InputError
 from bolab.core.space import Key, Params
 
 Status = Literal["ok", "stopped", "partial", "failed", "timeout"]
+#: How a report may stop its trial. A command runs on while bolab decides, so it is stopped only
+#: ``if_running``, and its outcome tells whether it was.
+Stopping = Literal["at_once", "if_running", "never"]
 
 #: The ``origin`` of an earlier result, which costs none of the budget.
 HISTORY = "history"
@@ -158,6 +161,11 @@ class Progress:
 
     step: float
     outcome: Outcome
+    stopping: Stopping = "at_once"
+
+    def is_ended_by(self, go_on: bool) -> bool:
+        """Whether, after this answer, the trial has its result."""
+        return not go_on and self.stopping != "if_running"
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +23,7 @@ from bolab.objectives.program.checkpoints import rung_folder, setting_folder
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import SCORES, ScoreFolder
 from bolab.runtime.isolated import Isolated
+from bolab.runtime.parallel import relay
 from bolab.store.run import Header
 
 #: Seconds between looks at whether a trial is still wanted, and still running.
@@ -65,14 +66,10 @@ def run_trial(
         message: Progress | Outcome | UnclearScoreError
         with _interrupted_if_cancelled(objective) as cancelled, objective:
             try:
-                with closing(objective.stream_reports(trial)) as running:
-                    for message in running:
-                        if (
-                            channel
-                            and isinstance(message, Progress)
-                            and not channel.ask(message, cancelled)
-                        ):
-                            break
+                message = relay(
+                    objective.stream_reports(trial),
+                    lambda progress: not channel or channel.ask(progress, cancelled),
+                )
             except UnclearScoreError as error:
                 message = error
         if channel:
@@ -129,7 +126,7 @@ class RemoteSlot:
     def interrupt(self) -> None:
         self._interrupted = True
 
-    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, bool | None, None]:
         header, folder, began = self._header, self._folder, time.perf_counter()
         scores = ScoreFolder(folder / SCORES).parts(trial.seed(header.seed))
         files = read_files(folder, [rung_folder(folder, trial, trial.start), *scores])
@@ -149,12 +146,12 @@ class RemoteSlot:
             sent := _receive(channel.reports, lambda: future.done() or self._interrupted)
         ):
             try:
-                yield Progress(sent["step"], Outcome(**sent["outcome"]))
+                go_on = yield Progress(**sent | {"outcome": Outcome(**sent["outcome"])})
             except GeneratorExit:
                 channel.answers.put(False)
                 self._await(future, began)
                 raise
-            channel.answers.put(True)
+            channel.answers.put(go_on is not False)
         message = self._await(future, began)
         if isinstance(message, UnclearScoreError):
             raise message

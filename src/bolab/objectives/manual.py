@@ -23,11 +23,12 @@ class Declared:
     target: str | None = None
     goals: Mapping[str, str] | None = None
     constraints: Sequence[str] | str | None = None
+    take: str = "last"
     base: str = "."
 
     def __post_init__(self) -> None:
         keys = self.space, self.direction, self.fidelity, self.noisy, self.metric
-        self.problem = declared_problem(*keys, self.goals, self.constraints)
+        self.problem = declared_problem(*keys, self.goals, self.constraints, take=self.take)
 
 
 class ManualObjective(Declared):

@@ -61,9 +61,10 @@ class Channel:
     def receive(self) -> Any:
         return pickle.load(self._incoming)
 
-    def ask(self, message: object) -> bool:
+    def ask(self, message: object) -> bool | None:
         self.send(message)
-        return bool(self.receive())
+        answer: bool | None = self.receive()
+        return answer
 
 
 def serve(channel: Channel) -> None:

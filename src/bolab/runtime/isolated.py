@@ -8,19 +8,18 @@ import sys
 import threading
 import time
 from collections.abc import Generator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import IO, Any, Self
 
-from bolab.core.clock import format_duration
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import Problem
 from bolab.core.protocols import execution
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Progress, Trial
-from bolab.objectives.program.base import Program, slot_environment
+from bolab.objectives.program.base import Program, slot_environment, timed_out
 from bolab.objectives.program.command import CommandObjective
 from bolab.objectives.program.imports import file_versions, import_failure
 from bolab.objectives.program.logs import SCORES, Log, describe_exit, tail
@@ -117,7 +116,7 @@ class Isolated:
         self._env = slot_environment(recipe.get("env"), 0) if env is None else env
         self._worker: _Worker | None = None
         self._lock = threading.Lock()
-        self._interrupted = self._was_stopped = False
+        self._interrupted = self._was_stopped = self._has_reported = False
         self._examine()
 
     def _examine(self) -> None:
@@ -175,19 +174,16 @@ class Isolated:
         assert isinstance(outcome, Outcome)
         return outcome
 
-    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+    def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, bool | None, None]:
         """Each report as it comes, and last the outcome. Closing it ends the trial."""
-        suspect = self._was_stopped
-        with closing(self._run(trial)) as running:
-            first = next(running)
-            if not (suspect and isinstance(first, Outcome) and first.status == "failed"):
-                yield first
-                yield from running
-                return
-        # A function that was stopped skipped its clean-up, which is no fault of this setting.
-        yield from self._run(trial)
+        suspect, self._has_reported = self._was_stopped, False
+        outcome = yield from self._run(trial)
+        if suspect and outcome.status == "failed" and not self._has_reported:
+            # A function that was stopped skipped its clean-up, which is no fault of this setting.
+            outcome = yield from self._run(trial)
+        yield outcome
 
-    def _run(self, trial: Trial) -> Generator[Progress | Outcome, None, None]:
+    def _run(self, trial: Trial) -> Generator[Progress, bool | None, Outcome]:
         if file_versions(self.problem.sources) != self._version:  # the worker has the old code
             self._end(_PATIENCE)
             self._examine()
@@ -201,14 +197,17 @@ class Isolated:
             outcome = yield from self._watch(worker, trial, log)
         except UnclearScoreError as error:
             raise UnclearScoreError(self._secrets.hidden_text(str(error))) from None
-        yield self._without_secrets(outcome)
+        return self._without_secrets(outcome)
 
     def _without_secrets(self, outcome: Outcome) -> Outcome:
         error = outcome.error and self._secrets.hidden_text(outcome.error)
         return replace(outcome, error=error, metrics=self._secrets.hidden_keys(outcome.metrics))
 
-    def _watch(self, worker: _Worker, trial: Trial, log: Log) -> Generator[Progress, None, Outcome]:
-        began, limit = time.perf_counter(), self._timeout or math.inf
+    def _watch(
+        self, worker: _Worker, trial: Trial, log: Log
+    ) -> Generator[Progress, bool | None, Outcome]:
+        # A command is timed where it runs, since reading its output is not part of its time.
+        began, limit = time.perf_counter(), (not self._is_command and self._timeout) or math.inf
         worker.send(trial)
         try:
             while (left := began + limit - time.perf_counter()) > 0 and not log.overflow():
@@ -216,12 +215,14 @@ class Isolated:
                 if isinstance(news, Outcome):
                     return self._checked(news, log)
                 if news:
+                    asked, self._has_reported = time.perf_counter(), True
                     try:
-                        yield replace(news, outcome=self._without_secrets(news.outcome))
+                        go_on = yield replace(news, outcome=self._without_secrets(news.outcome))
                     except GeneratorExit:
                         self._stop(worker)
                         raise
-                    worker.send(True)
+                    worker.send(go_on is not False)
+                    began += 0 if self._is_command else time.perf_counter() - asked
         except EOFError:
             seconds = time.perf_counter() - began
             return Outcome(None, "failed", log.explain(self._end(_PATIENCE)), seconds)
@@ -229,11 +230,11 @@ class Isolated:
         self._end()
         if flood := log.overflow():
             return Outcome(None, "failed", flood, seconds)
-        return Outcome(None, "timeout", f"still running after {format_duration(limit)}", seconds)
+        return timed_out(limit, seconds)
 
     def _stop(self, worker: _Worker) -> None:
-        """Answer a report with no. The process stays only if the trial then ends soon, and well."""
-        worker.send(False)
+        """The trial has its result. The process stays only if the trial ends soon, and well."""
+        worker.send(None)
         with suppress(EOFError, UnclearScoreError):
             outcome = worker.receive(_PATIENCE)
             if outcome and (self._is_command or outcome.status != "failed"):

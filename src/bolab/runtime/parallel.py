@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Protocol, TypeVar
@@ -26,6 +26,17 @@ def _next(queue: SimpleQueue[Message]) -> Message:
     while True:
         with suppress(Empty):
             return queue.get(timeout=0.2)
+
+
+def relay(
+    running: Generator[Progress | Outcome, bool | None, None], ask: Callable[[Progress], bool]
+) -> Progress | Outcome:
+    """Have each report of a trial answered. Gives its outcome, or the report that ended it."""
+    with closing(running):
+        news = next(running)
+        while isinstance(news, Progress) and not news.is_ended_by(go_on := ask(news)):
+            news = running.send(go_on)
+        return news
 
 
 class Slot(Reporter, Protocol):
@@ -55,6 +66,7 @@ class ParallelWorkers:
         self._answers: list[SimpleQueue[bool]] = [SimpleQueue() for _ in slots]
         #: The slot whose news ``collect`` gave last.
         self._asking = 0
+        self._asked: Progress | None = None
         self._unclear: UnclearScoreError | None = None
         self._stopping = False
 
@@ -113,14 +125,15 @@ class ParallelWorkers:
             self._done.put(error)
 
     def _run(self, index: int, trial: Trial) -> None:
+        def ask(progress: Progress) -> bool:
+            self._done.put((index, trial, progress))
+            return self._answers[index].get()
+
         try:
-            with closing(self._slots[index].stream_reports(trial)) as running:
-                for news in running:
-                    if isinstance(news, Outcome) and "SIGTERM" in (news.error or ""):
-                        time.sleep(_SIGNAL_RACE)
-                    self._done.put((index, trial, news))
-                    if isinstance(news, Progress) and not self._answers[index].get():
-                        return
+            if isinstance(news := relay(self._slots[index].stream_reports(trial), ask), Outcome):
+                if "SIGTERM" in (news.error or ""):
+                    time.sleep(_SIGNAL_RACE)
+                self._done.put((index, trial, news))
         except UnclearScoreError as error:
             self._done.put((index, trial, error))
 
@@ -135,7 +148,9 @@ class ParallelWorkers:
             if isinstance(done, BaseException):
                 raise done
             self._asking, trial, news = done
-            if not isinstance(news, Progress):
+            if isinstance(news, Progress):
+                self._asked = news
+            else:
                 self._free.append(self._asking)
             if not isinstance(news, UnclearScoreError):
                 return trial, news
@@ -146,5 +161,5 @@ class ParallelWorkers:
 
     def answer(self, trial: Trial, go_on: bool) -> None:
         self._answers[self._asking].put(go_on)
-        if not go_on:
+        if self._asked and self._asked.is_ended_by(go_on):
             self._free.append(self._asking)

@@ -312,6 +312,8 @@ class Session:
                 outcome = replace(outcome, reached=outcome.reached or first.outcome.reached)
         elif outcome.value is None and (curve := self.history.curves.get(trial_id)):
             outcome = replace(outcome, reached=outcome.reached or curve[-1].step)
+        elif outcome.value is not None:
+            outcome = self._so_far(trial, outcome.reached or math.inf, outcome)
         if outcome.reached and outcome.reached != trial.fidelity:
             cost = problem.share(outcome.reached - (trial.start or 0))
             # A failure counts against the fidelity that was asked for, however soon it came.
@@ -323,11 +325,12 @@ class Session:
             raise StorageError(f"{error} (trial {trial_id} gave {outcome.value})") from None
 
     def report(self, trial_id: int, progress: Progress, ends_itself: bool = False) -> bool:
-        """Take a running trial's report. False: the trial has ended, and has its result.
+        """Take a running trial's report. False: the trial is not to go on.
 
         It ends as failed on a value that is not finite, as complete at its own fidelity, and as
         stopped where the optimiser says so. A program that ``ends_itself`` is left to finish
-        after its last step, since it may have a model to save, unless it trains on.
+        after its last step, since it may have a model to save, unless it trains on. One that is
+        stopped only ``if_running`` stays pending, until its outcome is told.
         """
         trial, fidelity = self._trial(trial_id), self.header.problem.fidelity
         step, outcome = progress.step, progress.outcome
@@ -341,11 +344,7 @@ class Session:
             )
         if trial_id not in self.history.pending:
             return False
-        last = self._latest.get(trial_id)
-        if curve := self.history.curves.get(trial_id):
-            known = curve[-1].metrics
-            kept = {name: known[name] for name in self.header.problem.metrics[1:] if name in known}
-            outcome = replace(outcome, metrics=kept | dict(outcome.metrics))
+        last, outcome = self._latest.get(trial_id), self._so_far(trial, step, outcome)
         may_save = ends_itself and (fidelity.resumable or trial.fidelity == fidelity.high)
         if step > trial.fidelity and last and last.step == trial.fidelity:
             self.tell(trial_id, replace(last.outcome, seconds=outcome.seconds))
@@ -358,12 +357,24 @@ class Session:
         else:
             report = Report.of(trial_id, step, outcome)
             # Only the report or the result is journalled, so a kill cannot fall between two.
-            if fidelity.low <= step < trial.fidelity and self._stops(report):
+            may_stop = progress.stopping != "never" and fidelity.low <= step < trial.fidelity
+            if may_stop and self._stops(report):
+                if progress.stopping == "if_running":
+                    return False
                 self.tell(trial_id, replace(outcome, status="stopped", reached=step))
             else:
                 self.record(report)
                 self._latest[trial_id] = Progress(step, outcome)
         return trial_id in self.history.pending
+
+    def _so_far(self, trial: Trial, step: float, outcome: Outcome) -> Outcome:
+        """Reports and results all pass here, so every stopping rule follows ``take``."""
+        curve = reversed(self.history.curves.get(trial.id, []))
+        earlier: Report | Outcome | None = next((r for r in curve if r.step < step), None)
+        if earlier is None and trial.start:  # it goes on from a shorter run's checkpoint
+            same = (r for r in reversed(self.history.results) if r.trial.key == trial.key)
+            earlier = next((r.outcome for r in same if r.trial.fidelity == trial.start), None)
+        return self.header.problem.so_far(earlier, outcome)
 
     def _stops(self, report: Report) -> bool:
         optimizer = self.optimizer

@@ -86,7 +86,11 @@ class SimulatedWorkers:
             stream: Iterator[Progress | Outcome] = (
                 iter(list(running)) if self.slots > 1 else running
             )
-            yield from (news for news in stream if isinstance(news, Outcome) or news.step > done)
+            for news in stream:
+                if isinstance(news, Outcome):
+                    yield news
+                elif news.step > done:  # how fast a program is must not decide whether it stops
+                    yield replace(news, stopping="at_once")
         finally:
             running.close()
 

@@ -192,6 +192,6 @@ def test_a_kept_run_is_read_at_its_own_fidelity(tmp_path):
     fidelity = {"name": "epoch", "low": 1, "high": 5, "reports": True}
     keys = {"space": SPACE, "fidelity": fidelity, "base": str(tmp_path), "folder": tmp_path}
     trial = replace(TRIAL, fidelity=2)
-    with pytest.raises(InputError, match="`metric: a`"):
+    with pytest.raises(InputError, match="It gave epoch=5, a=5, b=0"):
         CommandObjective("sh job.sh", **keys).evaluate(trial)
     assert CommandObjective("sh job.sh", metric="a", **keys).evaluate(trial).value == 2

@@ -7,8 +7,16 @@ from hypothesis import strategies as st
 
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import declared_problem
+from bolab.core.records import Trial
 from bolab.objectives.program.logs import readable
-from bolab.objectives.program.scores import Curve, NoScoreError, Output, compile_pattern, what_to_do
+from bolab.objectives.program.scores import (
+    NoScoreError,
+    Output,
+    PrintedCurve,
+    compile_pattern,
+    what_to_do,
+)
+from bolab.objectives.program.series import Series
 
 
 def score(text, metric=None, pattern=None, stderr=""):
@@ -46,7 +54,6 @@ def score(text, metric=None, pattern=None, stderr=""):
         ("−0.5", -0.5),
         ("loss: 1e−3", 0.001),
         ("Epoch [1/2], Loss: 0.9\nEpoch [2/2], Loss: 0.4", 0.4),
-        ("Loaded 500 rows on cuda:0\nloss 0.3", 0.3),
     ],
 )
 def test_a_plain_score_needs_no_key(text, expected):
@@ -66,6 +73,7 @@ def test_a_plain_score_needs_no_key(text, expected):
         "train loss: 0.3\nval loss: 0.9",
         "0.3 0.9",
         "Processed 500 rows",
+        "Loaded 500 rows on cuda:0\nloss 0.3",
         "epoch 3",
         "time: 3.5",
         "1,234",
@@ -133,6 +141,9 @@ def test_a_metric_in_every_form(text):
         ('{"a": {"loss": 1}, "b": {"loss": 2}}', "a_loss or b_loss"),
         ("loss=0.2 loss=0.3", "two values"),
         ("loss: 0.2\nloss: 1,234", "not plainly one number"),
+        ("Test: [49/49]  Loss: 0.9375 (0.4850)  Acc@1:  93.750 ( 48.500)", "not plainly one"),
+        ("loss: 93.75% (avg 48.50%)", "not plainly one number"),
+        ("[a set] loss=1\n[b set] held loss=2\n" * 2, "two kinds of line"),
         ("val_loss=0.3 loss=mse", "printed no loss"),
     ],
 )
@@ -152,6 +163,7 @@ def test_a_metric_that_may_be_two_numbers_is_refused(text, message):
         ("loss 1e-05", r"loss ([\d.]+)", 1e-5),
         ("RMSE: 31,020.25", r"RMSE: ([\d.]+)", 31020.25),
         ("row 0.5,0.7", r"row ([\d.]+)", 0.5),
+        ("Acc@1:  93.750 ( 48.500)", r"Acc@1:.*\((.*)\)", 48.5),
         ("correct 45/50", r"correct (\d+)", 45),
     ],
 )
@@ -163,6 +175,18 @@ def test_a_pattern_gives_the_whole_number_that_begins_its_last_match(text, patte
 def test_bad_patterns_are_refused(pattern):
     with pytest.raises(InputError, match="pattern"):
         compile_pattern(pattern)
+
+
+def reported(text, metric, start, end):
+    """The steps and values that a first trial reports, once they have been checked."""
+    fidelity = {"name": "epochs", "low": 1, "high": end, "reports": True}
+    space = {"x": {"type": "float", "low": 0, "high": 1}}
+    problem, sent = declared_problem(space, fidelity=fidelity, metric=metric), []
+    trial = Trial(0, {}, end, (), "", start=start)
+    series = Series(problem, trial, lambda progress: sent.append(progress) or True, None)
+    series.points += PrintedCurve(problem, metric, None).read(0, text)
+    series.replay(series.check(end)[0])
+    return [*{progress.step: progress.outcome.value for progress in sent}.items()]
 
 
 def keras(values):
@@ -238,8 +262,7 @@ def test_what_libraries_print(library, metric, others):
     assert Output(text).numbers().items() >= (others | {metric: 0.375}).items()
     with pytest.raises(UnclearScoreError):
         score(text)
-    curve = Curve("epochs", metric, None, 0).read(0, text)
-    assert [(step, found.number) for step, found, _ in curve] == [(1, 0.5), (2, 0.25), (3, 0.375)]
+    assert reported(text, metric, 0, 3) == [(1, 0.5), (2, 0.25), (3, 0.375)]
 
 
 @pytest.mark.parametrize(
@@ -251,24 +274,19 @@ def test_what_libraries_print(library, metric, others):
         ("epoch 3 loss=3\nepoch 4 loss=2\n", 3, [4, 5]),
         ("epoch 5 loss=3\ntrain loss: 9\nepoch 10 loss=2\nfinal loss=2\n", 0, [5, 10]),
         ("{'epoch': 0.0}\n{'epoch': 0.01}\nepoch 1.0 loss=3\nepoch 2.0 loss=2\n", 0, [1, 2]),
-        # A Keras callback that prints ends the bar's line before the last batch.
-        (
-            "Epoch 1\n8/9 ━ 7s/step - loss: 7\n9/9 ━ 7s/step - loss: 3\nEpoch 2\nloss: 2\n",
-            0,
-            [1, 2],
-        ),
+        ("epoch 0 loss=9\nepoch 1 loss=3\nepoch 2 loss=2\n", 0, [1, 2]),
     ],
 )
 def test_the_steps_of_a_curve(text, start, steps):
-    curve = Curve("epochs", "loss", None, start).read(0, text)
-    assert [(step, found.number) for step, found, _ in curve] == [*zip(steps, [3, 2], strict=True)]
+    assert reported(text, "loss", start, steps[-1]) == [*zip(steps, [3, 2], strict=True)]
 
 
-def test_the_name_that_is_proposed_sounds_like_a_score():
-    error = NoScoreError("unclear")
-    error.numbers = Output("Modules in eval mode: 0\nloss=0.2 val_loss=0.3").numbers()
+@pytest.mark.parametrize(("metric", "name"), [(None, "NAME"), ("mAP50", "NAME"), ("los", "loss")])
+def test_a_name_is_proposed_only_for_a_misspelling(metric, name):
+    error = NoScoreError("unclear", metric)
+    error.numbers = Output("val: ping: 0.0 ms\nloss=0.2 val_loss=0.3").numbers()
     problem = declared_problem({"x": {"type": "float", "low": 0, "high": 1}})
-    assert "`metric: val_loss`" in what_to_do(error, problem)
+    assert f"`metric: {name}`" in what_to_do(error, problem)
 
 
 NAMES = ["loss", "val_loss", "acc", "top1", "top5", "val/f1", "recall@10", "eval-auc"]

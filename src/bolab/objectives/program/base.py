@@ -4,17 +4,17 @@ import hashlib
 import os
 import re
 import subprocess
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from bolab.core.clock import parse_duration
+from bolab.core.clock import format_duration, parse_duration
 from bolab.core.errors import InputError, UnclearScoreError
+from bolab.core.metrics import METRICS
 from bolab.core.problem import Problem
 from bolab.core.protocols import Execution
 from bolab.core.records import Outcome, Progress, Result, Trial
@@ -22,8 +22,16 @@ from bolab.core.space import Params
 from bolab.objectives.manual import Declared
 from bolab.objectives.program.checkpoints import with_checkpoint
 from bolab.objectives.program.imports import file_versions, with_local_imports
+from bolab.objectives.program.logged import (
+    Entry,
+    LoggedCurve,
+    MetricsFile,
+    last_values,
+    metrics_file,
+)
 from bolab.objectives.program.logs import SCORES, Log, ScoreFolder
-from bolab.objectives.program.scores import NoScoreError, what_to_do
+from bolab.objectives.program.scores import UNNAMED, NoScoreError, finite, what_to_do
+from bolab.objectives.program.series import Point, Scale, Series
 from bolab.store.sharing import Secrets, private_digest
 
 _VARIABLE = re.compile(r"\$\{(?P<name>\w+)(?::-(?P<default>[^{}]*))?\}")
@@ -36,28 +44,19 @@ class Host:
     scores: ScoreFolder
     #: Takes the arguments of ``Popen``. Leaving its context ends the command.
     launch: Callable[..., AbstractContextManager[subprocess.Popen[bytes]]] = subprocess.Popen
-    #: Delivers a report, and says whether the trial is to go on.
-    report: Callable[[Progress], bool] = lambda progress: True
+    #: Delivers a report, and says whether the trial is to go on; None once it has its result.
+    report: Callable[[Progress], bool | None] = lambda progress: True
 
 
-class Reports:
-    """The reports of one trial. Calling it makes one, and says whether to go on."""
+@dataclass(frozen=True)
+class Attempt:
+    """One run of a trial, and where it leaves what it has to say."""
 
-    def __init__(self, trial: Trial, host: Host, elapsed: float = 0.0) -> None:
-        self._trial, self._host, self._began = trial, host, time.perf_counter() - elapsed
-        #: The trial's outcome, were it to end now.
-        self.last: Outcome | None = None
-        self.ended = False
-
-    def __call__(self, step: float, outcome: Outcome) -> bool:
-        outcome = replace(outcome, seconds=time.perf_counter() - self._began)
-        go_on = self._host.report(Progress(step, outcome))
-        too_far = step > (self._trial.fidelity or 0)
-        if not (too_far and self.last):
-            stopped = not go_on and outcome.value is not None
-            self.last = replace(outcome, status="stopped", reached=step) if stopped else outcome
-        self.ended = too_far or not go_on or outcome.value is None
-        return not self.ended
+    trial: Trial
+    checkpoint: Path | None
+    log: Log
+    metrics: MetricsFile
+    series: Series
 
 
 @dataclass(kw_only=True)
@@ -89,6 +88,7 @@ class Program(Declared, ABC):
         self.problem = replace(self.problem, sources=sources)
         self.execution = Execution(isolated=True, timeout=seconds)
         self._reports = bool(self.problem.fidelity and self.problem.fidelity.reports)
+        self._is_named = self.metric is not None or self.goals is not None
         self._host = Host(ScoreFolder(self._folder / SCORES))
 
     @abstractmethod
@@ -100,12 +100,20 @@ class Program(Declared, ABC):
         """What is run, in words that are the same on every machine."""
 
     @abstractmethod
-    def _run(self, trial: Trial, checkpoint: Path | None, log: Log) -> Outcome | dict[str, Any]:
-        """An outcome, or what ``_read`` needs besides the log to make one, as JSON data."""
+    def _run(self, attempt: Attempt) -> Outcome | dict[str, Any]:
+        """An outcome; or the ``seconds`` that it took, with what else ``_read`` needs, as JSON."""
 
     @abstractmethod
-    def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
-        """Raises ``UnclearScoreError`` where it would have to guess."""
+    def _read(self, attempt: Attempt, given: dict[str, Any], entries: list[Entry]) -> Outcome:
+        """From its last numbers. Raises ``UnclearScoreError`` where it would have to guess."""
+
+    @abstractmethod
+    def _gets_fidelity(self) -> bool:
+        """Whether the program is told how far to train."""
+
+    def _printed_points(self, attempt: Attempt) -> Iterable[Point]:
+        """Those of a run that has ended, and that logged nothing."""
+        return ()
 
     def _python_path(self) -> list[Path]:
         entries = self._variables.get("PYTHONPATH", "").split(os.pathsep)
@@ -158,32 +166,108 @@ class Program(Declared, ABC):
         # Taken now, since the user may edit the script while it runs.
         self._code = self._call(), sorted(map(str, file_versions(self.problem.sources)))
         # Names this way of reading the score. Once it has worked, a trial without one has failed.
-        self._reading = _digest(self._code, self.problem.metrics, getattr(self, "pattern", None))
+        keys = self.problem.metrics, self.problem.fidelity, getattr(self, "pattern", None)
+        self._reading = _digest(self._code, keys)
         return with_checkpoint(self.problem, self._folder, trial, partial(self._attempt, trial))
 
     def _attempt(self, trial: Trial, checkpoint: Path | None) -> Outcome:
         """Run a trial, unless it has run before and only its score was unclear."""
         scores = self._host.scores
         log = Log.of(self._folder, trial, scores.secrets)
-        began = time.perf_counter()
         kept = scores.restore(
             trial.seed(self.seed), partial(self._identity, trial), log, checkpoint
         )
+        series = Series(self.problem, trial, self._host.report, self._checked_scale())
         before = self._dates()
-        given = kept or self._run(trial, checkpoint, log)
-        if isinstance(given, Outcome):
-            return given
-        for key, date in {} if kept else self._dates().items():
-            scores.note_file(key, written=date != before.get(key))
-        seconds = given.setdefault("seconds", time.perf_counter() - began)
-        try:
-            return replace(self._read(trial, given, log), seconds=seconds)
-        except UnclearScoreError as error:
-            if isinstance(error, NoScoreError) and (error.gave_up or scores.first(self._reading)):
-                return Outcome(None, "failed", log.explain(str(error)), seconds)
-            scores.keep(trial.seed(self.seed), self._identity(trial), given, log, checkpoint)
-            advice = what_to_do(error, self.problem)
-            raise UnclearScoreError(f"trial {trial.id}: {advice}") from None
+        with metrics_file() as metrics:
+            attempt = Attempt(trial, checkpoint, log, metrics, series)
+            given = kept or self._run(attempt)
+            if isinstance(given, Outcome):
+                return given
+            for key, date in {} if kept else self._dates().items():
+                scores.note_file(key, written=date != before.get(key))
+            try:
+                return replace(self._outcome(attempt, given), seconds=given["seconds"])
+            except UnclearScoreError as error:
+                if isinstance(error, NoScoreError) and (error.gave_up or self._first()):
+                    return Outcome(None, "failed", log.explain(str(error)), given["seconds"])
+                if "logged" not in given:  # the file cannot be read, so the script has to change
+                    raise UnclearScoreError(f"trial {trial.id}: {error}") from None
+                scores.keep(trial.seed(self.seed), self._identity(trial), given, log, checkpoint)
+                advice = what_to_do(error, self.problem)
+                raise UnclearScoreError(f"trial {trial.id}: {advice}") from None
+
+    def _first(self) -> Any:
+        """The ``name`` of the first score that was read, and whether it was ``logged``; or None."""
+        return self._host.scores.first(self._reading)
+
+    def _checked_scale(self) -> Scale | None:
+        """None until the reports of some trial have passed their check."""
+        checked = self._reports and self._host.scores.first(f"{self._reading}-scale")
+        return Scale(**checked["scale"]) if checked else None
+
+    def _score_name(self) -> str:
+        """Without a key, every trial is held to the name that the first score had."""
+        return first["name"] if (first := self._first()) else self.problem.metric
+
+    def _outcome(self, attempt: Attempt, given: dict[str, Any]) -> Outcome:
+        """Of a program that has ended by itself. It is complete, at whatever step that was."""
+        series, hidden = attempt.series, attempt.log.secrets.hidden_keys
+        if "logged" not in given:
+            given["logged"] = [(hidden(numbers), at) for numbers, at in attempt.metrics.entries()]
+        entries = [Entry(*entry) for entry in given["logged"]]
+        final, was_followed = self._read(attempt, given, entries), bool(series.points)
+        if not self._first():  # it diverged, so its score's name is still open
+            return final
+        if not was_followed and (self._reports or self.problem.take == "best"):
+            logged = LoggedCurve(self.problem, self._score_name()).read(entries)
+            series.points += logged if entries else self._printed_points(attempt)
+        if not self._reports:
+            return series.result(final)
+        scale = series.scale if series.is_checked else self._check(attempt, final)
+        if scale and not (was_followed and scale == series.scale):
+            series.replay(scale)
+        outcome = series.result(final)
+        if outcome.status == "ok" and not (series.scale or self._gets_fidelity()):
+            full = self.problem.full_fidelity  # nothing could end it where it was asked to
+            return outcome if attempt.trial.fidelity == full else replace(outcome, reached=full)
+        return outcome
+
+    def _check(self, attempt: Attempt, final: Outcome) -> Scale | None:
+        """Whether later trials can be stopped on reports like these. The user hears of it once."""
+        trial, series, scores = attempt.trial, attempt.series, self._host.scores
+        if final.value is None:
+            return None
+        was_limited = self._gets_fidelity() or series.ending
+        end = trial.fidelity if was_limited else self.problem.full_fidelity
+        scale, notice = series.check(end or 0)
+        if notice:
+            scores.settle(f"{self._reading}-reports", f"trial {trial.id}: {notice}")
+        if scale:
+            scores.settle(f"{self._reading}-scale", scale=asdict(scale))
+        return scale
+
+    def _from_numbers(self, numbers: Mapping[str, float], name: str, verb: str) -> Outcome:
+        """From the last value of each name that a program logged or returned."""
+        for wanted in (name, *self.problem.metrics[1:]):
+            if wanted not in numbers:
+                is_open = wanted == self.problem.metric and not self._is_named
+                unclear = f"it is not plain which of the numbers that it {verb} is the score"
+                error = NoScoreError(unclear if is_open else f"it {verb} no {wanted}", wanted)
+                error.numbers, error.gave_up = finite(numbers), not finite(numbers)
+                raise error
+        outcome = self.problem.outcome({**numbers, self.problem.metric: numbers[name]})
+        self._host.scores.settle(self._reading, name=name, logged=True)
+        return replace(outcome, metrics=finite({**numbers, UNNAMED: None}))
+
+    def _from_entries(self, entries: list[Entry]) -> Outcome:
+        """Without a key, the score is the only name that was logged, apart from limited metrics."""
+        numbers, name = last_values(entries), self._score_name()
+        fidelity = self.problem.fidelity and self.problem.fidelity.name
+        others = [n for n in numbers if n not in (fidelity, *self.problem.metrics[1:])]
+        if not (self._is_named or self._first()) and len(others) == 1:
+            (name,) = others
+        return self._from_numbers(numbers, name, "logged")
 
     def _dates(self) -> dict[str, tuple[int, int]]:
         """With the sizes, since a file system's clock may be coarse."""
@@ -195,9 +279,15 @@ class Program(Declared, ABC):
         secrets, files = [self.env, self.variables()], self.named_files(self._host.scores)
         return _digest(self._code, files, any(secrets) and private_digest(secrets), run)
 
-    def _trial_environment(self, trial: Trial, checkpoint: Path | None) -> dict[str, str]:
+    def _trial_environment(self, attempt: Attempt) -> dict[str, str]:
+        trial, checkpoint = attempt.trial, attempt.checkpoint
         variables = {"BOLAB_TRIAL": str(trial.id), "BOLAB_SEED": str(trial.seed(self.seed))}
+        variables[METRICS] = str(attempt.metrics.path)
         return variables | ({"BOLAB_CHECKPOINT_DIR": str(checkpoint)} if checkpoint else {})
+
+
+def timed_out(limit: float, seconds: float) -> Outcome:
+    return Outcome(None, "timeout", f"still running after {format_duration(limit)}", seconds)
 
 
 def _digest(*parts: object) -> str:

@@ -6,22 +6,31 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError, UnclearScoreError
-from bolab.core.records import Outcome, Result, Trial
-from bolab.objectives.program.base import Program, Reports, arguments
+from bolab.core.records import Outcome, Progress, Result, Stopping, Trial
+from bolab.objectives.program.base import Attempt, Program, arguments, timed_out
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, working_folder
 from bolab.objectives.program.imports import module_files, parse_script
+from bolab.objectives.program.logged import Entry, LoggedCurve
 from bolab.objectives.program.logs import Log, describe_exit
-from bolab.objectives.program.printed import Reading, fold
-from bolab.objectives.program.scores import Curve, NoScoreError, Output, compile_pattern
+from bolab.objectives.program.printed import Reading
+from bolab.objectives.program.scores import (
+    NoScoreError,
+    Output,
+    PrintedCurve,
+    compile_pattern,
+    named_numbers,
+)
+from bolab.objectives.program.series import Point, Series, stopped_at
 from bolab.objectives.program.template import Conventions, Template
+from bolab.objectives.program.watch import Look, Watch
 
 _SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".js", ".rb", ".pl", ".lua", ".m"}
 _CONFIGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin"}
@@ -31,8 +40,8 @@ _WRITTEN = re.compile(
     r"|cache|db|preds?|predictions?|plots?|summary|trace|tmp|lock)(file|path)?(?![a-z])",
     re.IGNORECASE,
 )
-#: Seconds between looks at the output of a command that reports.
-_POLL = 0.02
+#: Seconds that a command which is to be stopped has to end by itself, unless it reports again.
+_GRACE = 1.5
 
 
 @dataclass
@@ -43,7 +52,6 @@ class CommandObjective(Program):
     def __post_init__(self) -> None:
         super().__post_init__()
         self._pattern = None if self.pattern is None else compile_pattern(self.pattern)
-        self._is_named = self.metric is not None or self.goals is not None
         template, space = self._template, self.problem.space
         scripts = (parse_script(path) for path in self.problem.sources if path.suffix == ".py")
         template.conventions = Conventions.of(scripts)
@@ -125,6 +133,8 @@ class CommandObjective(Program):
         return list(dict.fromkeys(found))
 
     def confirms(self, result: Result, folder: Path) -> bool:
+        if result.outcome.metrics.get(self.problem.metric) == result.outcome.value:
+            return True
         try:
             return self._score(_output(Log.of(folder, result.trial))).number == result.outcome.value
         except (OSError, UnclearScoreError):
@@ -143,68 +153,108 @@ class CommandObjective(Program):
         checkpoint = working_folder(folder.resolve(), trial)
         return self._template.shell_line(self._values(trial, checkpoint))
 
-    def _run(self, trial: Trial, checkpoint: Path | None, log: Log) -> Outcome | dict[str, Any]:
-        variables = self._trial_environment(trial, checkpoint)
-        words, environment = self._prepared(self._values(trial, checkpoint), variables)
+    def evaluate(self, trial: Trial) -> Outcome:
+        #: What this trial printed and when, for reports that are read only once it has ended.
+        self._looks: list[Look] = []
+        return super().evaluate(trial)
+
+    def _gets_fidelity(self) -> bool:
+        return bool(self.problem.fidelity and self.problem.fidelity.name in self._template.used)
+
+    def _run(self, attempt: Attempt) -> Outcome | dict[str, Any]:
+        log, timeout = attempt.log, self.execution.timeout
+        values = self._values(attempt.trial, attempt.checkpoint)
+        words, environment = self._prepared(values, self._trial_environment(attempt))
         words[0] = self._program(words[0], environment) or words[0]  # Windows would not look
-        report = Reports(trial, self._host)
         options = {"cwd": self._base, "env": environment, "stdin": subprocess.DEVNULL}
         with (
             log.open() as (stdout, stderr),
             self._host.launch(words, stdout=stdout, stderr=stderr, **options) as process,
+            Watch(process, log, attempt.metrics, timeout) as watch,
         ):
-            if self._reports and (early := self._follow(trial, log, report, process)):
-                return early
-            status = process.wait()
-        if flood := log.overflow():
-            return Outcome(None, "failed", flood)
-        if status:
-            return Outcome(None, "failed", log.explain(describe_exit(status)))
-        return {"reported": report.last and self._reading}
+            for look in watch:
+                self._looks += [look] if look.text or look.entries else []
+                if scale := self._checked_scale():  # perhaps only now, by another worker's trial
+                    attempt.series.is_checked, attempt.series.scale = True, scale
+                    self._follow(attempt.series, chain(self._looks, watch), watch)
+                    self._looks = []
+                    break
+        if attempt.series.ending:
+            return replace(attempt.series.ending, seconds=watch.seconds)
+        if watch.status is None:
+            return timed_out(timeout or 0, watch.seconds)
+        if cause := log.overflow() or (watch.status and log.explain(describe_exit(watch.status))):
+            return Outcome(None, "failed", cause, watch.seconds)
+        return {"seconds": watch.seconds}
 
-    def _follow(
-        self, trial: Trial, log: Log, report: Reports, process: subprocess.Popen[bytes] | None
-    ) -> Outcome | None:
-        """Report each line that has the score. Gives an outcome if that ends the trial."""
-        assert self.problem.fidelity
-        first = self._host.scores.first(self._reading)
-        if not (first or self._is_named or self._pattern):
-            return None  # without a key, a whole run must show which number is the score
-        name = self.problem.metric if self._is_named or not first else first["name"]
-        fidelity, end = self.problem.fidelity.name, trial.fidelity or 0
-        curve = Curve(fidelity, name, self._pattern, trial.start or 0)
-        for stream, text in log.follow(
-            lambda: process is not None and process.poll() is None, _POLL
-        ):
-            for step, score, output in curve.read(stream, text):
-                # After the last step comes a closing line, and then the model may be saved.
-                if step > end and (step == end + 1 or fidelity in self._template.used):
+    def _follow(self, series: Series, looks: Iterable[Look], watch: Watch) -> None:
+        """Report each score as it comes, until the command ends or ``series`` has its ending.
+
+        The command runs on while bolab decides, and may be about to end by itself. So it is
+        stopped only once it reports again, or is still running after a grace period.
+        """
+        name, is_logged = self._score_name(), self._first()["logged"]
+        logged, printed = LoggedCurve(self.problem, name), self._curve()
+        # The report at which it is to be stopped, those that followed, and when that was decided.
+        held: list[Progress] = []
+        decided = math.inf
+        for seconds, stream, text, entries in looks:
+            points = logged.read(entries) if is_logged else printed.read(stream, text, seconds)
+            news = [progress for point in points if (progress := series.add(point))]
+            is_ending = watch.status is not None or series.reached_end
+            goes_on = any(progress.stopping != "never" for progress in news)
+            if not is_ending and seconds > decided + (0 if goes_on else _GRACE):
+                series.ending = stopped_at(held[0])
+                return
+            if is_ending:
+                news, held, decided = [*held, *news], [], math.inf
+            if held:
+                held += news
+            for index, progress in enumerate([] if held else news):
+                stopping: Stopping = "never" if is_ending or watch.status == 0 else "if_running"
+                if series.send(progress, stopping):
                     continue
-                self._note(trial, score)
-                try:
-                    outcome = self._outcome(score, output)
-                except UnclearScoreError:  # another goal or a limited metric is yet to come
-                    if step >= end:
-                        continue
-                    outcome = Outcome(score.number, metrics=_finite(output.numbers()))
-                if not report(step, outcome):
-                    return report.last
-        return None
+                held, decided = news[index:], watch.seconds
+                break
+            if series.ending:
+                return
+        for progress in held:
+            if not series.send(progress, "never"):
+                return
 
-    def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
-        output = _output(log)
+    def _curve(self) -> PrintedCurve:
+        return PrintedCurve(self.problem, self._score_name(), self._pattern)
+
+    def _printed_points(self, attempt: Attempt) -> Iterator[Point]:
+        curve, log = self._curve(), attempt.log
+        looks = self._looks
+        for seconds, stream, text, _ in looks:
+            yield from curve.read(stream, text, seconds)
+        for stream, path in enumerate(() if looks else (log.stdout, log.stderr)):
+            yield from curve.read(stream, f"{log.text(path.read_bytes())}\n")
+
+    def _read(self, attempt: Attempt, given: dict[str, Any], entries: list[Entry]) -> Outcome:
+        if entries or (self._first() or {}).get("logged"):
+            return self._from_entries(entries)
+        output = _output(attempt.log)
         try:
             score = self._score(output)
-            outcome = self._outcome(score, output)
+            others = {name: output.named(name) for name in self.problem.metrics[1:]}
         except NoScoreError as error:
             error.numbers, error.gave_up = output.numbers(), output.gave_up()
             raise
-        self._note(trial, score)
-        if self._reports and given["reported"] != self._reading:
-            # It ran before its score was known, and so perhaps past its fidelity.
-            report = Reports(trial, self._host, given["seconds"])
-            return self._follow(trial, log, report, None) or outcome
-        return outcome
+        if math.isfinite(score.number or 0):
+            source = f"the score {score.text} is from the line: {score.line.strip()[-300:]}"
+            notice, name = f"trial {attempt.trial.id}: {source}", "_".join(score.words)
+            self._host.scores.settle(self._reading, notice, name=name, logged=False)
+        numbers = {name: reading.number for name, reading in others.items()}
+        metrics = named_numbers(self.problem, score, numbers, output.numbers())
+        score_name = self.problem.metric if self._is_named else "the value"
+        for name, reading in ({score_name: score} | others).items():
+            if not math.isfinite(reading.number or 0):
+                error_text = f"{name} was {reading.text or 'blank'}"
+                return Outcome(None, "failed", error_text, metrics=metrics)
+        return Outcome(score.number, metrics=metrics)
 
     def _score(self, output: Output) -> Reading:
         if self._pattern:
@@ -212,32 +262,13 @@ class CommandObjective(Program):
         if self._is_named:
             return output.named(self.problem.metric)
         # Without a key, every trial is held to the name, or the lack of one, that the first had.
-        first = self._host.scores.first(self._reading)
+        first = self._first()
         if first and first["name"]:
             return output.named(first["name"])
         score = output.plain()
         if first and score.name:
             raise NoScoreError("its last line is not a number")
         return score
-
-    def _outcome(self, score: Reading, output: Output) -> Outcome:
-        metric, *others = self.problem.metrics
-        readings = {metric: score} | {name: output.named(name) for name in others}
-        # The wanted metrics go by the problem's spelling. Without a key, the score has no name.
-        named = {name: r.number for name, r in readings.items() if self._is_named or name != metric}
-        printed = {k: n for k, n in output.numbers().items() if fold(k) not in map(fold, named)}
-        metrics = _finite(printed | named)
-        for name, reading in readings.items():
-            if not math.isfinite(reading.number or 0):
-                error = f"{name if name in named else 'the value'} was {reading.text or 'blank'}"
-                return Outcome(None, "failed", error, metrics=metrics)
-        return self.problem.outcome(Outcome(score.number, metrics=metrics))
-
-    def _note(self, trial: Trial, score: Reading) -> None:
-        if math.isfinite(score.number or 0):
-            line = score.line.strip()[-300:]
-            text = f"trial {trial.id}: the score {score.text} is from the line: {line}"
-            self._host.scores.settle(self._reading, "_".join(score.words), text)
 
 
 def _output(log: Log) -> Output:
@@ -246,7 +277,3 @@ def _output(log: Log) -> Output:
 
 def _has_folder(word: str) -> bool:
     return Path(word).name != word
-
-
-def _finite(numbers: Mapping[str, float | None]) -> dict[str, float]:
-    return {name: n for name, n in numbers.items() if n is not None and math.isfinite(n)}

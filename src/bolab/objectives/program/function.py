@@ -3,57 +3,91 @@
 import inspect
 import os
 import sys
+import threading
+import time
 import traceback
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from bolab.core.errors import InputError
+from bolab.core.metrics import METRICS, listeners, log
 from bolab.core.problem import Problem
 from bolab.core.recipe import locate
-from bolab.core.records import Outcome, Trial, as_number
-from bolab.objectives.program.base import Host, Program, Reports, arguments
+from bolab.core.records import Outcome, as_number
+from bolab.objectives.program.base import Attempt, Host, Program, arguments
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable
 from bolab.objectives.program.imports import module_files
+from bolab.objectives.program.logged import (
+    REPORTED,
+    STEP,
+    Entry,
+    LoggedCurve,
+    last_values,
+    to_numbers,
+)
 from bolab.objectives.program.logs import Log
-from bolab.objectives.program.scores import NoScoreError
+from bolab.objectives.program.series import Scale
 
 #: The name of the argument by which a function reports.
 REPORT = "report"
 
 
 class _Stopped(BaseException):
-    """Ends a function that reports again after it was told to stop."""
+    """Ends a function that logs, or reports again, after it was told to stop."""
 
 
-class _Report:
-    """The function's ``report(step, value)``, which says whether to go on."""
+class _Listener:
+    """Hears each ``bolab.log`` of a running function, and is its ``report(step, value)`` too."""
 
-    def __init__(self, problem: Problem, trial: Trial, host: Host) -> None:
-        self._problem = problem
-        self._trial, self._reports = trial, Reports(trial, host)
-        #: The last dict without the metric, to show the user if no report has it.
-        self._unread: Mapping[Any, Any] | None = None
+    def __init__(self, problem: Problem, score: str, attempt: Attempt) -> None:
+        self._problem, self._attempt, self._curve = problem, attempt, LoggedCurve(problem, score)
+        self._process, self._lock = os.getpid(), threading.Lock()
+        self._began, self._ended = time.perf_counter(), False
+
+    @property
+    def seconds(self) -> float:
+        """Since the function began, without the time that it waited for bolab."""
+        return time.perf_counter() - self._began
+
+    def hear(self) -> None:
+        if os.getpid() != self._process:  # a forked child must not talk to bolab
+            return
+        series = self._attempt.series
+        with self._lock:
+            seconds = self.seconds
+            entries = self._attempt.metrics.news(seconds)
+            if is_report := any(REPORTED in entry.numbers for entry in entries):
+                series.scale = series.scale or Scale()
+            for point in self._curve.read(entries):
+                if not series.ending and (progress := series.add(point)):
+                    series.send(progress)
+            self._began = time.perf_counter() - seconds
+        if series.ending and not is_report:
+            raise _Stopped
 
     def __call__(self, step: float, value: Any) -> bool:
-        if self._reports.ended:
+        """Whether to go on."""
+        series = self._attempt.series
+        if self._ended:
             raise _Stopped
         if (number := as_number(step)) is None:
             raise InputError(f"report: the step must be a number, got {step!r}")
-        if not isinstance(value, Mapping) or self._problem.metric in value:
-            return self._reports(number, self._problem.outcome_so_far(value))
-        if number > (self._trial.fidelity or 0):
-            self._reports.ended = True
-        else:
-            self._unread = value
-        return not self._reports.ended
+        named = (
+            value if isinstance(value, Mapping) else {self._problem.metric: Outcome(value).value}
+        )
+        log({**to_numbers(named), STEP: number, REPORTED: 1})
+        # Even while the score's name is unclear, the function is not left to go on for ever.
+        is_past = not series.points and number > (self._attempt.trial.fidelity or 0)
+        self._ended = bool(series.ending) or is_past
+        return not self._ended
 
     def drain(self, values: Generator[Any, None, Any]) -> Any:
         """Report each value, or pair of a step and a value. Gives what the generator returns."""
-        step = self._trial.start or 0
+        step = self._attempt.trial.start or 0
         with closing(values):
             while True:
                 try:
@@ -63,12 +97,6 @@ class _Report:
                 step, value = value if isinstance(value, tuple) else (step + 1, value)
                 if not self(step, value):
                     return None
-
-    def result(self, returned: Any) -> Any:
-        """What a function that ran to its end returned; or else its last report."""
-        if returned is None or self._reports.ended:
-            return self._reports.last or self._unread
-        return returned
 
 
 @dataclass
@@ -85,6 +113,7 @@ class FunctionObjective(Program):
         self._address = f"{self.problem.sources[0]}:{name}" if is_file else self.function
         self._function: Callable[..., Any] | None = None
         self._takes: set[str] = set()
+        self._takes_any = False
 
     def _scripts(self) -> list[Path]:
         """There are none where only an import can tell."""
@@ -110,15 +139,15 @@ class FunctionObjective(Program):
         sys.argv = [self._address.rpartition(":")[0]]
         # Cached bytecode misses an edit of the same size within the same second.
         sys.dont_write_bytecode = True
-        log = Log(self._folder, "import", self._host.scores.secrets)
-        with log.capture():
+        output = Log(self._folder, "import", self._host.scores.secrets)
+        with output.capture():
             try:
                 function: Callable[..., Any] = locate(self._address)
             except InputError as error:
                 raise InputError(f"function: {error}") from None
             except (Exception, SystemExit) as error:
                 traceback.print_exc()
-                cause = f"importing {self.function} raised {error!r}; see {log.stderr}"
+                cause = f"importing {self.function} raised {error!r}; see {output.stderr}"
                 raise InputError(f"function: {cause}") from None
         if not callable(function):
             raise InputError(f"function: {self.function} is not a function")
@@ -130,60 +159,67 @@ class FunctionObjective(Program):
             example = "fidelity: {name: epoch, low: 1, high: 50, reports: true}"
             raise InputError(f"function: {self.function} yields, so it needs a line like {example}")
 
-    def _run(self, trial: Trial, checkpoint: Path | None, log: Log) -> Outcome | dict[str, Any]:
+    def _gets_fidelity(self) -> bool:
+        fidelity = self.problem.fidelity
+        return bool(fidelity and (self._takes_any or fidelity.name in self._takes))
+
+    def _run(self, attempt: Attempt) -> Outcome | dict[str, Any]:
         if self._function is None:
             self.load()
-        assert self._function
+        trial, series = attempt.trial, attempt.series
         os.chdir(self._base)  # an earlier trial may have moved
-        os.environ.update(self._trial_environment(trial, checkpoint))
-        report = _Report(self.problem, trial, self._host)
+        os.environ.update(self._trial_environment(attempt))
+        listener = _Listener(self.problem, self._score_name(), attempt)
         given = deepcopy(arguments(self.problem, trial.params, trial.fidelity))
-        fidelity = self.problem.fidelity
-        if fidelity and not (self._takes_any or fidelity.name in self._takes):
-            del given[fidelity.name]  # one that reports is simply stopped there
-        offered = {CHECKPOINT_DIR: checkpoint, REPORT: report if self._reports else None}
+        if self.problem.fidelity and not self._gets_fidelity():
+            del given[self.problem.fidelity.name]  # one that reports is simply stopped there
+        offered = {CHECKPOINT_DIR: attempt.checkpoint, REPORT: listener if self._reports else None}
         given |= {name: value for name, value in offered.items() if value and name in self._takes}
-        with log.capture():
-            try:
-                value = self._function(**given)
-                if isinstance(value, Generator):
-                    value = report.drain(value)
-            except _Stopped:
-                value = None
-            except SystemExit as error:
-                return Outcome(None, "failed", f"the function called exit({error.code!r})")
-            except Exception as error:
-                # The first frame is this one, which is of no help to the user.
-                frames = error.__traceback__ and error.__traceback__.tb_next
-                traceback.print_exception(type(error), error, frames)
-                raise
-        value = report.result(value)
+        with attempt.log.capture():
+            value = self._value(given, listener)
+            seconds = listener.seconds
+        # A first trial that trained on past its fidelity still has its reports to be checked.
+        if series.ending and (series.is_checked or series.ending.status != "ok"):
+            return series.ending
         if isinstance(value, Mapping):
-            numbers = {str(name): as_number(item) for name, item in value.items()}
-            return {"names": log.secrets.hidden_keys(numbers)}
+            names = attempt.log.secrets.hidden_keys(to_numbers(value))
+            return {"seconds": seconds, "names": names}
+        if value is None:
+            return {"seconds": seconds}
         outcome = value if isinstance(value, Outcome) else Outcome(value)
-        if outcome.status != "ok" or set(self.problem.metrics[1:]) <= outcome.metrics.keys():
-            return outcome
-        return {
-            "names": {
-                **log.secrets.hidden_keys(outcome.metrics),
-                self.problem.metric: outcome.value,
-            }
+        if outcome.status != "ok" and not (series.points and self.problem.take == "best"):
+            return replace(outcome, seconds=seconds)
+        names = {
+            **attempt.log.secrets.hidden_keys(outcome.metrics),
+            self.problem.metric: outcome.value,
         }
+        return {"seconds": outcome.seconds or seconds, "names": to_numbers(names)}
 
-    def _read(self, trial: Trial, given: dict[str, Any], log: Log) -> Outcome:
-        numbers = {key: n for key, n in given["names"].items() if n is not None}
-        for name in (name for name in self.problem.metrics if name not in given["names"]):
-            if not numbers:
-                error = NoScoreError("none of its dict's values is a number")
-            elif name == self.problem.metric and self.metric is None and self.goals is None:
-                error = NoScoreError("it is not plain which of the dict's numbers is the score")
-            else:
-                error = NoScoreError(f"its result has no {name}", name)
-            error.numbers, error.gave_up = numbers, not numbers
-            raise error
-        self._host.scores.settle(self._reading, self.problem.metric)
-        return self.problem.outcome(given["names"])
+    def _value(self, given: dict[str, Any], listener: _Listener) -> Any:
+        assert self._function
+        listeners[:] = [listener.hear] if self._reports else []
+        try:
+            value = self._function(**given)
+            return listener.drain(value) if isinstance(value, Generator) else value
+        except _Stopped:
+            return None
+        except SystemExit as error:
+            return Outcome(None, "failed", f"the function called exit({error.code!r})")
+        except Exception as error:
+            # The first frame is this one, which is of no help to the user.
+            frames = error.__traceback__ and error.__traceback__.tb_next
+            traceback.print_exception(type(error), error, frames)
+            raise
+        finally:
+            listeners.clear()
+            os.environ.pop(METRICS, None)
+
+    def _read(self, attempt: Attempt, given: dict[str, Any], entries: list[Entry]) -> Outcome:
+        """What it returned counts before what it logged."""
+        if "names" not in given:
+            return self._from_entries(entries) if entries else Outcome(None)
+        numbers = last_values(entries) | given["names"]
+        return self._from_numbers(numbers, self.problem.metric, "returned")
 
 
 def _check_signature(signature: inspect.Signature, function: str, problem: Problem) -> None:

@@ -181,15 +181,15 @@ class ScoreFolder:
         with suppress(FileNotFoundError):
             return json.loads((self.path / f"first-{reading}.json").read_bytes())
 
-    def settle(self, reading: str, name: str, notice: str = "") -> None:
+    def settle(self, reading: str, notice: str = "", **facts: object) -> None:
         if not (path := self.path / f"first-{reading}.json").exists():
             self.path.mkdir(parents=True, exist_ok=True)
-            first = {"name": name, "notice": self.secrets.hidden_text(notice)}
+            first = facts | {"notice": self.secrets.hidden_text(notice)}
             replace_file(path, json.dumps(first).encode())
 
     def announce(self) -> None:
-        """Show each first score's line, once."""
-        for path in self.path.glob("first-*.json"):
+        """Show each notice once: where the first score came from, and then how reports fared."""
+        for path in sorted(self.path.glob("first-*.json"), key=lambda path: len(path.name)):
             if not (shown := path.with_suffix(".shown")).exists():
                 shown.touch()
                 if notice := json.loads(path.read_bytes())["notice"]:

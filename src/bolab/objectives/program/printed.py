@@ -18,6 +18,10 @@ _VALUE = re.compile(
 )
 #: After a numeral, these make it part of something else: 45/50, 0:12, 1m30s, 1.2k, 3 x 10^-4.
 _GOES_ON = re.compile(r"[/:^-]\d|\ufffd\d{3}|[^\W\d]+\d|[kKMGB]\b| ?[x×*·] ?10|[eE][-+]?(?!\w)")
+#: A second value, as in "93.75 (48.50)": one batch's, and then the mean so far.
+_SECOND = re.compile(
+    r"%? {0,2}[(\[] *(?:(?i:avg|mean)\W+)?[-+]?(?:\d*\.\d+(?:e[-+]?\d+)?%?|\d+%) *[)\]]"
+)
 _SPACED_GROUP = re.compile(r" \d{3}(?![\d/%])")
 #: How NumPy, PyTorch, JAX and TensorFlow print one number.
 _WRAPPED = re.compile(
@@ -126,6 +130,8 @@ def value_at(text: str, start: int = 0) -> tuple[float | None, str, int]:
         numeral = match["numeral"]
         if re.fullmatch(r"[-+]?[1-9]\d{0,2}", numeral) and _SPACED_GROUP.match(text, match.end()):
             return None, text[start : match.end() + 4], match.end() + 4
+        if second := _SECOND.match(text, match.end()):
+            return None, text[match.start("numeral") : second.end()], second.end()
         return to_number(numeral), numeral, match.end()
     word = "".join(text[start : start + 40].split(maxsplit=1)[:1])
     return None, word.strip("\"',"), start + len(word) if match else start

@@ -10,6 +10,7 @@ from difflib import get_close_matches
 
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import Problem
+from bolab.core.records import Outcome
 from bolab.objectives.program.printed import (
     NUMERAL,
     Reading,
@@ -19,20 +20,19 @@ from bolab.objectives.program.printed import (
     read_lines,
     value_at,
 )
+from bolab.objectives.program.series import Point
 
+#: The metric of a problem that names none.
+UNNAMED = "value"
 #: Every name is read from this many of a stream's last lines; a wanted name, from all of them.
 _LAST_LINES = 5_000
 #: A message lists at most this many names.
 _SHOWN = 30
 #: Names that count a run's progress, and so are never its score.
 _COUNTER = re.compile(r"(global_)?(epoch|step|iter|iteration|round|batch|trial|seed|fold)s?")
-#: Names that are hardly anything but a score.
-_SCORE = re.compile(r"(.*_)?(loss|acc|accuracy|score|error|r?mse|mae|auc|f1|r2|reward|perplexity)")
-_FRACTION = re.compile(r"(?<![\w.:])\d*(?:[.,]\d+|\de-\d+)(?![\d.])")
 _NUMERAL = re.compile(NUMERAL)
 _DURATION = re.compile(r"(.*_)?(took|time|runtime|elapsed|duration|seconds|secs?|eta)(_.*)?")
-#: Keras's progress bar, before its last batch.
-_UNFINISHED_BAR = re.compile(r" *(\d+)/(?!\1 )\d+ [━\[].*(/step|ETA)")
+_WORDS = re.compile(r"[^\W\d_]{3,}")
 
 
 class NoScoreError(UnclearScoreError):
@@ -50,29 +50,23 @@ class NoScoreError(UnclearScoreError):
 def what_to_do(error: UnclearScoreError, problem: Problem) -> str:
     """The message that stops a search."""
     rerun = "Then run the same command again: unless the script has changed, no trial runs twice."
+    log = f"call bolab.log({problem.metric if problem.metric.isidentifier() else 'score'}=...)"
+    otherwise = rf"{log} in the script, or add a line such as `pattern: 'got (\S+)'`"
     if not isinstance(error, NoScoreError):
-        return f"{error}. Correct that with metric: or pattern:, or in the script. {rerun}"
+        return f"{error}. To say which number is the score, {otherwise}. {rerun}"
     numbers = dict([*error.numbers.items()][-_SHOWN:])
     gave = ", ".join(f"{name}={number:.6g}" for name, number in numbers.items())
-    names = [name for name in numbers if not _is_bookkeeping(name)]
-    close = get_close_matches(error.metric or "", names)
-    scores = [name for name in names if _SCORE.fullmatch(fold(name))]
-    held_out = [name for name in (*scores, *names) if re.match("(?i)val|eval|dev", name)]
-    if not names:
-        advice = r"Print the score as in loss=0.25, or add a line such as `pattern: 'got (\S+)'`"
-    elif error.metric and len(problem.metrics) > 1:
+    if error.metric and len(problem.metrics) > 1:
         advice = "Use those names in the problem file"
     else:
-        likely = (close or held_out or scores or names)[0]
+        (name,) = get_close_matches(error.metric or "", numbers, 1, cutoff=0.8) or ["NAME"]
         advice = (
-            f"Name the score in the problem file, as in `metric: {likely}`"
+            f"If one of those is the score, add `metric: {name}` to the problem file"
             " (with `direction: maximize` if more is better)"
         )
-    return f"{error}. It gave {gave or 'no named number'}. {advice}. {rerun}"
-
-
-def _is_bookkeeping(name: str) -> bool:
-    return bool(_COUNTER.fullmatch(fold(name)) or _DURATION.fullmatch(fold(name)))
+    if not numbers:
+        return f"{error}. It gave no named number: {otherwise}. {rerun}"
+    return f"{error}. It gave {gave}. {advice}. Otherwise {otherwise}. {rerun}"
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:
@@ -94,24 +88,17 @@ class Output:
 
     def numbers(self) -> dict[str, float]:
         """The last value of each name."""
-        numbers: dict[str, float | None] = {}
-        for readings in reversed(self._readings):
-            # A name that never has a number, as in "results: saved", is no metric.
-            metrics = {r.words for r in readings if r.name and r.number is not None}
-            last = {r.words: r for r in readings if r.words in metrics}
-            counts = Counter(reading.name for reading in last.values())
-            for words, reading in last.items():
-                name = " ".join(words) if counts[reading.name] > 1 else reading.name
-                numbers[name.replace(" ", "_")] = reading.number
-        return {name: number for name, number in numbers.items() if number is not None}
+        stdout, stderr = self._readings
+        return _numbers(stderr) | _numbers(stdout)
 
     def named(self, metric: str) -> Reading:
         """The last value of a metric."""
         stem = fold(metric).rpartition("_")[2]
         for lines, readings in zip(self._lines, self._readings, strict=True):
             earlier = (line for line in lines[:-_LAST_LINES] if stem in line.casefold())
-            found = find(metric, readings) or find(metric, read_lines([*earlier][-_LAST_LINES:]))
-            if found:
+            if found := find(metric, readings):
+                _refuse_two_series(metric, found, readings)
+            if found := found or find(metric, read_lines([*earlier][-_LAST_LINES:])):
                 return found
         raise NoScoreError(f"it printed no {metric}", metric)
 
@@ -141,9 +128,6 @@ class Output:
         values = [r for r in stdout if r.number is not None or r.is_ambiguous or not r.name]
         logged = [r for r in stderr if r.number is not None and re.search("[=:]", r.line)]
         rivals = [r for r in (*values, *logged) if not _COUNTER.fullmatch(fold(r.name))]
-        if any(_SCORE.fullmatch(fold(r.name)) for r in values):
-            # Beside a loss, the whole numbers of "Loaded 500 rows" or of a warning are no scores.
-            rivals = [r for r in rivals if _SCORE.fullmatch(fold(r.name)) or _has_fraction(r)]
         names = {fold(r.name) for r in rivals}
         if len(names) == 1 and (name := names.pop()) and not _DURATION.fullmatch(name):
             last = find(name, stdout)
@@ -162,8 +146,20 @@ class Output:
         return not (stdout or stderr) or any(re.search("(?i)nan|inf", r.text) for r in stdout[-1:])
 
 
-def _has_fraction(reading: Reading) -> bool:
-    return bool(_FRACTION.search(reading.text if reading.name else reading.line))
+def _numbers(readings: Sequence[Reading]) -> dict[str, float]:
+    # A name that never has a number, as in "results: saved", is no metric.
+    metrics = {r.words for r in readings if r.name and r.number is not None}
+    last = {r.words: r for r in readings if r.words in metrics}
+    counts = Counter(reading.name for reading in last.values())
+    return {
+        (" ".join(words) if counts[r.name] > 1 else r.name).replace(" ", "_"): r.number
+        for words, r in last.items()
+        if r.number is not None
+    }
+
+
+def finite(numbers: Mapping[str, float | None]) -> dict[str, float]:
+    return {name: n for name, n in numbers.items() if n is not None and math.isfinite(n)}
 
 
 def find(metric: str, readings: Iterable[Reading]) -> Reading | None:
@@ -189,6 +185,23 @@ def find(metric: str, readings: Iterable[Reading]) -> Reading | None:
     return _checked(last)
 
 
+def _refuse_two_series(metric: str, last: Reading, readings: Iterable[Reading]) -> None:
+    """As where "[fit] loss=" and "[held-out] loss=" take turns. A closing line is no series."""
+
+    def label(reading: Reading) -> list[str]:
+        return _WORDS.findall(reading.line.partition(reading.name)[0])
+
+    if fold(last.name) != fold(metric):
+        return  # the metric includes its heading
+    own, rival = label(last), None
+    for reading in reversed([r for r in readings if r.name == last.name and r.number is not None]):
+        if label(reading) != own:
+            rival = rival or reading
+        elif rival and rival.number != last.number:
+            lines = " and ".join(repr(r.line.strip()[:200]) for r in (rival, last))
+            raise UnclearScoreError(f"{metric} is printed in two kinds of line, as in {lines}")
+
+
 def _ends_in(words: Sequence[str], wanted: str) -> bool:
     return any(fold("_".join(words[start:])) == wanted for start in range(len(words)))
 
@@ -197,7 +210,7 @@ def _checked(reading: Reading) -> Reading:
     """With a number, which is NaN where other text stands in its place."""
     if reading.is_ambiguous:
         where = f"{reading.text} in the line {reading.line.strip()[:200]!r}"
-        raise UnclearScoreError(f"{where} is not plainly one number; print it as in 1234.5")
+        raise UnclearScoreError(f"{where} is not plainly one number")
     return replace(reading, number=math.nan) if reading.number is None else reading
 
 
@@ -216,61 +229,73 @@ def _captured(match: re.Match[str]) -> Reading:
     return _checked(Reading("", number, shown, line))
 
 
-class Curve:
-    """Turns a running command's lines into reports: a step, and the score there.
+class PrintedCurve:
+    """Turns a command's lines into points. ``score`` is the whole name that its final score had.
 
-    The step is the last number printed under the fidelity's name, or before the line as in
-    ``[12]``; a count in whole numbers from 0 is moved up by one. Without either, the scores are
-    counted.
+    A point's count is the last number printed under the fidelity's name, or before a line as in
+    ``[12]``.
     """
 
-    def __init__(
-        self, fidelity: str, metric: str, pattern: re.Pattern[str] | None, start: float
-    ) -> None:
-        self._names = {fold(fidelity).removesuffix("s") + ending for ending in ("", "s")}
-        self._metric, self._pattern, self._start, self._step = metric, pattern, start, start
+    def __init__(self, problem: Problem, score: str, pattern: re.Pattern[str] | None) -> None:
+        fidelity = fold(problem.fidelity.name).removesuffix("s") if problem.fidelity else "epoch"
+        self._counter_names = {fidelity, f"{fidelity}s"}
+        self._score_name, self._pattern, self._problem = fold(score), pattern, problem
+        #: A line without any of these is not worth parsing.
+        wanted = [fidelity, score, *problem.metrics[1:]]
+        self._stems = ["[", *(fold(name).rpartition("_")[2] for name in wanted)]
         #: By stream, since the two are not read in the order of their writing.
-        self._counters: dict[int, float] = {}
-        self._offset, self._last = 0, Reading("", None, "", "")
+        self._counts: dict[int, float] = {}
         self._stream: int | None = None
+        self._last_text = ""
+        self._others: dict[str, float | None] = {}
 
-    def read(self, stream: int, text: str) -> Iterator[tuple[float, Reading, Output]]:
-        """Each step with its score and the rest of its line. ``text`` is whole lines."""
+    def read(self, stream: int, text: str, seconds: float | None = None) -> Iterator[Point]:
+        """``text`` is whole lines."""
         for line, ending in re.findall(r"(?<![^\r\n])([^\r\n]+)(\r*\n|\r)", text):
-            readings = list(read_lines([line]))
-            self._count(stream, line, readings)
-            score = self._score(line, readings)
-            if not score or self._stream not in (None, stream) or _UNFINISHED_BAR.match(line):
+            if not any(stem in line.casefold() for stem in self._stems):
                 continue
+            readings = list(read_lines([line]))
+            score = self._score(line, readings)
+            self._count(stream, line, readings, has_score=bool(score))
+            for name in self._problem.metrics[1:]:
+                with suppress(UnclearScoreError):
+                    self._others |= {name: r.number} if (r := find(name, readings)) else {}
             # A progress bar is redrawn with one batch's value, or still with the last epoch's.
             is_bar = ending == "\r" or re.search(r"\d%\|", line)
-            if is_bar and (score.text == self._last.text or "100%" not in line):
+            if not score or self._stream not in (None, stream):
                 continue
-            counter = self._counters.get(stream)
-            step = self._step + 1 if counter is None else counter + self._offset
-            if step > self._step:
-                self._step, self._last, self._stream = step, score, stream
-                yield step, score, Output(line)
+            if is_bar and (score.text == self._last_text or "100%" not in line):
+                continue
+            self._last_text, self._stream = score.text, stream
+            metrics = named_numbers(self._problem, score, self._others, _numbers(readings))
+            count = self._counts.get(stream)
+            outcome = Outcome(score.number, seconds=seconds, metrics=metrics)
+            yield Point(None, outcome) if count is None else Point(count, outcome, slack=1)
 
     def _score(self, line: str, readings: list[Reading]) -> Reading | None:
         with suppress(UnclearScoreError):  # the whole log is judged when the command ends
             if self._pattern:
                 return _captured(match) if (match := self._pattern.search(line)) else None
-            score = find(self._metric, readings) if self._metric else bare_value(line)
-            # A line cannot show that "train loss" is all there is of loss, as a whole log can.
-            if score and fold(self._metric) in (fold(score.name), fold("_".join(score.words))):
-                is_same = not self._last.line or score.words == self._last.words
-                return _checked(score) if is_same else None
+            score = find(self._score_name, readings) if self._score_name else bare_value(line)
+            if score and fold("_".join(score.words)) == self._score_name:
+                return _checked(score)
         return None
 
-    def _count(self, stream: int, line: str, readings: list[Reading]) -> None:
-        named = (r for r in readings if fold(r.name.rpartition(" ")[2]) in self._names)
+    def _count(self, stream: int, line: str, readings: list[Reading], has_score: bool) -> None:
+        named = (r for r in readings if fold(r.name.rpartition(" ")[2]) in self._counter_names)
         # "epochs=50" in an echo of the settings is no step, but "epoch 3" is.
-        texts = [r.text for r in named if not r.name.endswith("s") or self._score(line, readings)]
+        texts = [r.text for r in named if has_score or not r.name.endswith("s")]
         pattern, text = (r"(\d+(?:\.\d+)?)", texts[0]) if texts else (r"\[(\d+)\]\s", line)
         if count := re.match(pattern, text):
-            if not self._counters and float(count[1]) == self._start:
-                self._offset = 1
-            elif float(count[1]) % 1:  # as Hugging Face's 0.0, 0.01, ...: how much is done already
-                self._offset = 0
-            self._counters[stream] = float(count[1])
+            self._counts[stream] = float(count[1])
+
+
+def named_numbers(
+    problem: Problem,
+    score: Reading,
+    others: Mapping[str, float | None],
+    printed: Mapping[str, float],
+) -> dict[str, float]:
+    """The wanted metrics go by the problem's spelling. Without a key, the score has no name."""
+    named = ({} if problem.metric == UNNAMED else {problem.metric: score.number}) | dict(others)
+    return finite({k: n for k, n in printed.items() if fold(k) not in map(fold, named)} | named)
