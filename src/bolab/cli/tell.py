@@ -55,7 +55,8 @@ def main(argv: list[str]) -> int:
 
 
 def _tell_sheet(search: Search, path: Path) -> list[str]:
-    from bolab.data.laboratory import read_filled, search_mark  # pandas is slow to import
+    from bolab.data.filled import read_filled  # pandas is slow to import
+    from bolab.data.laboratory import search_mark
 
     assert search.folder is not None
     tuner, added, corrected = Tuner._of(search), [], None
