@@ -206,3 +206,25 @@ def test_a_study_lists_each_trials_reports_up_to_its_end(tmp_path):
     ended = results.trials.set_index(["seed", "trial"]).sort_index()[["fidelity", "value"]]
     assert last.to_numpy().tolist() == ended.to_numpy().tolist()
     assert set(results.trials["status"]) == {"ok", "stopped"}
+
+
+def test_take_best_scores_and_stops_trials_by_their_best_step(tmp_path):
+    def run(take, curves):
+        tuner = bolab.Tuner(
+            SPACE.to_dict(),
+            goals={"acc": "maximize"},
+            fidelity={"name": "epoch", "low": 2, "high": 4, "reports": True},
+            optimizer="stopping_asha",
+            overrides=["optimizer.eta=2"],
+            take=take,
+        )
+        for curve in curves:
+            trial = tuner.ask()
+            all(tuner.report(trial, n, {"acc": a, "n": n}) for n, a in enumerate(curve, 1))
+        return tuner.trials[["status", "value", "metric_n"]].to_numpy().tolist()
+
+    curves = [[0.5, 0.6, 0.5, 0.55], [0.9, 0.1, 0.2, 0.2]]
+    assert run("last", curves) == [["ok", 0.55, 4], ["stopped", 0.1, 2]]
+    assert run("best", curves) == [["ok", 0.6, 2], ["ok", 0.9, 1]]
+    with pytest.raises(InputError, match="take: expected last or best"):
+        run("max", [])

@@ -53,6 +53,7 @@ class Tuner:
             ``bolab ask`` and ``bolab tell``. A search that it holds already goes on, with its
             own seed, optimiser and budget as the defaults.
         noisy: Whether repeats of a setting give different values.
+        take: ``"best"`` scores a trial that reports by its best step, and not by its last.
 
     Example:
         >>> tuner = Tuner({"x": {"type": "float", "low": -5, "high": 5}}, budget=12)
@@ -80,8 +81,11 @@ class Tuner:
         history: str | os.PathLike[str] | None = None,
         directory: str | os.PathLike[str] | None = None,
         noisy: bool = False,
+        take: str = "last",
     ) -> None:
-        problem = declared_problem(space, direction, fidelity, noisy, None, goals, constraints)
+        problem = declared_problem(
+            space, direction, fidelity, noisy, None, goals, constraints, take=take
+        )
         reports = problem.fidelity and problem.fidelity.reports
         request = Request(
             folder=_path(directory, "directory"),
