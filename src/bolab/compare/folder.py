@@ -121,39 +121,35 @@ def reuse_former_runs(folder: Path, plan: Plan) -> None:
     """Give each run that an earlier release began the journal that it had there."""
     if not (former := list(former_runs(folder, latest=2))):
         return
-    stems, renamed = {}, {}
+    matches, renamed = {}, {}
     for name, job in list(plan.jobs.items()):
-        if (key := (job.spec, job.seed if job.history else None)) not in stems:
-            stems[key] = _former_stem(former, job, Path(name).name)
-        if (stem := stems[key]) and not (folder / name).exists():
-            # Format 1 did not record a program's variables and data. They count from now on.
-            record, identity = folder / f"journal/{stem[:16]}.identity", Path(name).name[:16]
-            if record.exists() and record.read_text() != identity:
-                continue
+        if (key := (job.spec, job.seed if job.history else None)) not in matches:
+            matches[key] = _former_runs_of(former, job, Path(name).name)
+        runs, code = matches[key], Path(name).name.partition("-")[0]
+        if runs and not (folder / name).exists() and runs.may_go_on_as(code, folder):
             if job.spec.versions:
-                plan.adopted[record] = identity
-            renamed[name] = journal = f"journal/{stem}-{job.seed}.jsonl"
+                plan.adopted[runs.identity_file(folder)] = code
+            renamed[name] = journal = runs.journal(job.seed)
             plan.jobs[journal] = replace(plan.jobs.pop(name), journal=journal)
     for entry in plan.entries:
         entry.journal = renamed.get(entry.journal, entry.journal)
 
 
-def _former_stem(former: list[FormerRuns], job: Job, name: str) -> str | None:
+def _former_runs_of(former: list[FormerRuns], job: Job, name: str) -> FormerRuns | None:
     spec = job.spec
-    for runs in former if "table" in spec.objective else ():
-        if runs.header["format"] == 2 and runs.stem[16:] == name[16:33]:
-            problem = build(spec.objective, seed=job.seed, folder=None).problem
-            if objective_digest(runs.as_written(spec.objective), problem) == runs.stem[:16]:
-                return runs.stem
-    if not (former := [runs for runs in former if runs.header["format"] == 1]):
-        return None
-    if spec.batch > 1 or spec.shared_design:  # no earlier release had these
+
+    def code_of(recipe: dict[str, Any]) -> str:
+        return objective_digest(recipe, build(spec.objective, seed=job.seed, folder=None).problem)
+
+    if table := next((r for r in former if r.are_of_table(spec.objective, name, code_of)), None):
+        return table
+    if not (former := [runs for runs in former if runs.have_former_names]):
         return None
     run = vars(spec) | {"history": job.history}
     problem = build(spec.objective, seed=job.seed, folder=None).problem
     objective = recipe_contents(spec.objective, problem)
     optimizer = recipe_contents(spec.optimizer)
-    return next((r.stem for r in former if r.are_of(problem, objective, optimizer, run)), None)
+    return next((r for r in former if r.are_of(problem, objective, optimizer, run)), None)
 
 
 @dataclass(frozen=True, slots=True)

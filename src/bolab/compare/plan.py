@@ -49,7 +49,7 @@ class Plan:
     files: set[Path] = field(default_factory=set)
     #: The versions of the other files that its commands name.
     named_files: dict[str, str | None] = field(default_factory=dict)
-    #: For each program of format 1 whose runs are reused, a file to hold today's digest of it.
+    #: For each program whose runs a migration reuses, a file to hold today's digest of it.
     adopted: dict[Path, str] = field(default_factory=dict)
     #: The label of the optimiser that the others are tested against.
     reference: str | None = None

@@ -254,10 +254,34 @@ class FormerRuns:
     stem: str
     header: Record
 
+    def journal(self, seed: int) -> str:
+        return f"journal/{self.stem}-{seed}.jsonl"
+
+    def identity_file(self, folder: Path) -> Path:
+        """Format 1 did not record a program's variables and data. This holds its later digest."""
+        return folder / f"journal/{self.stem[:16]}.identity"
+
+    def may_go_on_as(self, code: str, folder: Path) -> bool:
+        file = self.identity_file(folder)
+        return not file.exists() or file.read_text() == code
+
+    @property
+    def have_former_names(self) -> bool:
+        return bool(self.header["format"] == 1)
+
+    def are_of_table(
+        self, recipe: dict[str, Any], name: str, code_of: Callable[[dict[str, Any]], str]
+    ) -> bool:
+        """Whether the journal ``name`` differs from theirs only by ``with_former_space``."""
+        may_be = "table" in recipe and self.header["format"] == 2 and self.stem[16:] == name[16:33]
+        return may_be and code_of(self.as_written(recipe)) == self.stem[:16]
+
     def are_of(
         self, problem: Problem, objective: Contents, optimizer: Contents, run: Mapping[str, Any]
     ) -> bool:
         """Whether format 1 would have given today's recipes and files this name."""
+        if run["batch"] > 1 or run["shared_design"]:  # it had neither
+            return False
         then = Problem.from_dict(self.header["problem"] | {"optimum": problem.optimum})
         if then.to_dict() != problem.to_dict() or not self.has_code(self.stem[:16], objective):
             return False
