@@ -170,3 +170,15 @@ def test_the_closing_lines_say_how_to_go_on_from_hydras_dated_folder(app, tmp_pa
     [folder] = [word for word in shlex.split(line) if word.startswith("hydra.sweep.dir=")]
     assert app(*QUICK, folder, "hydra.sweeper.budget=5").returncode == 0
     assert len((tmp_path / "calls").read_text().splitlines()) == 5
+
+
+def test_after_an_edit_of_the_application_its_best_setting_runs_again(app, tmp_path):
+    args = [LR, "hydra.sweeper.optimizer=random"]
+    for budget in (2, 3):
+        assert "changed" not in app(*args, f"hydra.sweeper.budget={budget}").stderr
+    best = bolab.load(tmp_path / "out").trials.value.min()
+    (tmp_path / "conf" / "solver" / "adam.yaml").write_text("name: sgd")  # which adds 1
+    app(*args, "hydra.sweeper.budget=1", "hydra.sweeper.history=out", "hydra.sweep.dir=next")
+    app(*args, "hydra.sweeper.budget=4")
+    for folder in ("next", "out"):
+        assert bolab.load(tmp_path / folder).trials.best_value.iloc[-1] == pytest.approx(best + 1)

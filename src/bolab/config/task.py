@@ -89,13 +89,18 @@ def _contents(today: Header, then: Recipe) -> Contents:
 
 
 def rows_for_run(
-    earlier: "Earlier", today: Header, own_seed: bool = False, examine: bool = True
+    earlier: "Earlier",
+    today: Header,
+    own_seed: bool = False,
+    examine: bool = True,
+    code: str | None = None,
 ) -> tuple[list["Row"], str | None]:
     """The rows that one run starts from, and a note if any are another task's.
 
     Those have a ``code`` that begins with ``ELSEWHERE``, and the rest have none. With ``own_seed``,
     a run whose seed is among the earlier ones takes that seed's rows alone. Unless it may
-    ``examine`` the objective's files, no version of them is taken for today's.
+    ``examine`` the objective's files, no version of them is taken for today's. A task without a
+    recipe may have a ``code`` of its own, as a Hydra application does.
     """
     seeded, run = _depends_on_seed(today), earlier.run
     old, new = run.header.objective if run else None, today.objective
@@ -111,7 +116,9 @@ def rows_for_run(
     # Without files of its own to go by, today's task is the one that the folder ended on.
     codes = run.tasks[-1].codes if run and run.tasks else None
     changed = []
-    if run and old and new and not (is_by_hand(old) or is_by_hand(new)):
+    if code and any(row.code for row in rows):
+        codes = [code]
+    elif run and old and new and not (is_by_hand(old) or is_by_hand(new)):
         changed = [f"its {key} was {old[key]}" for key in differences_of_task(old, new)]
         if has_versions(new) and any(row.code for row in rows):
             codes = todays_task(today, earlier.folder, run).codes if examine else []
@@ -119,11 +126,11 @@ def rows_for_run(
             cause = changed[0] if changed else "only one of the two is a built-in objective"
 
     def marked(row: "Row") -> "Row":
-        code = row.code or ""
-        if code.startswith(ELSEWHERE):
+        then = row.code or ""
+        if then.startswith(ELSEWHERE):
             return row
-        is_other = cause or (codes is not None and code not in codes)
-        return row._replace(code=f"{ELSEWHERE}{code}" if is_other else None)
+        is_other = cause or (codes is not None and then not in codes)
+        return row._replace(code=f"{ELSEWHERE}{then}" if is_other else None)
 
     rows = list(map(marked, rows))
     if not (count := sum(bool(row.code) for row in rows)):

@@ -3,8 +3,10 @@
 import math
 import re
 import shlex
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -16,11 +18,13 @@ from joblib import effective_n_jobs
 from omegaconf import OmegaConf
 
 from bolab.config.overrides import unquoted
+from bolab.config.sources import digest
 from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError, notify
 from bolab.core.problem import Problem, declared_problem
 from bolab.core.records import Outcome, Trial
 from bolab.integrations import in_order
+from bolab.objectives.program.imports import file_digest, with_local_imports
 from bolab.report.search.live import LivePage
 from bolab.store.manifest import NAME, Manifest
 from bolab.tune.request import Request
@@ -104,7 +108,7 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
     keys: Any = OmegaConf.to_container(hydra.sweeper, resolve=True)
     listed = [f"{name}={values}" for name, values in (keys["params"] or {}).items()]
     overrides = _Overrides([*listed, *arguments], sweeper.hydra_context.config_loader)
-    search = open_search(_request(keys, hydra, overrides))
+    search = open_search(replace(_request(keys, hydra, overrides), code=_version(sweeper.config)))
     first = {name: p.decode(0.5) for name, p in search.problem.space.parameters.items()}
     sweeper.validate_batch_is_legal([overrides.of(first)])
     tuner, history = Tuner._of(search), search.session.history
@@ -139,6 +143,14 @@ def _sweep(sweeper: Any, arguments: Sequence[str]) -> None:
     conclude(search, *pasted, go_on=go_on)
     if all_failed(history):
         raise SystemExit("bolab: every job failed; once that is fixed, give a new hydra.sweep.dir")
+
+
+def _version(config: Any) -> str:
+    """Of the task: the application's script, the local modules that it imports, and its config."""
+    script = Path(getattr(sys.modules["__main__"], "__file__", ""))
+    files = with_local_imports([script.resolve()]) if script.is_file() else ()
+    keys: Any = OmegaConf.to_container(config, resolve=False)
+    return digest(keys | {"hydra": None}, sorted(map(file_digest, files)))
 
 
 def _batch_size(own: int | None, launchers: int | None, search: Search) -> int:

@@ -24,6 +24,7 @@ from bolab.core.records import HISTORY, Outcome, Result, Trial
 from bolab.core.space import Params
 from bolab.data.history import Earlier, Row
 from bolab.runtime.session import Session
+from bolab.store.run import Task
 
 #: In a column of fewer numbers, 0.1 may be exact, so it is no rounding of 0.13 ...
 _FEW = 10
@@ -46,14 +47,16 @@ def _in_bulk(session: Session) -> Iterator[None]:
 
 
 def add_history(
-    session: Session, earlier: Earlier, seen_before: bool = False, examine: bool = False
+    session: Session, earlier: Earlier, seen_before: bool = False, task: Task | None = None
 ) -> None:
     """Add the rows that the search lacks, and say what was done.
 
     If this file was ``seen_before``, as the search's last history, it may correct the earlier
-    results that do not record which file they came from. For ``examine``, see ``rows_for_run``.
+    results that do not record which file they came from. Today's ``task`` is None unless its
+    files were looked at.
     """
-    rows, note = rows_for_run(earlier, session.header, examine=examine)
+    code = task.codes[0] if task and not session.header.objective else None
+    rows, note = rows_for_run(earlier, session.header, examine=bool(task), code=code)
     if session.history.next_id:  # in a new search, each experiment keeps its number
         rows = [row._replace(id=None) for row in rows]
     valued = [row for row in rows if row.has_value or earlier.run is None]

@@ -35,6 +35,8 @@ class Request:
     problem: Problem | None = None
     objective: dict[str, Any] | None = None
     objective_name: str | None = None
+    #: The version of a declared problem's task, where the caller can tell it.
+    code: str | None = None
     #: The recipe, where the caller has composed it from the name and the overrides already.
     optimizer: dict[str, Any] | None = None
     optimizer_name: str | None = None

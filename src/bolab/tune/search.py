@@ -139,7 +139,7 @@ class Search:
             from bolab.tune.merging import add_history, add_pending
 
             seen_before = bool(folder and saved_config(folder).get("history") == source)
-            add_history(session, self.earlier, seen_before, examine=bool(self.task))
+            add_history(session, self.earlier, seen_before, self.task)
             if request.purpose == "ask":
                 add_pending(session, self.earlier, folder)
         if self.earlier or self.task:
@@ -219,10 +219,10 @@ def open_search(request: Request) -> Search:
     entry.optimizer = entry.optimizer or ("gp_halving" if stops_early else "gp_ei")
     optimizer = _optimizer(request, entry.optimizer, stored)
     header = Header(problem, optimizer, entry.seed, recipe, request.workers)
-    task = same_code = None
+    task = Task([request.code]) if request.code else None
     if folder and objective and not is_by_hand(recipe):
         task = todays_task(header, folder, stored.run if stored else None)
-        same_code = has_same_code(stored.run, task) if stored else None
+    same_code = has_same_code(stored.run, task) if stored and task else None
     if folder and stored:
         score_is_open = is_score_open(request, stored.run, objective)
         if request.objective and (own := stored.objective):
