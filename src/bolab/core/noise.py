@@ -29,7 +29,8 @@ def shows_noise(history: History, read: Callable[[Result], float] | None = None)
     Without either it is None. ``read`` gives the number in question, by default the value, or NaN
     where a result has none.
     """
-    results = history.results
+    # Another task's value for the same setting differs without any noise.
+    results = [result for result in history.results if not result.trial.other_task]
     if any(result.outcome.metrics.get(STANDARD_ERROR) for result in results):
         return True
     if not any(r.trial.repeat or REPEATS in (r.trial.state or ()) for r in results):

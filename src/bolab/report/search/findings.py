@@ -70,7 +70,9 @@ class Findings:
         belief, dim = self.belief, self._space.dim
         if not belief or len(belief.targets) < max(_ENOUGH_FOR_NOISE, 2 * dim):
             return False
-        if shows_noise(self._history) is False:
+        # Where two tasks disagree, the model can only take that for noise.
+        is_mixed = any(result.trial.other_task for result in self._history.results)
+        if is_mixed or shows_noise(self._history) is False:
             return False
         return evidence_for(self._history, belief, list(self._space.free)) < _NO_EVIDENCE
 
