@@ -164,6 +164,7 @@ def objective_digest(
         program = build(recipe)
         more += map(private_digest, sorted(program.variables().items()))
         more += filter(None, program.named_files(scores).values())
+        more += program.possible_inputs(scores).changes() if scores else []
     files = objective_files(recipe, problem)
     recipe, problem = searched_as or (recipe, problem)
     return _recipe_digest(recipe, files, problem.to_dict(), *more)

@@ -161,9 +161,9 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
     seeds = whole.numbers("seed").dropna().to_dict() if "seed" in whole.cells else {}
     codes = whole.cells["code"].to_dict() if run and "code" in whole.cells else {}
     flags = whole.cells["advisory"].str.lower().to_dict() if "advisory" in whole.cells else {}
-    for n, row in rows.items():  # the table does not say why a row was advisory
+    for n in rows:  # the table does not say why a row was advisory
         mark = ELSEWHERE if flags.get(n) == "true" else codes.get(n) or code
-        rows[n] = row._replace(code=mark)
+        rows[n] = rows[n]._replace(code=mark)
     seeded = [(int(seeds[row]) if row in seeds else None, 0, rows[row]) for row in rows]
     return Earlier(path, _by_seed(problem, seeded), notes, run)
 

@@ -122,8 +122,11 @@ class _VersionedWorkers:
 
     def _file_versions(self) -> tuple[object, dict[str, str | None]]:
         objective = self._objective
-        named = objective.named_files(self._scores) if isinstance(objective, Program) else {}
-        return file_versions(objective.problem.sources), named
+        sources = file_versions(objective.problem.sources)
+        if not isinstance(objective, Program):
+            return sources, {}
+        inputs = objective.possible_inputs(self._scores).changes()
+        return (sources, inputs), objective.named_files(self._scores)
 
     @property
     def is_edited(self) -> bool:

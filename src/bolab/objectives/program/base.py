@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from bolab.core.space import Params
 from bolab.objectives.manual import Declared
 from bolab.objectives.program.checkpoints import with_checkpoint
 from bolab.objectives.program.imports import file_versions, with_local_imports
+from bolab.objectives.program.inputs import PossibleInputs, mentioned_files
 from bolab.objectives.program.logged import (
     Entry,
     LoggedCurve,
@@ -152,6 +153,19 @@ class Program(Declared, ABC):
         versions = dict(zip(paths, file_versions(paths.values()), strict=True))
         return scores.unless_written(versions) if scores else versions
 
+    def _other_paths(self) -> Iterable[Path]:
+        """What it is handed besides its sources and named files. These need not exist."""
+        values = (self._base / value for value in self._variables.values() if "\0" not in value)
+        return *filter(os.path.isfile, values), *self._mentioned
+
+    @cached_property
+    def _mentioned(self) -> list[Path]:
+        return mentioned_files(self.problem.sources, self._base)
+
+    def possible_inputs(self, scores: ScoreFolder) -> PossibleInputs:
+        paths = (Path(os.path.realpath(path)) for path in self._other_paths())
+        return PossibleInputs(paths, self._base, scores.path)
+
     def confirms(self, result: Result, folder: Path) -> bool:
         """Whether a result from before the score had a name has the value of today's ``metric``."""
         return not result.outcome.metrics or (
@@ -168,7 +182,8 @@ class Program(Declared, ABC):
         # Names this way of reading the score. Once it has worked, a trial without one has failed.
         keys = self.problem.metrics, self.problem.fidelity, getattr(self, "pattern", None)
         self._reading = _digest(self._code, keys)
-        return with_checkpoint(self.problem, self._folder, trial, partial(self._attempt, trial))
+        with self.possible_inputs(self._host.scores).watched():
+            return with_checkpoint(self.problem, self._folder, trial, partial(self._attempt, trial))
 
     def _attempt(self, trial: Trial, checkpoint: Path | None) -> Outcome:
         """Run a trial, unless it has run before and only its score was unclear."""

@@ -18,6 +18,7 @@ from bolab.core.records import Outcome, Progress, Result, Stopping, Trial
 from bolab.objectives.program.base import Attempt, Program, arguments, timed_out
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, working_folder
 from bolab.objectives.program.imports import module_files, parse_script
+from bolab.objectives.program.inputs import CONFIGS, SCRIPTS
 from bolab.objectives.program.logged import Entry, LoggedCurve
 from bolab.objectives.program.logs import Log, describe_exit
 from bolab.objectives.program.printed import Reading
@@ -32,8 +33,6 @@ from bolab.objectives.program.series import Point, Series, stopped_at
 from bolab.objectives.program.template import Conventions, Template
 from bolab.objectives.program.watch import Look, Watch
 
-_SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".js", ".rb", ".pl", ".lua", ".m"}
-_CONFIGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin"}
 #: In an option or a file's name, these mark what the command writes, which is no edit of it.
 _WRITTEN = re.compile(
     r"(?<![a-z])(o|out(put)?s?|logs?|save|results?|metrics|scores?|dest|report|write|dump|export"
@@ -108,14 +107,14 @@ class CommandObjective(Program):
             if before == "-m":
                 for root in (self._base, *self._python_path()):
                     yield from module_files(f"{word}.__main__", root)
-            elif path.suffix.lower() in _SCRIPTS and os.path.isfile(path):  # noqa: PTH113
+            elif path.suffix.lower() in SCRIPTS and os.path.isfile(path):  # noqa: PTH113
                 yield path.resolve()
             elif position == 0 and path.suffix == ".py" and "python" in Path(before).name:
                 raise InputError(f"command: {path}: no such file")
 
     def _named_code(self) -> Iterator[Path]:
         for path in filter(os.path.isfile, self._named_paths()):
-            if path.suffix.lower() in _SCRIPTS | _CONFIGS and not _WRITTEN.search(path.name):
+            if path.suffix.lower() in SCRIPTS | CONFIGS and not _WRITTEN.search(path.name):
                 yield path
 
     def _variable_names(self) -> set[str]:
@@ -131,6 +130,16 @@ class CommandObjective(Program):
             if not _WRITTEN.search(option or path.name):
                 found.append(Path(os.path.realpath(path)))
         return list(dict.fromkeys(found))
+
+    def _other_paths(self) -> Iterator[Path]:
+        """The folders that it names, and the files that are named like output."""
+        named = self._named_paths()
+        yield from (*super()._other_paths(), *filter(os.path.isdir, named))
+        words = [*self._prepared({}, self._variables)[0][1:], *self._template.words]
+        for word in {*words, *" ".join(words).split()}:
+            path = Path(os.path.realpath(self._base / word.rpartition("=")[2]))
+            if os.path.isfile(path) and path.is_relative_to(self._base):  # noqa: PTH113
+                yield from {path} - {*named, *self.problem.sources}
 
     def confirms(self, result: Result, folder: Path) -> bool:
         if result.outcome.metrics.get(self.problem.metric) == result.outcome.value:

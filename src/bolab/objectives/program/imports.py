@@ -11,7 +11,7 @@ from pathlib import Path
 from bolab.core.errors import InputError
 
 #: A larger file's version is its date, since reading it would take too long.
-_HASHED_BYTES = 100_000_000
+HASHED_BYTES = 100_000_000
 _TRACEBACK = re.compile(
     r'File "(?P<file>[^"\n]+\.py)", line (?P<line>\d+), in <module>\n(?: .*\n)*'
     r"(?P<error>(?:ModuleNotFound|Import)Error.*)"
@@ -83,7 +83,7 @@ def file_versions(files: Iterable[Path]) -> list[str | None]:
 
     def version(path: Path) -> str:
         status = path.stat()
-        return file_digest(path) if status.st_size <= _HASHED_BYTES else str(status.st_mtime_ns)
+        return file_digest(path) if status.st_size <= HASHED_BYTES else str(status.st_mtime_ns)
 
     # Unlike Path.is_file, this takes any word of a command, however long.
     return [version(path) if os.path.isfile(path) else None for path in files]  # noqa: PTH113
