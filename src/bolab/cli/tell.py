@@ -87,8 +87,7 @@ def _tell_one(search: Search, history: History, number: int, words: list[str]) -
     named = {_declared_name(problem, name): text for name, text in pairs}
     values = [word for word in words if "=" not in word]
     changed = {name: named.pop(name) for name in problem.space.names if name in named}
-    # A sheet's row is known by its source.
-    outcome = replace(_outcome(problem, values, named), source=earlier.source if earlier else None)
+    outcome = _outcome(problem, values, named)
     asked = history.trials.get(number)
     params = asked.params | _setting(problem, changed) if asked and changed else None
     Tuner._of(search).tell(number, outcome, params=params)

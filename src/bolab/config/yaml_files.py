@@ -41,7 +41,7 @@ class _Loader(yaml.SafeLoader):
             raise InputError(f"{describe_character(data, found.start())}; delete it")
 
     def scan_plain(self) -> Any:
-        token = super().scan_plain()  # type: ignore[no-untyped-call]
+        token: Any = super().scan_plain()
         text, start = token.start_mark.buffer, token.start_mark.pointer
         if found := _MISPLACED_SPACE.search(text[start : token.end_mark.pointer]):
             place = describe_character(text, start + found.start(found.lastindex or 0))

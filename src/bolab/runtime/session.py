@@ -306,6 +306,7 @@ class Session:
         if trial_id not in self.history.pending:
             first = self.history.told[trial_id]
             overhead = first.overhead
+            outcome = replace(outcome, source=outcome.source or first.outcome.source)
             if first.outcome.status == "stopped" and outcome.value is not None:
                 outcome = replace(outcome, status="stopped", reached=first.outcome.reached)
             elif first.outcome.value is not None and outcome.value is not None:
