@@ -1,4 +1,4 @@
-# Searches of 65 trials, on problems that the advice was not fitted to. Each is cut at many lengths.
+# Searches of 65 trials. To check the advice, each is cut at many lengths.
 objective:
   - {name: bbob, label: bbob3, overrides: ["objective.task=4,16,23", objective.dim=3]}
   - {name: bbob, label: bbob5, overrides: ["objective.task=2,15,22", objective.dim=5]}
@@ -10,7 +10,7 @@ objective:
   - {name: hpobench, overrides: ["objective.task=australian,phoneme,segment"]}
   - {name: nasbench201, overrides: ["objective.task=cifar100,imagenet"]}
   - {name: materials, overrides: ["objective.task=AutoAM,Perovskite"]}
-optimizer: [gp_ei, {name: random, budget: 1000}]
+optimizer: [gp_ei, random]
 seeds: 2
 budget: 65
 run_on: false

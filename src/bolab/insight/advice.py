@@ -19,6 +19,9 @@ from bolab.core.space import Space
 from bolab.searchers.gp.belief import Belief, fit_belief
 
 _DRAWS, _CANDIDATES = 1000, 500
+#: A fitted GP is too sure of what it has not seen, so the draws are of a Student-t process (Shah et
+#: al. 2014) with so many degrees of freedom.
+_FREEDOM = 3
 #: Half of a model's candidates lie around the answer, at steps between these shares of a range.
 _STEPS = 0.01, 0.3
 #: Where scores tend to end: an error at 0, and an accuracy at 1 or at 100.
@@ -96,8 +99,11 @@ def _draws(belief: Belief, points: Array, noise: float, rng: np.random.Generator
     """``(draws, m)`` values at ``m`` points, in the metric's units."""
     covariance = belief.covariance(points) + noise * np.eye(len(points))
     mean, _ = belief.mean_and_std(points)
-    targets = rng.multivariate_normal(mean, covariance, _DRAWS, "ignore", method="eigh")
-    return belief.to_values(targets)
+    normal = rng.multivariate_normal(
+        np.zeros(len(mean)), covariance, _DRAWS, "ignore", method="eigh"
+    )
+    scales = np.sqrt(_FREEDOM / rng.chisquare(_FREEDOM, (_DRAWS, 1)))
+    return belief.to_values(mean + scales * normal)
 
 
 def _greedy_batch(gains: Array, size: int) -> Array:

@@ -13,8 +13,10 @@ from bolab.searchers.gp.belief import Belief, fit_belief
 
 MATTERS, LITTLE, CANNOT_TELL = "matters", "little effect", "cannot tell"
 
-#: By how much the log likelihood must fall without a parameter, for that one to matter.
-_EVIDENCE = 2.5
+#: The parameters explain the results if together they add this much to the log density.
+_EXPLAINED = 3.0
+#: One matters if it adds this much, divided by its share: a small effect needs more evidence.
+_EVIDENCE = 1.5
 #: A parameter with less than this share of the variation has little effect.
 _SMALL = 0.05
 #: That is said only once the trials span this share of its range.
@@ -34,7 +36,12 @@ class Effect:
     importance: float
 
 
-def evidence_for(history: History, belief: Belief, names: list[str]) -> float:
+def is_explained(history: History, belief: Belief) -> bool:
+    """Whether the parameters predict the results clearly better than the results' mean does."""
+    return _evidence_for(history, belief, list(history.problem.space.free)) >= _EXPLAINED
+
+
+def _evidence_for(history: History, belief: Belief, names: list[str]) -> float:
     """How much better the results are predicted with these parameters than without them."""
     fixed = {name: history.problem.space.free[name].decode(0.5) for name in names}
     blind = History(history.problem)
@@ -52,14 +59,14 @@ def _log_density(belief: Belief) -> float:
     return float(np.sum(stats.norm.logpdf(belief.targets, *belief.leave_one_out())))
 
 
-def effects(history: History, belief: Belief) -> list[Effect]:
-    """The most important first."""
+def effects(history: History, belief: Belief, explained: bool) -> list[Effect]:
+    """The most important first. None matters unless the results are ``explained``."""
     space = history.problem.space
     shares = _shares(space, belief)
-    # The more parameters there are, the better the luckiest idle one fits.
-    needed = _EVIDENCE + math.log(space.dim) / 2
     matter = [
-        share >= _SMALL and evidence_for(history, belief, [name]) >= needed
+        explained
+        and share >= _SMALL
+        and _evidence_for(history, belief, [name]) >= _EVIDENCE / share
         for name, share in zip(space.free, shares, strict=True)
     ]
     found = []

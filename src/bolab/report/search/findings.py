@@ -11,7 +11,7 @@ from bolab.core.noise import shows_noise
 from bolab.core.parameters import Choice, Parameter, Range
 from bolab.core.records import Incumbent
 from bolab.insight.advice import Advice, forecast
-from bolab.insight.effects import MATTERS, Effect, Slice, effects, evidence_for, slice_along
+from bolab.insight.effects import MATTERS, Effect, Slice, effects, is_explained, slice_along
 from bolab.report.words import listed, number, shown
 from bolab.searchers.gp.belief import Belief, fit_belief
 
@@ -19,8 +19,8 @@ from bolab.searchers.gp.belief import Belief, fit_belief
 _MORE = 15
 #: Importance needs so many results, and at most so many parameters.
 _FEWEST, _MOST_PARAMETERS = 5, 50
-#: Results are noise if the parameters add less than this to the log likelihood of so many.
-_NO_EVIDENCE, _ENOUGH_FOR_NOISE = 3.0, 10
+#: Unexplained results are called noise from so many on, and from three for each parameter.
+_ENOUGH_FOR_NOISE = 10
 #: A float within this share of its range from an end lies at that end.
 _MARGIN = 0.01
 #: A gain is negligible below these shares of both the search's progress and the best value.
@@ -48,7 +48,13 @@ class Findings:
     def effects(self) -> list[Effect]:
         """The most important first; none if the results are too few or all alike."""
         belief = self.belief if self._space.dim <= _MOST_PARAMETERS else None
-        return effects(self._history, belief) if belief and len(belief.targets) >= _FEWEST else []
+        if not belief or len(belief.targets) < _FEWEST:
+            return []
+        return effects(self._history, belief, self._is_explained)
+
+    @cached_property
+    def _is_explained(self) -> bool:
+        return bool(self.belief and is_explained(self._history, self.belief))
 
     def slice(self, name: str) -> Slice | None:
         """Through the answer or, for a parameter that it leaves out, the best trial that has it."""
@@ -68,13 +74,11 @@ class Findings:
     def is_noise(self) -> bool:
         """Whether the parameters explain nothing of the results. Repeats that agree say no."""
         belief, dim = self.belief, self._space.dim
-        if not belief or len(belief.targets) < max(_ENOUGH_FOR_NOISE, 2 * dim):
+        if not belief or len(belief.targets) < max(_ENOUGH_FOR_NOISE, 3 * dim):
             return False
         # Where two tasks disagree, the model can only take that for noise.
         is_mixed = any(result.trial.other_task for result in self._history.results)
-        if is_mixed or shows_noise(self._history) is False:
-            return False
-        return evidence_for(self._history, belief, list(self._space.free)) < _NO_EVIDENCE
+        return not (is_mixed or shows_noise(self._history) is False or self._is_explained)
 
     def advice(self, more: int) -> Advice:
         if not self._answer or len(self._results) < 2:
