@@ -19,8 +19,8 @@ from bolab.core.space import Space
 from bolab.searchers.gp.belief import Belief, fit_belief
 
 _DRAWS, _CANDIDATES = 1000, 500
-#: A fitted GP is too sure of what it has not seen, so the draws are of a Student-t process (Shah et
-#: al. 2014) with so many degrees of freedom.
+#: A fitted GP is too sure of what it has not seen, so the draws are of a Student-t process
+#: with so many degrees of freedom.
 _FREEDOM = 3
 #: Half of a model's candidates lie around the answer, at steps between these shares of a range.
 _STEPS = 0.01, 0.3

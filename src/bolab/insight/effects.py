@@ -55,7 +55,7 @@ def _evidence_for(history: History, belief: Belief, names: list[str]) -> float:
 
 
 def _log_density(belief: Belief) -> float:
-    """Of each result given the others (Rasmussen and Williams 2006, eq. 5.11)."""
+    """The sum, over the results, of the log density that the other results give each."""
     return float(np.sum(stats.norm.logpdf(belief.targets, *belief.leave_one_out())))
 
 
