@@ -2,7 +2,8 @@
 
 Its constructor is handed whichever of these it names: ``problem``, ``seed``, ``budget``,
 ``max_time``, ``deadline`` and ``workers`` for an optimiser or a searcher; ``seed`` and ``folder``
-for an objective.
+for an objective. A user's optimiser or searcher may keep state, since a resumed run replays its
+calls. A class with ``ask()`` and ``tell(x, loss)`` is an optimiser too, and may name ``dim``.
 """
 
 from collections.abc import Generator, Mapping
@@ -19,7 +20,7 @@ class Searcher(Protocol):
     def propose(self, history: History, fidelity: float | None) -> Suggestion | None:
         """A setting to try at ``fidelity``, or None when none is left.
 
-        The answer depends on the history and the seed alone, so that a run resumes exactly.
+        The same seed and the same calls give the same answers, so that a run resumes exactly.
         """
 
 
@@ -27,7 +28,7 @@ class Optimizer(Protocol):
     def suggest(self, history: History) -> Suggestion | None:
         """A setting and its fidelity; None to wait for pending trials or, with none, to stop.
 
-        The answer depends on the history and the seed alone. A suggestion that does not fit the
+        The same seed and the same calls give the same answers. A suggestion that does not fit the
         budget is dropped, and does not appear in the history.
         """
 
@@ -45,7 +46,7 @@ class Stopper(Protocol):
 @runtime_checkable
 class Restorable(Protocol):
     def restore(self, history: History) -> None:
-        """Catch up with a resumed run, off the clock."""
+        """Catch up with a resumed run, off the clock, in place of a replay."""
 
 
 @runtime_checkable
