@@ -128,7 +128,7 @@ def merge(
     again = matcher.pair(edited)
     # A file is the one that was read before if it keeps a row, or if it keeps all its settings.
     is_kept = bool(edited & {*known.values(), *rounded.values()})
-    if again and not (is_kept or len(again) == len(edited) > 1):
+    if again and not (is_kept or len(again) == len(edited)):
         advice = "for repeats, give the file a name that was not used before"
         raise _correction_or_repeat(source, rows, results, again, advice)
     moved = matcher.pair(edited, values="alone") if is_kept else {}
