@@ -28,7 +28,8 @@ def closing_lines(tuner):
 def test_gains_are_positive_amounts_in_the_users_units():
     plain = tuned(8).advice()
     scaled = tuned(8, lambda params: 7 - 100 * bowl(params), direction="maximize").advice()
-    assert 0 < plain.gain < plain.gain_high < tuned(8).advice(more=60).gain_high
+    assert 0 < plain.gain < plain.gain_high
+    assert plain.gain < tuned(8).advice(more=60).gain
     assert (scaled.gain, scaled.gain_high) == pytest.approx(
         (100 * plain.gain, 100 * plain.gain_high), rel=0.2
     )
