@@ -30,6 +30,8 @@ class History:
         self.incumbents: list[Incumbent | None] = []
         #: The cost of every trial asked for, pending ones included.
         self.spent = 0.0
+        #: The share of a full run's time that a run pays whatever its length; 0 until known.
+        self.startup = 0.0
         self.next_id = 0
         #: How many trials are being asked for at once, the next one included.
         self.wanted = 1
@@ -78,9 +80,16 @@ class History:
         reached = self._reached.get(key)
         return reached if reached and fidelity and reached < fidelity else None
 
+    def price(self, start: float | None, fidelity: float | None, running: bool = False) -> float:
+        """The cost, in full runs, of taking a setting from fidelity ``start`` to ``fidelity``.
+
+        None or 0 starts from nothing. A trial that is ``running`` has paid its start-up.
+        """
+        progress = self.problem.share(fidelity) - (self.problem.share(start) if start else 0.0)
+        return (0.0 if running else self.startup) + (1 - self.startup) * progress
+
     def cost(self, key: Key, fidelity: float | None) -> float:
-        start = self.checkpoint(key, fidelity)
-        return self.problem.share(fidelity) - (self.problem.share(start) if start else 0.0)
+        return self.price(self.checkpoint(key, fidelity), fidelity)
 
     def add(self, event: Trial | Report | Result) -> None:
         self.log.append(event)
