@@ -12,6 +12,7 @@ import pytest
 
 import bolab
 from bolab.core.errors import InputError, StorageError
+from bolab.tune.tuning import tune
 
 dask = pytest.importorskip("dask")
 distributed = pytest.importorskip("distributed")
@@ -142,3 +143,45 @@ def test_a_queues_job_script_gives_its_worker_our_dask_config(study, monkeypatch
     worker = dask.config.collect_env(exported)["distributed"]["worker"]
     assert worker == {"daemon": False, "profile": {"enabled": False}}
     assert "module load cuda" in lines
+
+
+#: A queue whose jobs are process groups on this machine.
+SBATCH = """
+import subprocess, sys
+quiet = dict(stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+job = subprocess.Popen(["sh", "-c", open(sys.argv[1]).read()], start_new_session=True, **quiet)
+print("Submitted batch job", job.pid)
+"""
+#: The second trial is in its first job when that reaches its walltime.
+OUTLASTS_ITS_JOB = """
+import os, signal, time
+
+def f(x):
+    trial, job = os.environ["BOLAB_TRIAL"], int(os.environ["JOB"])
+    print(trial, job, file=open(os.environ["STARTS"], "a"), flush=True)
+    if len(open(os.environ["STARTS"]).readlines()) == 2:
+        os.killpg(job, signal.SIGKILL)
+        time.sleep(60)
+    return x
+"""
+
+
+def test_a_job_that_the_queue_ends_is_replaced_and_only_its_running_trial_runs_again(monkeypatch):
+    pytest.importorskip("dask_jobqueue")
+    Path("sbatch").write_text(f"#!{sys.executable}{SBATCH}")
+    Path("scancel").write_text("#!/bin/bash\nkill -- -$1 2>/dev/null; true")
+    for name in ("sbatch", "scancel"):
+        Path(name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(Path.cwd()), prepend=":")
+    monkeypatch.setenv("STARTS", str(Path("starts").absolute()))
+    Path("outlasts.py").write_text(OUTLASTS_ITS_JOB)
+    Path("p.yaml").write_text("function: outlasts.py:f\nspace: {x: {type: float, low: 0, high: 1}}")
+    queue = ["engine=slurm", "engine.cluster.interface=lo"]
+    queue += ["+engine.cluster.job_script_prologue=['export JOB=$$']"]
+    queue += ["+engine.cluster.worker_extra_args=['--dashboard-address 127.0.0.1:0']"]
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "0.1s"}):
+        search = tune(["objective=./p.yaml", "optimizer=random", "budget=3", *queue])
+    assert [result.outcome.status for result in search.session.history.results] == ["ok"] * 3
+    trials, jobs = zip(*map(str.split, Path("starts").read_text().splitlines()), strict=True)
+    assert trials == ("0", "1", "1", "2")
+    assert jobs[0] == jobs[1] != jobs[2] == jobs[3]

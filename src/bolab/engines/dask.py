@@ -92,6 +92,14 @@ def _scale(cluster: Any, jobs: int) -> None:
         raise InputError(f"engine.cluster: its jobs cannot be submitted: {cause}") from None
 
 
+class _ReplaceLostJobs(distributed.Adaptive):  # type: ignore[misc]
+    """Dask's adaptive scaling, which by itself still counts a job that the queue has ended."""
+
+    @property
+    def plan(self) -> Any:
+        return self.cluster.requested
+
+
 class DaskEngine(Engine):
     remote = True
     deaths = (distributed.KilledWorker,)
@@ -115,7 +123,7 @@ class DaskEngine(Engine):
 
     @staticmethod
     def _connect(jobs: int, address: str | None, cluster: Any, undo: ExitStack) -> Any:
-        place = address
+        place: Any = address
         if not address:
             undo.enter_context(dask.config.set(_OWN_CLUSTER))
             if "PYTHONHASHSEED" not in os.environ:  # which Dask sets here, for its workers
@@ -124,6 +132,8 @@ class DaskEngine(Engine):
                 place = undo.enter_context(_cluster(cluster) if cluster else _local_cluster(jobs))
                 if cluster:
                     _scale(place, jobs)
+                if hasattr(place, "job_cls"):
+                    place.adapt(Adaptive=_ReplaceLostJobs, minimum_jobs=jobs, maximum_jobs=jobs)
         try:
             return undo.enter_context(distributed.Client(place, set_as_default=False))
         except (OSError, ValueError) as error:
@@ -156,7 +166,13 @@ class DaskEngine(Engine):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
             # As one opaque call: Dask would search the arguments for keys and futures.
-            future: Future[Any] = self._executor.submit(_call, partial(fn, *args, **kwargs))
+            call, key = partial(fn, *args, **kwargs), f"bolab-{uuid.uuid4().hex}"
+            future: Future[Any] = self._executor.submit(_call, call, key=key)
+        # Once it has ended Dask must forget it, or it would run again when its worker is lost.
+        forget = partial(
+            self._client.cancel, distributed.Future(key, self._client), asynchronous=True
+        )
+        future.add_done_callback(lambda _: self._client.loop.add_callback(forget))
         return future
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:

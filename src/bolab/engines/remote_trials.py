@@ -6,15 +6,15 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
 
 from distributed import get_worker
 
-from bolab.core.errors import UnclearScoreError
+from bolab.core.errors import UnclearScoreError, notify
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Progress, Trial
 from bolab.engines.base import open_engine
@@ -28,6 +28,8 @@ from bolab.store.run import Header
 
 #: Seconds between looks at whether a trial is still wanted, and still running.
 _POLL = 0.2
+_ATTEMPTS = 3
+_DIED = "its worker died"
 
 
 @dataclass(frozen=True)
@@ -43,9 +45,12 @@ class _ReportChannel:
 
 
 def _receive(queue: Any, given_up: Callable[[], bool]) -> Any:
+    """A ``get`` with a timeout would have the scheduler print a traceback each time it passes."""
+    pause = 0.001
     while not given_up():
-        with suppress(TimeoutError):
-            return queue.get(timeout=_POLL)
+        if queue.qsize():
+            return queue.get()
+        time.sleep(pause := min(2 * pause, _POLL))
     return None
 
 
@@ -127,6 +132,18 @@ class RemoteSlot:
         self._interrupted = True
 
     def stream_reports(self, trial: Trial) -> Generator[Progress | Outcome, bool | None, None]:
+        """A trial whose worker is lost, as when a job reaches its walltime, runs again."""
+        for attempt in range(_ATTEMPTS):
+            if attempt:
+                notify(f"trial {trial.id} lost its worker, and runs again once another is free")
+            outcome = yield from self._attempt(trial)
+            if not (outcome.error == _DIED or "SIGTERM" in (outcome.error or "")):
+                yield outcome
+                return
+        advice = "a trial must fit in a job's walltime and memory"
+        yield replace(outcome, error=f"{outcome.error}, {_ATTEMPTS} times; {advice}")
+
+    def _attempt(self, trial: Trial) -> Generator[Progress, bool | None, Outcome]:
         header, folder, began = self._header, self._folder, time.perf_counter()
         scores = ScoreFolder(folder / SCORES).parts(trial.seed(header.seed))
         files = read_files(folder, [rung_folder(folder, trial, trial.start), *scores])
@@ -155,7 +172,8 @@ class RemoteSlot:
         message = self._await(future, began)
         if isinstance(message, UnclearScoreError):
             raise message
-        yield message
+        assert isinstance(message, Outcome)
+        return message
 
     def _await(self, future: Future[Any], began: float) -> Any:
         while not wait([future], _POLL).done:
@@ -167,7 +185,7 @@ class RemoteSlot:
         try:
             message, files = future.result()
         except self._engine.deaths:
-            return Outcome(None, "failed", "its worker died", time.perf_counter() - began)
+            return Outcome(None, "failed", _DIED, time.perf_counter() - began)
         write_files(self._folder, files)
         return message
 
