@@ -23,12 +23,14 @@ def f(x):
 if __name__ == "__main__":
     if sys.argv[1] == "stubborn":
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    print("loss=1")
+    if sys.argv[1] == "first":  # it runs to its end, and shows that reports can be relied on
+        sys.exit(print("step 1 loss=1\\nstep {STEPS} loss=1"))
+    print("step 1 loss=1")
     time.sleep(60)
 """
 KEYS = f"""
 metric: loss
-space: {{x: {{type: categorical, choices: [polite, stubborn]}}}}
+space: {{x: {{type: categorical, choices: [first, polite, stubborn]}}}}
 fidelity: {{name: step, low: 1, high: {STEPS}, reports: true}}
 """
 
@@ -51,6 +53,7 @@ def main(folder: Path) -> None:
         gap = statistics.median(b - a for a, b in pairwise(times))
         print(f"a report and its answer take {1e3 * gap:.3f} ms")
     with worker(folder, "command: python train.py {x}") as command:
+        command.evaluate(trial("first"))
         for manner in ("polite", "stubborn"):
             reports = command.stream_reports(trial(manner))
             next(reports)

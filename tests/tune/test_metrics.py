@@ -270,8 +270,16 @@ def test_scores_under_column_headings_get_no_guess():
         search("budget=1")
 
 
-def test_reading_the_output_is_not_the_trials_time(monkeypatch):
-    """Here reading is slow because a decision is."""
+def test_reading_megabytes_of_progress_lines_is_not_the_trials_time():
+    lines = "f'epoch {n} batch 7/9000 batch_loss=0.51234 lr=0.001 speed=12.5\\n' * 20_000"
+    body = f"for n in 1, 2, 3:\n sys.stdout.write({lines})\n print(f'epoch {{n}} val_loss={{n}}')"
+    write(body, reports(3).replace("loss", "val_loss") + "timeout: 5s")
+    results = search("budget=1")
+    assert endings(results) == [("ok", 3, 3)]
+    assert curve(results, 0) == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_a_command_that_ended_in_time_does_not_time_out_while_bolab_decides():
     body = "for n in 1, 2, 3:\n print(f'epoch {n} loss={n}')\n time.sleep(0.03)"
     write(body, reports(3) + "timeout: 1.5s")
     results = eager_search(2, pause=2)
@@ -285,7 +293,7 @@ def test_a_function_is_not_charged_for_bolabs_decisions():
     assert trials["eval_seconds"][1] < trials["overhead_seconds"][1]
 
 
-DIPS = "for n, loss in enumerate([3, 1 + trial, 2.5, float('nan') if trial else 4], 1):\n {}"
+DIPS = "for n, loss in enumerate([3, 1 + trial, 2.5, 4 if trial else float('nan')], 1):\n {}"
 
 
 @pytest.mark.parametrize("keys", [LOSS, reports(4)])

@@ -252,7 +252,7 @@ class CommandObjective(Program):
         except NoScoreError as error:
             error.numbers, error.gave_up = output.numbers(), output.gave_up()
             raise
-        if math.isfinite(score.number or 0):
+        if math.isfinite(score.number or 0) or (score.name and self.problem.take == "best"):
             source = f"the score {score.text} is from the line: {score.line.strip()[-300:]}"
             notice, name = f"trial {attempt.trial.id}: {source}", "_".join(score.words)
             self._host.scores.settle(self._reading, notice, name=name, logged=False)

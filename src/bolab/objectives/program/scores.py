@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from difflib import get_close_matches
+from itertools import chain
 
 from bolab.core.errors import InputError, UnclearScoreError
 from bolab.core.problem import Problem
@@ -237,14 +238,12 @@ class PrintedCurve:
     """
 
     def __init__(self, problem: Problem, score: str, pattern: re.Pattern[str] | None) -> None:
-        fidelity = fold(problem.fidelity.name).removesuffix("s") if problem.fidelity else "epoch"
-        self._counter_names = {fidelity, f"{fidelity}s"}
+        self._counter = fold(problem.fidelity.name if problem.fidelity else "").removesuffix("s")
         self._score_name, self._pattern, self._problem = fold(score), pattern, problem
-        #: A line without any of these is not worth parsing.
-        wanted = [fidelity, score, *problem.metrics[1:]]
-        self._stems = ["[", *(fold(name).rpartition("_")[2] for name in wanted)]
         #: By stream, since the two are not read in the order of their writing.
         self._counts: dict[int, float] = {}
+        #: The lines since the last score. They are parsed only if a count must be sought there.
+        self._skipped: tuple[list[str], list[str]] = [], []
         self._stream: int | None = None
         self._last_text = ""
         self._others: dict[str, float | None] = {}
@@ -252,42 +251,50 @@ class PrintedCurve:
     def read(self, stream: int, text: str, seconds: float | None = None) -> Iterator[Point]:
         """``text`` is whole lines."""
         for line, ending in re.findall(r"(?<![^\r\n])([^\r\n]+)(\r*\n|\r)", text):
-            if not any(stem in line.casefold() for stem in self._stems):
-                continue
-            readings = list(read_lines([line]))
-            score = self._score(line, readings)
-            self._count(stream, line, readings, has_score=bool(score))
             for name in self._problem.metrics[1:]:
                 with suppress(UnclearScoreError):
-                    self._others |= {name: r.number} if (r := find(name, readings)) else {}
+                    self._others |= {name: r.number} if (r := _find_in(line, name)) else {}
             # A progress bar is redrawn with one batch's value, or still with the last epoch's.
             is_bar = ending == "\r" or re.search(r"\d%\|", line)
-            if not score or self._stream not in (None, stream):
+            is_whole = self._stream in (None, stream) and (not is_bar or "100%" in line)
+            score = self._score(line) if is_whole else None
+            if not score or (is_bar and score.text == self._last_text):
+                self._skipped[stream].append(line)
                 continue
-            if is_bar and (score.text == self._last_text or "100%" not in line):
-                continue
-            self._last_text, self._stream = score.text, stream
+            self._last_text, self._stream, readings = score.text, stream, list(read_lines([line]))
+            self._update_count(stream, line)
             metrics = named_numbers(self._problem, score, self._others, _numbers(readings))
             count = self._counts.get(stream)
             outcome = Outcome(score.number, seconds=seconds, metrics=metrics)
             yield Point(None, outcome) if count is None else Point(count, outcome, slack=1)
 
-    def _score(self, line: str, readings: list[Reading]) -> Reading | None:
+    def _score(self, line: str) -> Reading | None:
         with suppress(UnclearScoreError):  # the whole log is judged when the command ends
             if self._pattern:
                 return _captured(match) if (match := self._pattern.search(line)) else None
-            score = find(self._score_name, readings) if self._score_name else bare_value(line)
+            score = _find_in(line, self._score_name) if self._score_name else bare_value(line)
             if score and fold("_".join(score.words)) == self._score_name:
                 return _checked(score)
         return None
 
-    def _count(self, stream: int, line: str, readings: list[Reading], has_score: bool) -> None:
-        named = (r for r in readings if fold(r.name.rpartition(" ")[2]) in self._counter_names)
-        # "epochs=50" in an echo of the settings is no step, but "epoch 3" is.
-        texts = [r.text for r in named if has_score or not r.name.endswith("s")]
-        pattern, text = (r"(\d+(?:\.\d+)?)", texts[0]) if texts else (r"\[(\d+)\]\s", line)
-        if count := re.match(pattern, text):
-            self._counts[stream] = float(count[1])
+    def _update_count(self, stream: int, scored: str) -> None:
+        for line in chain([scored], reversed(self._skipped[stream])):
+            readings = read_lines([line] if self._counter in fold(line) else [])
+            names = (self._counter, f"{self._counter}s")
+            named = (r for r in readings if fold(r.name.rpartition(" ")[2]) in names)
+            # "epochs=50" in an echo of the settings is no step, but "epoch 3" is.
+            texts = [r.text for r in named if line is scored or not r.name.endswith("s")]
+            pattern, text = (r"(\d+(?:\.\d+)?)", texts[0]) if texts else (r"\[(\d+)\]\s", line)
+            if count := re.match(pattern, text):
+                self._counts[stream] = float(count[1])
+                break
+        self._skipped[stream].clear()
+
+
+def _find_in(line: str, metric: str) -> Reading | None:
+    """Most lines lack some word of the name, and are not worth parsing."""
+    is_likely = all(word in line.casefold() for word in fold(metric).split("_"))
+    return find(metric, read_lines([line])) if is_likely else None
 
 
 def named_numbers(
