@@ -50,7 +50,7 @@ class MetricsFile:
         """The whole lines since the last call. A faulty one is left for ``entries`` to name."""
         with suppress(FileNotFoundError, NoScoreError), self.path.open("rb") as file:
             file.seek(self._position)
-            data = file.read(OUTPUT_BYTES)
+            data = file.read(OUTPUT_BYTES - self._position)
             data = data[: data.rfind(b"\n") + 1]
             self._position += len(data)
             news = [Entry(numbers, seconds) for numbers in _parse(data)]

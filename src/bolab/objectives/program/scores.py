@@ -21,7 +21,7 @@ from bolab.objectives.program.printed import (
     read_lines,
     value_at,
 )
-from bolab.objectives.program.series import Point
+from bolab.objectives.program.series import Point, log_call
 
 #: The metric of a problem that names none.
 UNNAMED = "value"
@@ -51,8 +51,8 @@ class NoScoreError(UnclearScoreError):
 def what_to_do(error: UnclearScoreError, problem: Problem) -> str:
     """The message that stops a search."""
     rerun = "Then run the same command again: unless the script has changed, no trial runs twice."
-    log = f"call bolab.log({problem.metric if problem.metric.isidentifier() else 'score'}=...)"
-    otherwise = rf"{log} in the script, or add a line such as `pattern: 'got (\S+)'`"
+    pattern = r"add a line such as `pattern: 'got (\S+)'`"
+    otherwise = f"call {log_call(problem.metric)} in the script, or {pattern}"
     if not isinstance(error, NoScoreError):
         return f"{error}. To say which number is the score, {otherwise}. {rerun}"
     numbers = dict([*error.numbers.items()][-_SHOWN:])

@@ -122,7 +122,7 @@ class Series:
         """After a run that was to reach ``end``: its scale, if usable, and a notice, if any."""
         assert self._problem.fidelity
         name, start = self._problem.fidelity.name, self._start
-        advice = f"Call bolab.log(step={name}, {self._problem.metric}=...) once for each {name}."
+        advice = f"Call {log_call(self._problem.metric, f'step={name}')} once for each {name}."
         unused = f"No trial is stopped early until that is mended. {advice}"
         counted = [point for point in self.points if point.count is not None]
         points = counted or self.points
@@ -139,7 +139,7 @@ class Series:
             return None, f"it reported more than once a step ({gave}). {unused}"
         scale = Scale(bool(counted), int(counts[0] == start and max(counts) < end))
         first, last, slack = counts[0] + scale.offset, max(counts) + scale.offset, points[0].slack
-        steps = "its steps" if counted else "its reports have no step, and counted they"
+        steps = "its steps" if counted else "it gave no steps, so its reports were counted. They"
         span = f"{steps} run from {first:g} to {last:g}, so they do not span the fidelity"
         span += f", whose {name} ends at {end:g}."
         is_short = last - start <= (end - start) / 2
@@ -154,6 +154,16 @@ class Series:
             late = "no report came while it ran: they all came at once, too late to stop a trial."
             return scale, f"{late} Flush each line, or call bolab.log after each {name}."
         return scale, ""
+
+
+def log_call(metric: str, *keywords: str) -> str:
+    """How a script would log this metric, for a message."""
+    given = (
+        [*keywords, f"{metric}=..."]
+        if metric.isidentifier()
+        else [f"{{{metric!r}: ...}}", *keywords]
+    )
+    return f"bolab.log({', '.join(given)})"
 
 
 def _adds_to(later: Outcome, earlier: Outcome) -> bool:
