@@ -27,11 +27,11 @@ def closing_lines(tuner):
 
 def test_gains_are_positive_amounts_in_the_users_units():
     plain = tuned(8).advice()
-    scaled = tuned(8, lambda params: 7 - 100 * bowl(params), direction="maximize").advice()
+    scaled = tuned(8, lambda params: -100 * bowl(params), direction="maximize").advice()
     assert 0 < plain.gain < plain.gain_high
     assert plain.gain < tuned(8).advice(more=60).gain
     assert (scaled.gain, scaled.gain_high) == pytest.approx(
-        (100 * plain.gain, 100 * plain.gain_high), rel=0.2
+        (100 * plain.gain, 100 * plain.gain_high), rel=0.01
     )
 
 
@@ -92,6 +92,18 @@ def test_no_gain_passes_a_round_end_whatever_the_metric_is_called(end, sign):
     for x, y in zip(np.linspace(0.3, 1, 8), np.tile([0.2, 0.8], 4), strict=True):
         tuner.add({"x": x, "y": y}, end + sign * (end or 1) * (x - 0.29))
     assert tuner.advice().gain_high == pytest.approx(0.01 * (end or 1))
+
+
+def test_the_sentence_is_not_rounded_past_the_end():
+    tuner = Tuner(SPACE, optimizer="random", goals={"score": "maximize"})
+    for x, y in zip(np.linspace(0.3, 1, 8), np.tile([0.2, 0.8], 4), strict=True):
+        tuner.add({"x": x, "y": y}, 1.2871 - x)
+    assert "by about 0.012." in closing_lines(tuner)[-1]  # 0.0129 is left
+
+
+def test_a_long_search_is_read_from_a_sample():
+    tuner = tuned(1200)
+    assert 0 <= tuner.advice().gain_high <= tuner.best.value
 
 
 def test_pure_noise_gets_the_advice_to_stop_and_a_bowl_does_not():

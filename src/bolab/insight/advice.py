@@ -16,6 +16,7 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Goal
 from bolab.core.records import Incumbent
 from bolab.core.space import Space
+from bolab.insight.samples import sample, with_results
 from bolab.searchers.gp.belief import Belief, fit_belief
 
 _DRAWS, _CANDIDATES = 1000, 500
@@ -70,10 +71,8 @@ def forecast(history: History, belief: Belief, answer: Incumbent, more: int) -> 
 def _belief_of(history: History, limit: Limit) -> Belief | None:
     """A limited metric is modelled as if it were a goal."""
     goal = Goal(limit.metric, "minimize" if limit.sign > 0 else "maximize")
-    as_goal = History(replace(history.problem, other_goals=(goal,)))
-    for event in history.events:
-        as_goal.add(event)
-    return fit_belief(as_goal, limit.metric)
+    as_goal = replace(history.problem, other_goals=(goal,))
+    return fit_belief(with_results(as_goal, sample(history).results), limit.metric)
 
 
 def _candidates(history: History, centre: Array | None, rng: np.random.Generator) -> Array:

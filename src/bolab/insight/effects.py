@@ -9,6 +9,7 @@ from scipy import stats
 from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.space import Params, Space
+from bolab.insight.samples import with_results
 from bolab.searchers.gp.belief import Belief, fit_belief
 
 MATTERS, LITTLE, CANNOT_TELL = "matters", "little effect", "cannot tell"
@@ -44,12 +45,10 @@ def is_explained(history: History, belief: Belief) -> bool:
 def _evidence_for(history: History, belief: Belief, names: list[str]) -> float:
     """How much better the results are predicted with these parameters than without them."""
     fixed = {name: history.problem.space.free[name].decode(0.5) for name in names}
-    blind = History(history.problem)
-    for result in history.results:
-        trial = replace(result.trial, params=result.trial.params | fixed)
-        blind.add(trial)
-        blind.add(replace(result, trial=trial))
-    without = fit_belief(blind)
+    blind = (
+        replace(r, trial=replace(r.trial, params=r.trial.params | fixed)) for r in history.results
+    )
+    without = fit_belief(with_results(history.problem, blind))
     assert without is not None  # it has the same values
     return _log_density(belief) - _log_density(without)
 

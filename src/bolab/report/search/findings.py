@@ -1,6 +1,7 @@
 """A search's advice, and how its parameters act, in sentences. All come from one fit of its GP."""
 
 from collections.abc import Callable, Iterator, Sequence
+from decimal import ROUND_DOWN, Context
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from bolab.core.parameters import Choice, Parameter, Range
 from bolab.core.records import Incumbent
 from bolab.insight.advice import Advice, forecast
 from bolab.insight.effects import MATTERS, Effect, Slice, effects, is_explained, slice_along
+from bolab.insight.samples import sample
 from bolab.report.words import listed, number, shown
 from bolab.searchers.gp.belief import Belief, fit_belief
 
@@ -32,7 +34,7 @@ class Findings:
 
     def __init__(self, history: History, answer: Incumbent | None) -> None:
         self._history, self._answer, self._problem = history, answer, history.problem
-        self._space = history.problem.space
+        self._space, self._sample = history.problem.space, sample(history)
         self._results = [
             result
             for result in history.results
@@ -42,7 +44,7 @@ class Findings:
 
     @cached_property
     def belief(self) -> Belief | None:
-        return fit_belief(self._history)
+        return fit_belief(self._sample)
 
     @cached_property
     def effects(self) -> list[Effect]:
@@ -50,11 +52,11 @@ class Findings:
         belief = self.belief if self._space.dim <= _MOST_PARAMETERS else None
         if not belief or len(belief.targets) < _FEWEST:
             return []
-        return effects(self._history, belief, self._is_explained)
+        return effects(self._sample, belief, self._is_explained)
 
     @cached_property
     def _is_explained(self) -> bool:
-        return bool(self.belief and is_explained(self._history, self.belief))
+        return bool(self.belief and is_explained(self._sample, self.belief))
 
     def slice(self, name: str) -> Slice | None:
         """Through the answer or, for a parameter that it leaves out, the best trial that has it."""
@@ -73,8 +75,7 @@ class Findings:
     @cached_property
     def is_noise(self) -> bool:
         """Whether the parameters explain nothing of the results. Repeats that agree say no."""
-        belief, dim = self.belief, self._space.dim
-        if not belief or len(belief.targets) < max(_ENOUGH_FOR_NOISE, 3 * dim):
+        if len(self._results) < max(_ENOUGH_FOR_NOISE, 3 * self._space.dim) or not self.belief:
             return False
         # Where two tasks disagree, the model can only take that for noise.
         is_mixed = any(result.trial.other_task for result in self._history.results)
@@ -112,10 +113,10 @@ class Findings:
         found, trials = self.advice(_MORE), self._more_trials()
         if not found.gain_high:
             return f"{trials} would very probably not improve {metric}: you can stop.", False
-        gain, high = _rounded(found.gain), _rounded(found.gain_high)
+        gain, high = _at_most(found.gain), _at_most(found.gain_high)
         likely = f"improve {metric} by about {gain}" if found.gain else f"not improve {metric}"
         rarely = "and one time in ten by" if found.gain else "but one time in ten would gain"
-        text = f"{trials} would probably {likely}, {rarely} {high} or more."
+        text = f"{trials} would probably {likely}{f', {rarely} {high}' * (high != gain)}."
         first = sorted(self._problem.losses(r.outcome)[0] for r in self._results[:_FEWEST])
         progress = first[len(first) // 2] - sign * answer.value
         if found.gain_high < min(_OF_PROGRESS * progress, _OF_VALUE * abs(answer.value)):
@@ -193,6 +194,11 @@ def _apart(parameter: Parameter, values: Sequence[Any]) -> list[str]:
         return [shown(value) for value in values]
     spelt = ([_rounded(value, digits) for value in values] for digits in range(2, 18))
     return next(names for names in spelt if len(set(names)) == len(set(values)))
+
+
+def _at_most(gain: float) -> str:
+    """To two digits, downwards: rounding up could promise more than there is to gain."""
+    return _rounded(float(Context(2, ROUND_DOWN).create_decimal(f"{gain:.12g}")))
 
 
 def _rounded(value: float, digits: int = 2) -> str:
