@@ -53,8 +53,9 @@ def test_an_effect_is_ruled_out_only_where_trials_have_been(tmp_path, reach, ver
     params = [{"a": a, "b": reach * b} for a, b in np.random.default_rng(0).random((30, 2))]
     values = [np.sin(6 * setting["a"]) for setting in params]
     script = Script("a", values, problem=Problem(Space({"a": UNIT, "b": UNIT})), params=params)
-    found = load(write_study(tmp_path, [script], kind="tune")).importance
-    assert found["verdict"].tolist() == ["matters", verdict]
+    results = load(write_study(tmp_path, [script], kind="tune"))
+    assert results.importance["verdict"].tolist() == ["matters", verdict]
+    assert ("its median" in results.charts["parameter_2"].legend) == (verdict != "cannot tell")
 
 
 def test_pure_noise_cannot_tell(tmp_path):

@@ -26,6 +26,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from PIL import Image
 
+from bolab.core.errors import one_line
 from bolab.core.parameters import Choice, Parameter
 from bolab.report.figures.chart import PALETTE, Chart, Style, drawable, spans_decades
 from bolab.report.words import duration, number, shorten, shown
@@ -288,7 +289,7 @@ def say_empty(panel: Axes, message: str = "no result yet") -> None:
 def figure_of(chart: Chart) -> Figure:
     key = {name: Line2D([], [], **_keywords(style)) for name, style in chart.legend.items()}
     figure, (panel,) = panels(1, key)
-    panel.set(title=chart.title, xlabel=chart.x.label, ylabel=chart.y.label)
+    panel.set(title=chart.title, xlabel=one_line(chart.x.label), ylabel=chart.y.label)
     for axis, drawn in ((chart.x, panel.xaxis), (chart.y, panel.yaxis)):
         drawn.set_ticks(list(axis.ticks), list(axis.ticks.values()))
     panel.set(xlim=(0, 1), ylim=(0, 1))

@@ -119,8 +119,8 @@ class _Scatter:
 
     def in_order(self) -> Chart:
         history, count = self._search.history, len(self._trials)
-        axis = count_axis("trials, in the order that they ended", 1, count)
-        x = axis.place(np.arange(count) + 1)
+        axis = count_axis("trials, in the order that they ended", 0, count - 1)
+        x = axis.place(np.arange(count))
         after = zip(history.results, history.incumbents, strict=True)
         best = np.array([b and b.value for result, b in after if not result.trial.advisory], float)
         marks = list(self._dots(x))
@@ -135,15 +135,18 @@ class _Scatter:
         """With the model's slice through the answer."""
         parameter, marks = self._problem.space.free[name], []
         axis = unit_axis(name, parameter)
-        if along := findings and findings.slice(name):
+        if findings and (along := findings.slice(name)):
+            # Far from the trials the line rises to their mean, which would look like an effect.
+            has_line = findings.is_decided(name)
             x, band = axis.place(along.units)[None], self._axis.place(along.band).clip(0, 1)[None]
             if isinstance(parameter, Choice):  # nothing lies between its values, so each is a dash
                 x = x.T + np.array([-0.3, 0.3]) / parameter.size
                 band = np.repeat(band.T, 2, axis=2)
             for xs, (middle, low, high) in zip(x, band, strict=True):
                 outline = np.append(xs, xs[::-1]), np.append(low, high[::-1])
-                marks.append(Mark("its 95% band", Style(PALETTE[2], "band", 7), *outline))
-                marks.append(Mark("model", Style(PALETTE[2], "line", 1.4), xs, middle))
+                marks.append(Mark("the model's 95% band", Style(PALETTE[2], "band", 7), *outline))
+                if has_line:
+                    marks.append(Mark("its median", Style(PALETTE[2], "line", 1.4), xs, middle))
         tried = (result.trial.params for result in self._search.results)
         units = [parameter.encode(params[name]) if name in params else math.nan for params in tried]
         title = f"{shorten(self._problem.metric, 18)} against {shorten(name, 18)}"

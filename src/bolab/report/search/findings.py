@@ -12,7 +12,15 @@ from bolab.core.noise import shows_noise
 from bolab.core.parameters import Choice, Parameter, Range
 from bolab.core.records import Incumbent
 from bolab.insight.advice import Advice, forecast
-from bolab.insight.effects import MATTERS, Effect, Slice, effects, is_explained, slice_along
+from bolab.insight.effects import (
+    CANNOT_TELL,
+    MATTERS,
+    Effect,
+    Slice,
+    effects,
+    is_explained,
+    slice_along,
+)
 from bolab.insight.samples import sample
 from bolab.report.words import listed, number, shown
 from bolab.searchers.gp.belief import Belief, fit_belief
@@ -57,6 +65,10 @@ class Findings:
     @cached_property
     def _is_explained(self) -> bool:
         return bool(self.belief and is_explained(self._sample, self.belief))
+
+    def is_decided(self, name: str) -> bool:
+        """Whether a parameter is known to matter, or to have little effect."""
+        return any(e.parameter == name and e.verdict != CANNOT_TELL for e in self.effects)
 
     def slice(self, name: str) -> Slice | None:
         """Through the answer or, for a parameter that it leaves out, the best trial that has it."""
