@@ -58,7 +58,7 @@ def read_records(folder: Path, manifest: Manifest) -> Records:
                 run = read_run(folder / entry.journal)
             except (InputError, OSError) as error:
                 run, entry = None, entry.model_copy(update={"error": entry.error or str(error)})
-            if run and entry.budget is not None:
+            if run and entry.budget is not None and manifest.kind == "run":
                 run.cut(entry.budget)
             yield entry, run
 

@@ -113,10 +113,11 @@ def _run_textbook(folder: Path, overrides: dict[str, str]) -> Path:
 
 def find(folder: Path, wanted: Mapping[str, str], trusted: bool = False) -> "Subject":
     """The first run that fits ``wanted`` and in which a GP chose a trial, ``gp_ei`` first."""
-    entries = _matching(Manifest.read(folder).runs, wanted)
+    manifest = Manifest.read(folder)
+    entries = _matching(manifest.runs, wanted)
     for entry in sorted(entries, key=lambda entry: _family(entry.optimizer) != "gp_ei"):
         run = read_run(folder / entry.journal)
-        if run and entry.budget is not None:
+        if run and entry.budget is not None and manifest.kind == "run":
             run.cut(entry.budget)
         if run and any(map(_has_fit, trials := run.history.trials.values())):
             if run.header.problem.other_goals or run.header.problem.limits:

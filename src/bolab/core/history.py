@@ -8,18 +8,31 @@ from bolab.core.problem import Problem
 from bolab.core.records import MODEL_BASED, Incumbent, Report, Result, Trial
 from bolab.core.space import Key
 
+#: From this start-up on, a run that is stopped saves too little to make up for the risk.
+_STOPPING_PAYS_BELOW = 2 / 3
+
+
+def stopping_pays(startup: float | None) -> bool:
+    return (startup or 0.0) < _STOPPING_PAYS_BELOW
+
 
 class History:
     """Only ever grows, so an optimiser may keep its place in ``events`` or ``results``."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, startup: float | None = None) -> None:
         self.problem = problem
+        declared = problem.fidelity and problem.fidelity.startup_share
+        #: The share of a full run's time that a run pays whatever its length; 0 until known. When
+        #: a search learns better, it makes a new history, in which every trial has its new cost.
+        self.startup = (declared or 0.0) if startup is None else startup
         #: Asks and tells, in the order they happened.
         self.events: list[Trial | Result] = []
         #: The same, with the reports among them.
         self.log: list[Trial | Report | Result] = []
         self.trials: dict[int, Trial] = {}
         self.pending: dict[int, Trial] = {}
+        #: How many trials were pending when each was asked for, by its id.
+        self.asked_beside: dict[int, int] = {}
         self.results: list[Result] = []
         #: The same, by the id of the trial.
         self.told: dict[int, Result] = {}
@@ -30,8 +43,6 @@ class History:
         self.incumbents: list[Incumbent | None] = []
         #: The cost of every trial asked for, pending ones included.
         self.spent = 0.0
-        #: The share of a full run's time that a run pays whatever its length; 0 until known.
-        self.startup = 0.0
         self.next_id = 0
         #: How many trials are being asked for at once, the next one included.
         self.wanted = 1
@@ -85,8 +96,8 @@ class History:
 
         None or 0 starts from nothing. A trial that is ``running`` has paid its start-up.
         """
-        progress = self.problem.share(fidelity) - (self.problem.share(start) if start else 0.0)
-        return (0.0 if running else self.startup) + (1 - self.startup) * progress
+        progress = self.problem.share(fidelity, start)
+        return progress + self.startup * ((0 if running else 1) - progress)
 
     def cost(self, key: Key, fidelity: float | None) -> float:
         return self.price(self.checkpoint(key, fidelity), fidelity)
@@ -101,6 +112,7 @@ class History:
             return
         self.events.append(event)
         if isinstance(event, Trial):
+            self.asked_beside[event.id] = len(self.pending)
             self.pending[event.id] = event
             self._count(event)
         else:

@@ -8,7 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from bolab.core.constraints import Limit, parse_constraints
 from bolab.core.errors import InputError, nearest, validated
@@ -34,6 +34,9 @@ class Fidelity(BaseModel):
     reports: bool = False
     #: The only values there are, as in a table.
     levels: tuple[int | float, ...] | None = None
+    #: The share of a full run's time that a run pays whatever its length. By default a search
+    #: learns it, and a study takes it for 0.
+    startup_share: float | None = Field(None, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -195,9 +198,15 @@ class Problem:
     def full_fidelity(self) -> float | None:
         return self.fidelity.snap(self.fidelity.high) if self.fidelity else None
 
-    def share(self, fidelity: float | None) -> float:
-        """The cost of reaching ``fidelity`` from nothing, in full evaluations."""
-        return 1.0 if fidelity is None or not self.fidelity else fidelity / self.fidelity.high
+    def share(self, fidelity: float | None, start: float | None = None) -> float:
+        """The share of a full run's training up to ``fidelity``, from ``start`` or from nothing.
+
+        This is progress. ``History.price`` gives the cost.
+        """
+        if not self.fidelity:
+            return 1.0
+        high = self.fidelity.high
+        return (high if fidelity is None else fidelity) / high - (start or 0) / high
 
     def regret(self, quality: float) -> float:
         return math.nan if self.optimum is None else max(self.sign * (quality - self.optimum), 0.0)

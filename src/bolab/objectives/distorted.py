@@ -28,7 +28,7 @@ class _Amounts(BaseModel):
 
 
 @cache
-def _mean_seconds(recipe: str) -> float:
+def _mean_seconds(recipe: str, key: str) -> float:
     """The mean declared time of a full evaluation, over a fixed random sample of settings."""
     benchmark = build(json.loads(recipe), seed=0)
     space, full = benchmark.problem.space, benchmark.problem.full_fidelity
@@ -37,7 +37,7 @@ def _mean_seconds(recipe: str) -> float:
     trials = (Trial(0, params, full, space.key(params), SCORING) for params in settings)
     outcomes = (benchmark.problem.outcome(benchmark.evaluate(trial)) for trial in trials)
     if not any(seconds := [outcome.seconds or 0.0 for outcome in outcomes if outcome.declared]):
-        raise InputError("objective.mean_time: this objective records no times; use eval_time")
+        raise InputError(f"objective.{key}: this objective records no times; give an eval_time")
     return float(np.mean(seconds))
 
 
@@ -59,6 +59,7 @@ class Distorted:
         optimism: float = 0.0,
         eval_time: str | float | None = None,
         mean_time: str | float | None = None,
+        startup: str | float | None = None,
         fidelity: dict[str, Any] | None = None,
         **settings: Any,
     ) -> None:
@@ -68,12 +69,15 @@ class Distorted:
             None if eval_time is None else parse_duration(eval_time, "objective.eval_time")
         )
         recipe = {"_target_": benchmark, **settings}
-        self._inner, self._pace = build(recipe, seed=seed), 1.0
+        self._inner, self._pace, training = build(recipe, seed=seed), 1.0, self._seconds
         if mean_time is not None:
             if eval_time is not None:
                 raise InputError("objective.mean_time: give either this or eval_time")
-            wanted = parse_duration(mean_time, "objective.mean_time")
-            self._pace = wanted / _mean_seconds(json.dumps(recipe))
+            training = parse_duration(mean_time, "objective.mean_time")
+            self._pace = training / _mean_seconds(json.dumps(recipe), "mean_time")
+        self._startup = parse_duration(startup or 0, "objective.startup")
+        if self._startup and training is None:
+            training = _mean_seconds(json.dumps(recipe), "startup")
         self.execution = execution(self._inner)
         self.notes: list[str] = getattr(self._inner, "notes", [])
         problem: Problem = self._inner.problem
@@ -90,6 +94,9 @@ class Distorted:
                 own = problem.fidelity.name
                 raise InputError(f"objective.fidelity: it has {own}; set only reports or resumable")
             fidelity = problem.fidelity.model_dump() | (fidelity or {})
+        if fidelity and self._startup:
+            share = self._startup / (self._startup + (training or 0.0))
+            fidelity = fidelity | {"startup_share": share}
         self.problem = replace(
             problem,
             fidelity=parse_fidelity(fidelity),
@@ -116,10 +123,11 @@ class Distorted:
         else:
             seen = self._call(trial)
             seconds = seen.seconds
+        progress = self.problem.share(trial.fidelity, trial.start)
         if self._seconds is not None:
-            seconds = self._seconds * trial.cost
+            seconds = self._startup + self._seconds * progress
         elif seconds is not None:
-            seconds *= self._pace * (trial.cost if self._added else 1.0)
+            seconds = self._startup + seconds * self._pace * (progress if self._added else 1.0)
         value = seen.value
         if value is not None:
             value -= self.problem.sign * amounts.optimism * depth

@@ -8,7 +8,7 @@ import heapq
 from bisect import bisect_left, insort
 from dataclasses import dataclass, field
 
-from bolab.core.history import History
+from bolab.core.history import History, stopping_pays
 from bolab.core.problem import Problem
 from bolab.core.protocols import Searcher
 from bolab.core.records import Result, Suggestion, Trial
@@ -36,7 +36,8 @@ class _Rung:
         """The best waiting trial whose setting has not already been run higher up."""
         while self.waiting:
             trial = history.trials[self.waiting[0][1]]
-            if history.problem.noisy or not history.tried(trial.key, self.above):
+            repeats = history.problem.noisy and stopping_pays(history.startup)
+            if repeats or not history.tried(trial.key, self.above):
                 return trial
             self.promote_best()
         return None
@@ -58,7 +59,8 @@ class ASHA:
         if promotion := self._promotion(history, earned=True):
             return promotion
         if not self._exhausted:
-            if suggestion := self._searcher.propose(history, self._fidelities[0]):
+            first = self._fidelities[0 if stopping_pays(history.startup) else -1]
+            if suggestion := self._searcher.propose(history, first):
                 return suggestion
             self._exhausted = True
         if history.pending:
@@ -87,5 +89,6 @@ class ASHA:
                 continue
             rank = bisect_left(rung.promoted, rung.waiting[0])
             if not earned or rank < rung.finished // self._eta:
-                return Suggestion(trial.params, rung.above, PROMOTED)
+                above = rung.above if stopping_pays(history.startup) else self._fidelities[-1]
+                return Suggestion(trial.params, above, PROMOTED)
         return None

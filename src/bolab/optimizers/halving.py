@@ -14,11 +14,12 @@ from dataclasses import dataclass, field
 from statistics import fmean
 
 from bolab.core.errors import whole_setting
-from bolab.core.history import History
+from bolab.core.history import History, stopping_pays
 from bolab.core.problem import Problem
 from bolab.core.protocols import Searcher
 from bolab.core.records import Result, Suggestion, Trial
 from bolab.core.space import Key
+from bolab.core.startup import TIMING
 from bolab.optimizers.rungs import PROMOTED, require_fidelity, require_ladder, rungs
 from bolab.store.run import COST_TOLERANCE
 
@@ -58,6 +59,7 @@ class Brackets:
         self._left = self._left_at_start = math.inf if budget is None else budget
         self._rung = _Rung(self._top, 0)
         self._next_start = self._read = 0
+        self._history = History(problem)
 
     def suggest(self, history: History) -> Suggestion | None:
         self.restore(history)
@@ -76,13 +78,14 @@ class Brackets:
         return None
 
     def restore(self, history: History) -> None:
+        self._history = history
         for event in history.events[self._read :]:
             if isinstance(event, Result):
                 if event.trial.id in self._rung.trials:
                     self._rung.results.append(event)
             elif not event.imported:
                 # A search may have begun under another optimiser, on other rungs.
-                if event.fidelity in self._rule.fidelities:
+                if event.fidelity in self._rule.fidelities and event.origin != TIMING:
                     self._place(event, self._rule.fidelities.index(event.fidelity))
                 self._left -= event.cost
         self._read = len(history.events)
@@ -112,6 +115,8 @@ class Brackets:
 
     def _first(self, level: int) -> _Rung:
         """The first rung of the widest bracket that the budget can take to full fidelity."""
+        if not stopping_pays(self._history.startup):
+            return _Rung(self._top, 1)
         sizes = range(1, self._rule.widths[level] + 1)
         size = bisect_right(sizes, self._left + COST_TOLERANCE, key=lambda n: self._cost(level, n))
         return _Rung(level, size) if size > 1 else _Rung(self._top, 1)
@@ -129,16 +134,17 @@ class Brackets:
     def _step(self, level: int, size: int, left: float) -> tuple[int, int]:
         """The next level and its size. A lone survivor has no rival, so it skips to the top."""
         survivors = self._rule.survivors(size, left)
-        return (level + 1, survivors) if survivors > 1 else (self._top, 1)
+        goes_on = survivors > 1 and stopping_pays(self._history.startup)
+        return (level + 1, survivors) if goes_on else (self._top, 1)
 
     def _cost(self, level: int, size: int) -> float:
         total = reached = 0.0
         while True:
-            share = self._problem.share(self._rule.fidelities[level])
-            total += size * (share - reached)
+            fidelity = self._rule.fidelities[level]
+            total += size * self._history.price(reached, fidelity)
             if level == self._top:
                 return total
-            reached = share if self._resumable else 0.0
+            reached = fidelity if self._resumable else 0.0
             level, size = self._step(level, size, self._left)
 
 

@@ -5,7 +5,7 @@ from itertools import accumulate
 from statistics import median
 
 from bolab.core.errors import UnsupportedError, whole_setting
-from bolab.core.history import History
+from bolab.core.history import History, stopping_pays
 from bolab.core.problem import Problem
 from bolab.core.protocols import Searcher
 from bolab.core.records import Report, Result, Suggestion
@@ -59,7 +59,7 @@ class MedianRule:
             for steps, means in self._means
             if steps and steps[0] <= report.step <= steps[-1]
         ]
-        if len(others) < self._peers:
+        if len(others) < self._peers or not stopping_pays(history.startup):
             return False
         bar, own = median(others), reversed(history.curves.get(report.trial, []))
         return self._sign * report.value > bar and all(self._sign * r.value > bar for r in own)
@@ -87,6 +87,8 @@ class StoppingASHA:
         level, own = bisect_right(self._rungs, report.step) - 1, history.curves.get(report.trial)
         # A trial that runs again after a kill is not judged twice at one rung.
         if level < 0 or (own and own[-1].step >= self._rungs[level]):
+            return False
+        if not stopping_pays(history.startup):
             return False
         self._catch_up(history)
         loss, finished = self._sign * report.value, self._losses[level]

@@ -9,8 +9,13 @@ from bolab.core.history import History
 from bolab.core.protocols import Optimizer, Restorable, Stopper
 from bolab.core.recipe import Recipe, is_recipe
 from bolab.core.records import DEFAULT, ENQUEUED, RERUN, SHARED, Report, Result, Suggestion, Trial
+from bolab.core.startup import TIMING
 from bolab.runtime.evaluation import seeded_generators
 from bolab.store.run import COST_TOLERANCE, Header
+
+#: The origins of the trials that no optimiser suggested, and of those that none may stop.
+UNSUGGESTED = (ENQUEUED, RERUN, TIMING, SHARED)
+NEVER_STOPPED = (RERUN, TIMING, SHARED)
 
 
 def may_keep_state(recipe: Recipe) -> bool:
@@ -43,11 +48,11 @@ def _replay(
     optimizer: Optimizer, header: Header, history: History, budget: float | None
 ) -> Iterator[Trial]:
     """Make the calls that gave ``history``, and yield each trial that now comes out otherwise."""
-    seen = History(history.problem)
+    seen = History(history.problem, history.startup)
     for event in history.log:
         if not isinstance(event, Trial):
             _ask_to_stop(optimizer, seen, event)
-        elif not event.imported and event.origin not in (ENQUEUED, RERUN, SHARED):
+        elif not event.imported and event.origin not in UNSUGGESTED:
             left = (budget or header.batch + seen.spent) - seen.spent + COST_TOLERANCE
             seen.wanted = int(max(min(header.batch - len(seen.pending), left), 1))
             suggestion = None
@@ -73,5 +78,5 @@ def _ask_to_stop(optimizer: Optimizer, seen: History, event: Report | Result) ->
         event = Report(event.trial.id, event.trial.fidelity or 0, event.outcome.value)
     trial, fidelity = seen.trials[event.trial], seen.problem.fidelity
     may_stop = fidelity and fidelity.low <= event.step < (trial.fidelity or 0)
-    if may_stop and trial.origin != SHARED and isinstance(optimizer, Stopper):
+    if may_stop and trial.origin not in NEVER_STOPPED and isinstance(optimizer, Stopper):
         optimizer.should_stop(seen, event)

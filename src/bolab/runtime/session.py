@@ -11,7 +11,7 @@ from typing import Any, Literal, cast
 
 from bolab.core.deadline import Deadline, OutOfTime
 from bolab.core.errors import InputError, StorageError, notify
-from bolab.core.history import History
+from bolab.core.history import History, stopping_pays
 from bolab.core.noise import may_be_lucky
 from bolab.core.protocols import Optimizer, Predictor, Recommender, Stopper
 from bolab.core.recipe import build, locate, targets
@@ -20,8 +20,6 @@ from bolab.core.records import (
     ENQUEUED,
     FALLBACK,
     HISTORY,
-    RERUN,
-    SHARED,
     Outcome,
     Prediction,
     Progress,
@@ -31,8 +29,9 @@ from bolab.core.records import (
     Trial,
 )
 from bolab.core.space import Params
+from bolab.core.startup import TIMING, WINDOW, measure_startup, trial_to_time
 from bolab.runtime.evaluation import seeded_generators
-from bolab.runtime.replay import restore
+from bolab.runtime.replay import NEVER_STOPPED, restore
 from bolab.store.journal import Journal
 from bolab.store.run import (
     COST_TOLERANCE,
@@ -40,12 +39,16 @@ from bolab.store.run import (
     Enqueued,
     Event,
     Header,
+    Repriced,
     Retried,
     Run,
     Withdrawn,
     load,
     to_record,
 )
+
+#: The start-up is revised once what a stop can save is off by this share.
+_REPRICE_AT = 0.1
 
 
 def build_optimizer(
@@ -316,7 +319,7 @@ class Session:
         elif outcome.value is not None:
             outcome = self._so_far(trial, outcome.reached or math.inf, outcome)
         if outcome.reached and outcome.reached != trial.fidelity:
-            cost = problem.share(outcome.reached - (trial.start or 0))
+            cost = self.history.price(trial.start, outcome.reached)
             # A failure counts against the fidelity that was asked for, however soon it came.
             reached = trial.fidelity if outcome.value is None else outcome.reached
             trial = replace(trial, fidelity=reached, cost=cost)
@@ -324,6 +327,38 @@ class Session:
             self.record(Result(trial, outcome, self.code, overhead))
         except StorageError as error:
             raise StorageError(f"{error} (trial {trial_id} gave {outcome.value})") from None
+        if self._learns_startup:
+            self._learn_startup()
+
+    @property
+    def _learns_startup(self) -> bool:
+        fidelity = self.header.problem.fidelity
+        return bool(fidelity and fidelity.startup_share is None and not self._repeatable)
+
+    def _learn_startup(self) -> None:
+        known, results = self.history.startup, self.history.results[-WINDOW:]
+        if (startup := measure_startup(self.history, results, self.header.workers)) is None:
+            self._enqueue_timing(results)
+            return
+        own = [result for result in results if not result.trial.imported]
+        if len(own) == 1 and not own[0].outcome.declared:  # a first run is often slow to start
+            return
+        if abs(startup - known) > max(_REPRICE_AT * (1 - known), 0.02):
+            if not stopping_pays(startup) and all(map(stopping_pays, self.run.startups)):
+                notify(
+                    f"{startup:.0%} of a full run's time is start-up, such as imports and loading "
+                    "data, so stopping early cannot pay; trials now run to their end"
+                )
+            self.record(Repriced(startup))
+
+    def _enqueue_timing(self, results: list[Result]) -> None:
+        """Once, and only among a search's first results."""
+        history = self.history
+        if self.run.queue or len(history.results) > WINDOW or not self._affords(1.0):
+            return
+        trial = trial_to_time(history, results, self.header.workers, self.budget)
+        if trial and all(other.origin != TIMING for other in history.trials.values()):
+            self.enqueue(trial.params, TIMING)
 
     def report(self, trial_id: int, progress: Progress, ends_itself: bool = False) -> bool:
         """Take a running trial's report. False: the trial is not to go on.
@@ -359,7 +394,7 @@ class Session:
             report = Report.of(trial_id, step, outcome)
             # Only the report or the result is journalled, so a kill cannot fall between two.
             may_stop = progress.stopping != "never" and fidelity.low <= step < trial.fidelity
-            if may_stop and self._stops(report):
+            if may_stop and self._stops(report) and self._stop_pays(trial, step, outcome):
                 if progress.stopping == "if_running":
                     return False
                 self.tell(trial_id, replace(outcome, status="stopped", reached=step))
@@ -379,15 +414,20 @@ class Session:
 
     def _stops(self, report: Report) -> bool:
         optimizer = self.optimizer
-        if not isinstance(optimizer, Stopper) or self._trial(report.trial).origin in (
-            SHARED,
-            RERUN,
-        ):
+        if not isinstance(optimizer, Stopper) or self._trial(report.trial).origin in NEVER_STOPPED:
             return False
         began = time.perf_counter()
         stops = optimizer.should_stop(self.history, report)
         self._deciding[report.trial] += time.perf_counter() - began
         return stops
+
+    def _stop_pays(self, trial: Trial, step: float, outcome: Outcome) -> bool:
+        """In a search, whichever optimiser wants the stop. This trial's own times count too."""
+        if self.run.startups or not self._learns_startup:
+            return self._repeatable or stopping_pays(self.history.startup)
+        stopped = Result(replace(trial, fidelity=step), replace(outcome, reached=step))
+        results = [*self.history.results[-WINDOW:], stopped]
+        return stopping_pays(measure_startup(self.history, results, self.header.workers))
 
     def _trial(self, trial_id: int) -> Trial:
         if trial_id not in self.history.trials:

@@ -95,5 +95,5 @@ class SimulatedWorkers:
             running.close()
 
     def _up_to(self, trial: Trial, step: float) -> Trial:
-        cost = self._history.problem.share(step - (trial.start or 0))
+        cost = self._history.price(trial.start, step)
         return replace(trial, fidelity=step, cost=cost)

@@ -95,7 +95,7 @@ class GridSearcher:
             if isinstance(event, Trial) and event.state and "grid" in event.state:
                 self._places[event.fidelity] = event.state["grid"]
         self._read = len(history.events)
-        affordable = max(int((self._budget or 0) / self._problem.share(fidelity)), 1)
+        affordable = max(int((self._budget or 0) / history.price(None, fidelity)), 1)
         points, last = self._places.get(fidelity, (affordable, -1))
         spare = draw_untried(history, fidelity, step_generator(history, self._seed))
         if spare is None:

@@ -94,7 +94,14 @@ class Task:
     codes: list[str]
 
 
-Change = Redefined | Task | Enqueued | Withdrawn | Retried
+@dataclass(frozen=True)
+class Repriced:
+    """The search has learnt ``History.startup``. Earlier trials are charged by it too."""
+
+    startup: float
+
+
+Change = Repriced | Redefined | Task | Enqueued | Withdrawn | Retried
 Event = Change | Trial | Report | Result | Scored | Ending | Machine
 Stored = TypeVar("Stored")
 
@@ -105,6 +112,7 @@ _PLAIN_EVENTS: dict[str, type[Any]] = {
     "machine": Machine,
     "problem": Redefined,
     "task": Task,
+    "startup": Repriced,
     "enqueue": Enqueued,
     "withdraw": Withdrawn,
     "retry": Retried,
@@ -121,6 +129,8 @@ class Run:
     queue: deque[Enqueued] = field(default_factory=deque)
     #: In order, so the last is today's.
     tasks: list[Task] = field(default_factory=list)
+    #: Each start-up that it has learnt, in order.
+    startups: list[float] = field(default_factory=list)
     #: The format that the journal began in.
     version: int = FORMAT
     _corrections: dict[int, Result] = field(default_factory=dict)
@@ -154,6 +164,10 @@ class Run:
                 self._rebuild(self.history.log)
         elif isinstance(event, Task):
             self._change_task(event)
+        elif isinstance(event, Repriced):
+            self._correct()
+            self.startups.append(event.startup)
+            self._rebuild(self.history.log)
         elif isinstance(event, Machine):
             self.machines.append(event.description)
         elif not self.history.pending:  # otherwise a result was lost, and its trial is to run again
@@ -233,7 +247,9 @@ class Run:
         self.ending = None
 
     def _rebuild(self, events: Iterable[Trial | Report | Result]) -> None:
-        history, log = History(self.history.problem), list(events)
+        before = self.history.startup
+        history = History(self.history.problem, self.startups[-1] if self.startups else None)
+        log = [_repriced(event, before, history.startup) for event in events]
         others = {e.trial.id for e in log if isinstance(e, Result) and self._is_other(e.code)}
         for event in log:
             is_other = _trial_id(event) in others
@@ -307,6 +323,15 @@ class Run:
 
 def _marked(trial: Trial, other_task: bool) -> Trial:
     return trial if trial.other_task == other_task else replace(trial, other_task=other_task)
+
+
+def _repriced(event: Trial | Report | Result, old: float, new: float) -> Trial | Report | Result:
+    """From one start-up to another."""
+    trial = event.trial if isinstance(event, Result) else event
+    if old == new or not isinstance(trial, Trial) or trial.imported:
+        return event
+    trial = replace(trial, cost=1 - (1 - trial.cost) * (1 - new) / (1 - old))
+    return replace(event, trial=trial) if isinstance(event, Result) else trial
 
 
 def _trial_id(event: Trial | Report | Result) -> int:

@@ -47,8 +47,8 @@ class Status:
         self._folder, self._slots = folder, slots
         self._in_flight: dict[int, tuple[Trial, float]] = {}
         self._shown_errors: set[str | None] = set()
-        #: Of the finished trials: their cost, and the seconds that they took.
-        self._cost = self._seconds = 0.0
+        #: The seconds that the finished trials took.
+        self._seconds = 0.0
         for result in self._history.results:
             self._count(result)
         self._deadline = max_time and time.monotonic() + max_time - search.elapsed()
@@ -56,6 +56,12 @@ class Status:
     @property
     def _history(self) -> History:
         return self._session.history
+
+    @property
+    def _cost(self) -> float:
+        """Of the finished trials."""
+        history = self._history
+        return max(history.spent - sum(trial.cost for trial in list(history.pending.values())), 0)
 
     @contextmanager
     def shown(self) -> Iterator[None]:
@@ -97,7 +103,6 @@ class Status:
 
     def _count(self, result: Result) -> None:
         if not result.trial.imported:
-            self._cost += result.trial.cost
             self._seconds += (
                 (result.outcome.seconds or 0.0) + result.trial.overhead + result.overhead
             )

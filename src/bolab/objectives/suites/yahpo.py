@@ -176,7 +176,8 @@ class Yahpo:
         # The networks overprice short runs, and their times can fall as the fidelity rises, so a
         # trial takes its share of the full run's time.
         value, seconds = self._predict(trial.params, trial.fidelity)
-        return Outcome(value, seconds=seconds * trial.cost, declared=True)
+        seconds *= self.problem.share(trial.fidelity, trial.start)
+        return Outcome(value, seconds=seconds, declared=True)
 
     def score(self, params: Params) -> Score:
         return Score(self._predict(params, None)[0])
