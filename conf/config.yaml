@@ -15,6 +15,7 @@ max_time: null  # a run starts no trial once its clock passes this, as in 40min
 workers: 1  # trials in flight in one run
 batch: 1  # above 1, trials run in synchronous rounds of so many
 history: null  # earlier results: a table, or another bolab folder
+related: null  # searches on other tasks: a table or a folder; in a study also a count, as in 5
 engine: local
 jobs: null  # runs at once; null for the usable cores
 output: null  # null for results/<study>

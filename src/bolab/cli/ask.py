@@ -3,7 +3,7 @@
 
 Print the next trial as JSON, or null when there is none. Give its value with bolab tell.
 
-The first call names the problem, and may set budget=, optimizer=, seed= and history=.
+The first call names the problem, and may set budget=, optimizer=, seed=, history= and related=.
 n= asks for several trials at once, one a line.
 sheet= writes them to a new .xlsx or .csv file instead, to be filled in for bolab tell sheet=.
 --pending gives the trials that wait for a value, and asks for nothing.

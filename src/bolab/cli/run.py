@@ -31,6 +31,7 @@ the same command again resumes.
   workers=1             simulated trials in flight in one run
   batch=1               above 1, trials run in synchronous rounds of so many
   history=runs.csv      earlier results that each run starts from
+  related=5             each run is handed searches on so many other tasks; or a table or folder
   jobs=N                runs at once; by default the usable cores
   engine=local          or dask, or slurm
   output=DIR            by default results/<study>; it may hold ${now:%Y-%m-%d_%H-%M}

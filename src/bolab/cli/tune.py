@@ -6,6 +6,7 @@ The folder remembers max_time, stop_at and patience; give one the value null to 
   budget=15         the cost to spend, in full evaluations
   output=DIR        the search's folder (default: results/<objective>)
   history=runs.csv  earlier results: a table, or another bolab folder
+  related=may,june  searches on other tasks to learn from: folders or tables
   workers=4         trials in flight at once
   max_time=10h      start no trial after this much search time
   stop_at=0.95      start no trial once the best value is this good

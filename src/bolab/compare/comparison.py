@@ -71,7 +71,7 @@ def checked_plan(settings: Settings) -> Plan:
     keep_former_settings(settings)
     plan = make_plan(settings)
     reuse_former_runs(settings.folder, plan)
-    ownership.check(settings.folder, (), [*plan.files, *map(Path, filter(None, settings.history))])
+    ownership.check(settings.folder, (), [*plan.files, *settings.earlier_files])
     for note in _notices(plan):
         notify(note)
     return plan
@@ -106,7 +106,7 @@ def compare(args: Sequence[str]) -> Comparison:
         if plan.is_reusable and not failures:
             done = f"{len(plan.jobs):,} of {len(plan.jobs):,} runs are already done"
             FinishedStudy(
-                files=sorted([*plan.files, *(Path(path) for path in settings.history if path)]),
+                files=sorted([*plan.files, *settings.earlier_files]),
                 own_objectives=plan.own_objectives,
                 inspections=inspections,
                 notices=[*_notices(plan), done],

@@ -123,7 +123,7 @@ def reuse_former_runs(folder: Path, plan: Plan) -> None:
         return
     matches, renamed = {}, {}
     for name, job in list(plan.jobs.items()):
-        if (key := (job.spec, job.seed if job.history else None)) not in matches:
+        if (key := (job.spec, job.seed if job.history or job.related else None)) not in matches:
             matches[key] = _former_runs_of(former, job, Path(name).name)
         runs, code = matches[key], Path(name).name.partition("-")[0]
         if runs and not (folder / name).exists() and runs.may_go_on_as(code, folder):
@@ -143,7 +143,7 @@ def _former_runs_of(former: list[FormerRuns], job: Job, name: str) -> FormerRuns
 
     if table := next((r for r in former if r.are_of_table(spec.objective, name, code_of)), None):
         return table
-    if not (former := [runs for runs in former if runs.have_former_names]):
+    if job.related or not (former := [runs for runs in former if runs.have_former_names]):
         return None
     run = vars(spec) | {"history": job.history}
     problem = build(spec.objective, seed=job.seed, folder=None).problem

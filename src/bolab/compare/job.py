@@ -22,6 +22,7 @@ from bolab.core.errors import InputError, StorageError, UnclearScoreError
 from bolab.core.protocols import execution
 from bolab.core.recipe import build
 from bolab.core.records import SHARED, Result
+from bolab.core.related import RelatedSearch
 from bolab.engines.bundle import Files, on_this_worker, read_files, write_files
 from bolab.objectives.program.checkpoints import prune
 from bolab.objectives.program.imports import file_versions
@@ -83,6 +84,7 @@ class Job:
     spec: RunSpec
     #: The arguments of ``Session.add`` for each earlier result.
     history: Sequence[Any] = ()
+    related: Sequence[RelatedSearch] = ()
     #: For a baseline that has used its budget, how far it is to run on.
     run_on: Totals | None = None
 
@@ -202,6 +204,7 @@ def _run(
         for row in job.history[added:]:
             session.add(*row)
         _enqueue_shared_design(session, job)
+        session.relate(job.related)
         workers = SimulatedWorkers(objective, session.history, seed, spec.workers)
         search(session, workers, partial(score, objective, seed), on_event)
     return None

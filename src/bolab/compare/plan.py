@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bolab.compare.job import SCORES, Job, RunSpec
+from bolab.compare.related import family_searches
 from bolab.config.settings import RUN_AXES, Choice, Settings, scaled
 from bolab.config.sources import (
     code_files,
@@ -28,7 +29,9 @@ from bolab.core.limits import GP_OBSERVATIONS, RUNS, SHARED_DESIGN, check_limit
 from bolab.core.problem import Problem
 from bolab.core.protocols import Execution, execution
 from bolab.core.recipe import build, takes, targets
+from bolab.core.related import RelatedSearch
 from bolab.data.history import Earlier, read_earlier
+from bolab.data.related import RelatedReader, sources
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.runtime.isolated import Isolated
@@ -36,6 +39,9 @@ from bolab.runtime.replay import may_keep_state
 from bolab.runtime.session import Session, build_optimizer
 from bolab.store.manifest import Entry, Skipped
 from bolab.store.run import Header
+
+#: The keys that may name a file of earlier results.
+_EARLIER = ("history", "related")
 
 
 @dataclass
@@ -71,10 +77,12 @@ class _Objective:
     histories: dict[str, Earlier]
     digest: str
     is_users_code: bool
+    #: The related searches, with their digest, by the value of ``related`` and the seed.
+    related: dict[tuple[int | str, int], tuple[list[RelatedSearch], str]]
 
 
 def _optimizer_variants(settings: Settings) -> Iterator[Choice]:
-    """Each optimiser under each budget, number of workers, time limit and history."""
+    """Each optimiser under each budget, number of workers, time limit, history and ``related``."""
     for choice in settings.optimizer:
         axes = {key: getattr(settings, key) for key in RUN_AXES}
         axes["budget"] = [choice.budget] if choice.budget else settings.budget
@@ -112,16 +120,18 @@ def make_plan(settings: Settings) -> Plan:
             swept |= {"budget": spec.budget} if "budget" in own_columns else {}
             entry: dict[str, Any] = {"objective": name, "optimizer": optimizer, "settings": swept}
             entry |= {"budget": spec.budget, "max_time": spec.max_time}
-            if (spec.shared_design or earlier) and may_keep_state(spec.optimizer):
+            related = variant.settings["related"]
+            if (spec.shared_design or earlier or related) and may_keep_state(spec.optimizer):
                 entry["model_based"] = _starts_as_a_model(spec, objective.problem, seeds[0])
             run = _run_digest(code, spec)
             for seed in seeds:
                 rows = _rows(earlier, Header(objective.problem, {}, seed, spec.objective), plan)
                 told = [(*row[:3], row.advisory) for row in rows]
-                journal = f"journal/{objective.digest}-{digest(run, told)}-{seed}.jsonl"
+                searches, *handed = objective.related.get((related, seed), ([],))
+                journal = f"journal/{objective.digest}-{digest(run, told, *handed)}-{seed}.jsonl"
                 plan.entries.append(Entry(journal=journal, seed=seed, **entry))
                 if journal not in plan.jobs or plan.jobs[journal].spec.reach < spec.reach:
-                    plan.jobs[journal] = Job(journal, seed, spec, rows)
+                    plan.jobs[journal] = Job(journal, seed, spec, rows, searches)
     if not plan.entries:
         first = plan.skipped[0]
         raise InputError(f"nothing to run: {first.optimizer} on {first.objective}: {first.reason}")
@@ -282,9 +292,17 @@ def _examine(choice: Choice, name: str, settings: Settings, plan: Plan) -> _Obje
         plan.notes += earlier.notes
     identity = objective_digest(recipe, problem, scores)
     plan.named_files |= named_files(recipe, scores)
-    return _Objective(
-        choice, problem, how, histories, identity, how.isolated or _has_own_code(files)
-    )
+    related = {}
+    for given in filter(None, settings.related):
+        reader = RelatedReader(problem, getattr(objective, "target", None))
+        found = reader.read(sources(given)) if isinstance(given, str) else []
+        plan.notes += [f"related: {note}" for note in reader.notes]
+        for seed in settings.seeds:
+            if isinstance(given, int):
+                found = family_searches(recipe, problem, given, seed)
+            related[given, seed] = found, digest(repr(found))
+    is_users_code = how.isolated or _has_own_code(files)
+    return _Objective(choice, problem, how, histories, identity, is_users_code, related)
 
 
 def distinct(variants: Sequence[Choice]) -> list[Choice]:
@@ -309,8 +327,9 @@ def _short(key: str) -> str:
 
 
 def _file_names(variants: Sequence[Choice]) -> dict[str, str]:
-    """A history goes by its file's name, unless another has that name too."""
-    paths = {path for variant in variants if (path := variant.settings.get("history"))}
+    """Earlier results go by their file's name, unless another has that name too."""
+    given = (variant.settings.get(key) for variant in variants for key in _EARLIER)
+    paths = {path for path in given if isinstance(path, str)}
     names = [Path(path).name for path in paths]
     return {p: name if names.count(name) == 1 else p for p, name in zip(paths, names, strict=True)}
 
@@ -346,8 +365,7 @@ def _labelled(
     files = _file_names(variants)
     for variant in variants:
         stem, settings = variant.label or variant.name, variant.settings
-        if path := settings.get("history"):
-            settings = settings | {"history": files[path]}
+        settings = settings | {k: files[v] for k in _EARLIER if (v := settings.get(k)) in files}
         parts = [f"{names[key]}={_spelt(settings[key])}" for key in shown[stem] if key in settings]
         text = f"{stem}[{','.join(parts)}]" if parts else stem
         if text in found:

@@ -120,7 +120,12 @@ def single(args: Sequence[str]) -> dict[str, Any]:
     if arguments.preview:
         raise InputError(f"{arguments.preview} belongs to bolab run")
     settings = _resolved(_catalog(arguments), arguments.overrides, study=False)
-    config = {key: _only(getattr(settings, key), key) for key in RUN_AXES}
+    config = {key: _only(getattr(settings, key), key) for key in RUN_AXES if key != "related"}
+    # Here a list is no axis, and a number is a folder's name.
+    config["related"] = [str(item) for item in settings.related if item is not None]
+    for count in (item for item in settings.related if isinstance(item, int)):
+        if not Path(str(count)).exists():
+            raise InputError(f"related={count}: a count belongs to bolab run; name the searches")
     if config.pop("batch") > 1:
         raise InputError("batch= belongs to bolab run; use workers= to tune, or bolab ask n=")
     if is_formula(config["budget"]):

@@ -16,7 +16,7 @@ from bolab.core.errors import InputError
 from bolab.core.limits import RUNS, check_limit
 
 #: Their values are names or paths, so ``output=007`` is not a number.
-_NAMES = ("output", "study", "history", "objective", "optimizer", "engine", "reference")
+_NAMES = ("output", "study", "history", "related", "objective", "optimizer", "engine", "reference")
 #: Hydra's flags that have no meaning here, and what to do instead.
 _HYDRA_FLAGS = {
     ("--config-name", "-cn"): "name a study with study=NAME",

@@ -21,12 +21,13 @@ from bolab.core.clock import parse_duration
 from bolab.core.constraints import evaluate
 from bolab.core.errors import InputError, nearest, validated
 from bolab.core.limits import RUNS, WORKERS, check_limit
+from bolab.core.related import with_goal
 from bolab.store.manifest import NAME
 
 #: The keys that are config groups.
 KINDS = ("objective", "optimizer", "engine")
 #: The keys that apply to a whole run, and may be swept.
-RUN_AXES = ("budget", "workers", "batch", "max_time", "history")
+RUN_AXES = ("budget", "workers", "batch", "max_time", "history", "related")
 #: The keys that take one value, and cannot be swept.
 _SINGLE = ("study", "engine", "jobs", "output", "shared_design", "reference", "run_on")
 _NUMERIC = ("seeds", "budget", "budgets", "workers", "batch", "max_time", "shared_design", "jobs")
@@ -131,6 +132,8 @@ class Settings(BaseModel):
     batch: Annotated[list[Annotated[Count, Field(le=WORKERS)]], Axis, Field(min_length=1)]
     jobs: Annotated[Count, Field(le=WORKERS)] | None
     history: Annotated[list[str | None], Axis, Field(min_length=1)]
+    #: A count of other tasks, or a path.
+    related: list[Annotated[int, Field(strict=True, ge=0)] | str | None] = Field(min_length=1)
     output: str | None = Field(min_length=1)
     imports: Annotated[list[str], Axis]
 
@@ -170,6 +173,23 @@ class Settings(BaseModel):
     @classmethod
     def _absolute(cls, paths: list[str | None]) -> list[str | None]:
         return [str(Path(path).expanduser().absolute()) if path else None for path in paths]
+
+    @field_validator("related", mode="before")
+    @classmethod
+    def _counts_or_paths(cls, given: Any) -> Any:
+        def read(item: Any) -> Any:
+            if not (isinstance(item, str) and item):
+                return item or None
+            is_count = re.fullmatch(r"0|-?[1-9]\d*", item)
+            return int(item) if is_count else str(Path(item).expanduser().absolute())
+
+        return list(map(read, _as_list(given)))
+
+    @property
+    def earlier_files(self) -> list[Path]:
+        """The tables and folders that ``history`` and ``related`` name."""
+        related = [with_goal(item)[0] for item in self.related if isinstance(item, str)]
+        return [Path(path) for path in (*self.history, *related) if path]
 
 
 def usable_cores() -> int:
@@ -340,6 +360,9 @@ def _study_file(file: Path) -> dict[str, Any]:
         keys["objective"] = [beside(item) for item in _as_list(keys["objective"])]
     for key in keys.keys() & {"history", "imports"}:
         keys[key] = [path and str(file.parent / str(path)) for path in _as_list(keys[key])]
+    if "related" in keys:
+        listed = _as_list(keys["related"])
+        keys["related"] = [str(file.parent / v) if isinstance(v, str) else v for v in listed]
     return keys
 
 

@@ -125,7 +125,7 @@ PROBLEM_KINDS = {
 BY_HAND = "bolab.objectives.manual.ManualObjective"
 #: What bolab itself hands to an objective.
 _OFFERED = ("seed", "folder", "base")
-_OF_THE_COMMAND = ("budget", "optimizer", "workers", "history", "max_time", "output")
+_OF_THE_COMMAND = ("budget", "optimizer", "workers", "history", "related", "max_time", "output")
 
 
 class _Typed(BaseModel):

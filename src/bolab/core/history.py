@@ -6,6 +6,7 @@ from itertools import takewhile
 from bolab.core.incumbent import Leaderboard
 from bolab.core.problem import Problem
 from bolab.core.records import MODEL_BASED, Incumbent, Report, Result, Trial
+from bolab.core.related import RelatedSearch, other_tasks
 from bolab.core.space import Key
 
 #: From this start-up on, a run that is stopped saves too little to make up for the risk.
@@ -46,6 +47,11 @@ class History:
         self.next_id = 0
         #: How many trials are being asked for at once, the next one included.
         self.wanted = 1
+        #: The searches on other tasks that the run was handed. See ``related``.
+        self.handed: list[RelatedSearch] = []
+        #: Those of ``results`` that another task gave.
+        self.elsewhere: list[Result] = []
+        self._other_tasks: list[RelatedSearch] | None = []
         self._asked: dict[Key, float] = {}
         self._repeats: Counter[tuple[Key, float | None]] = Counter()
         self._reached: dict[Key, float] = {}
@@ -59,6 +65,13 @@ class History:
     def own_results(self) -> list[Result]:
         """Those of the trials that were run here, without the imported ones."""
         return [result for result in self.results if not result.trial.imported]
+
+    @property
+    def related(self) -> list[RelatedSearch]:
+        """The searches that the run was handed, and its own results on other tasks."""
+        if self._other_tasks is None:
+            self._other_tasks = other_tasks(self.elsewhere, self.problem)
+        return self.handed + self._other_tasks
 
     @property
     def is_model_based(self) -> bool:
@@ -135,6 +148,9 @@ class History:
             self._count(trial)
         self.results.append(result)
         self.told[trial.id] = result
+        if trial.other_task:
+            self.elsewhere.append(result)
+            self._other_tasks = None
         self.leaderboard.add(result)
         self.incumbents.append(self.best)
         if value is None and not trial.advisory:

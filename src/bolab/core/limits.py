@@ -11,6 +11,7 @@ WORKERS = 1_024
 #: The highest fidelity over the lowest, for a scheduler that starts at the lowest.
 FIDELITY_RATIO = 10_000
 GP_OBSERVATIONS = 20_000
+RELATED_SEARCHES = 500
 SHARED_DESIGN = 20_000
 TABLE_BYTES = 500_000_000
 TABLE_ROWS = 1_000_000

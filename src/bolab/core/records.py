@@ -23,6 +23,8 @@ DEFAULT = "default"
 ENQUEUED = "enqueued"
 #: The ``origin`` of the best setting of another task, which is run again on today's, to its end.
 RERUN = "rerun"
+#: The ``origin`` of a related search's best setting, for an optimiser that has no other use for it.
+RELATED = "related"
 #: The start of the ``code`` of a result that came from another task.
 ELSEWHERE = "elsewhere:"
 #: A trial of the design that every optimiser of a study starts with. It is never stopped early.
@@ -30,7 +32,7 @@ SHARED = "shared"
 #: The ``origin`` of a random point that stood in for a failed model step.
 FALLBACK = "fallback"
 #: The origins that only an optimiser with a model gives.
-MODEL_BASED = ("initial", "model", "peer", FALLBACK)
+MODEL_BASED = ("initial", "portfolio", "model", "peer", FALLBACK)
 #: The ``origin`` of an evaluation off the clock, which is never a row of ``trials``.
 SCORING = "scoring"
 #: The metric by which a result states the standard error of its value.

@@ -18,7 +18,7 @@ from bolab.core.space import Params
 from bolab.data import results
 from bolab.data.reader import read_sheet
 from bolab.data.sheet import MISSING, RejectedRows, Sheet, fold, read_settings, stem
-from bolab.store.manifest import NAME, Manifest
+from bolab.store.manifest import NAME, Entry, Manifest
 from bolab.store.run import Run, read_run
 
 _NOTES = 100
@@ -189,7 +189,7 @@ def _parameter_columns(sheet: Sheet, problem: Problem) -> dict[str, str]:
             )
     unused = [c for c in sheet.cells.columns if c not in columns.values()]
     for name in [n for n in space.free if n in space.defaults and n not in columns]:
-        if other := next((c for c in unused if _may_be_renamed(name, c)), None):
+        if other := next((c for c in unused if may_be_renamed(name, c)), None):
             raise InputError(
                 f"history: {sheet.path} has no column for {name}; rename {other} to {name} "
                 "if it holds that, or else delete it, and the rows count at the default"
@@ -200,7 +200,7 @@ def _parameter_columns(sheet: Sheet, problem: Problem) -> dict[str, str]:
     return columns
 
 
-def _may_be_renamed(name: str, other: str) -> bool:
+def may_be_renamed(name: str, other: str) -> bool:
     """As ``lr`` may be ``learning_rate``. Such a parameter must not turn into its default."""
     short, long = sorted((name, results.without_prefix(other)), key=len)
     initials = "".join(word[0] for word in re.findall(r"[^\W_]+", long.casefold()))
@@ -253,16 +253,28 @@ def _own_run(sheet: Sheet) -> tuple[Run | None, str | None]:
         _check_one_objective(sheet.path, sheet.cells["objective"])
     if sheet.path.stem != "trials" or not (folder / NAME).is_file():
         return None, None
-    return next(_runs(folder, Manifest.read(folder)), (None, None))
+    return next(
+        ((run, code) for _, run, code in runs_of(folder, Manifest.read(folder))), (None, None)
+    )
 
 
-def _runs(folder: Path, manifest: Manifest) -> Iterator[tuple[Run, str | None]]:
+def runs_of(folder: Path, manifest: Manifest) -> Iterator[tuple[Entry, Run, str | None]]:
     """Each run, with the code of those of its results that record none."""
-    for name in dict.fromkeys(entry.journal for entry in manifest.runs):
+    for name, entry in {entry.journal: entry for entry in manifest.runs}.items():
         if run := read_run(folder / name):
             first = next((result.code for result in run.history.own_results if result.code), None)
             # A study names its journals after the objective's code.
-            yield run, first if manifest.kind == "tune" else Path(name).name.partition("-")[0]
+            yield (
+                entry,
+                run,
+                first if manifest.kind == "tune" else Path(name).name.partition("-")[0],
+            )
+
+
+def goal_of_table(sheet: Sheet, today: Goal) -> Goal:
+    """What the ``value`` of one of bolab's own ``trials`` tables was."""
+    run = _own_run(sheet)[0]
+    return run.header.problem.goals[0] if run else _goal_of_copy(sheet, today)
 
 
 def _goal_of_copy(sheet: Sheet, goal: Goal) -> Goal:
@@ -282,7 +294,8 @@ def _check_same_goal(path: Path, old: Goal, new: Goal, target: str | None) -> No
         raise InputError(
             f"history: {path} was run to {old.direction} {old.metric}, and this problem is to "
             f"{new.direction} {new.metric}; if they are the same numbers, add "
-            f"`target: {results.quoted(old.metric)}` to the problem file"
+            f"`target: {results.quoted(old.metric)}` to the problem file, and if it was another "
+            "task, give it as related= instead"
         )
 
 
@@ -293,7 +306,7 @@ def _read_folder(folder: Path, problem: Problem, target: str | None) -> Earlier:
     left_out: dict[str, list[int]] = defaultdict(list)
     pending: list[Trial] = []
     first, is_search = None, manifest.kind == "tune"
-    for run, code in _runs(folder, manifest):
+    for _, run, code in runs_of(folder, manifest):
         first, old = first or run, run.header.problem
         sources = _metric_sources(folder, run, problem, target)
         _refuse_renamed(folder, old, problem)
@@ -323,7 +336,7 @@ def _read_folder(folder: Path, problem: Problem, target: str | None) -> Earlier:
 def _refuse_renamed(folder: Path, old: Problem, new: Problem) -> None:
     added = [n for n in new.space.defaults if n not in old.space.names]
     for lost in [n for n in old.space.free if n not in new.space.names]:
-        if renamed := next((n for n in added if _may_be_renamed(n, lost)), None):
+        if renamed := next((n for n in added if may_be_renamed(n, lost)), None):
             raise InputError(
                 f"history: {folder} has {lost} but no {renamed}; give a copy of its "
                 f"trials.csv, with param_{lost} renamed or deleted"

@@ -12,6 +12,7 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -54,6 +55,21 @@ def read_sheet(path: Path, having: str | None = None) -> Sheet:
         sheet = _parquet(path, data) if data.startswith(b"PAR1") else _delimited(path, data)
     check_limit(len(sheet.cells), TABLE_ROWS, f"rows in {path}", _SMALLER)
     return sheet
+
+
+def frame_sheet(frame: pd.DataFrame, name: str) -> Sheet:
+    """A data frame, as if it had been read from a file of that name."""
+    check_limit(len(frame), TABLE_ROWS, f"rows in {name}", _SMALLER)
+    labels = (label if isinstance(label, tuple) else [label] for label in frame.columns)
+    names = ["_".join(filter(None, map(str, levels))) for levels in labels]
+    if twice := [each for each, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{name}: two columns are named {twice[0]!r}; rename one")
+    frame = frame.set_axis(names, axis=1).set_axis(range(1, len(frame) + 1))
+    texts = np.frompyfunc(str, 1, 1)(frame.to_numpy(dtype=object, na_value=""))
+    numbers = frame.select_dtypes("number", exclude="timedelta").astype(float)
+    typed = dict(numbers.where(np.isfinite(numbers)).items())
+    cells = pd.DataFrame(texts, frame.index, names, dtype=str)
+    return Sheet(Path(name), cells, None, typed={str(key): each for key, each in typed.items()})
 
 
 def _parquet(path: Path, data: bytes) -> Sheet:

@@ -23,10 +23,10 @@ _METRIC_PREFIXES = (*_GOAL_PREFIXES, "metric_", "user_attrs_")
 _UNNAMED = ("value", "mean_test_score")
 _STATES = ("state", "trial_status", "status")
 _FINISHED = r"(?i)(complete|finish|succe|terminat).*|ok|done"
-_UNFINISHED = (
-    r"(?i)(fail|error|crash|kill|time.?out|timed.out|prun|early.?stop|stop|abandon|abort|cancel"
-    r"|preempt|running|waiting|pending|paused|queued|scheduled|staged|candidate|stale|diverg).*"
-)
+#: States that speak against a run's setting, and those that say nothing of it.
+_POOR = "fail|error|crash|time.?out|timed.out|prun|early.?stop|stop|diverg"
+_OPEN = "kill|abandon|abort|cancel|preempt|running|waiting|pending|paused|queued|scheduled|staged"
+_UNFINISHED = f"(?i)({_POOR}|{_OPEN}|candidate|stale).*"
 #: How far a run went, in a tool's own count: scikit-learn's, Ray's, KerasTuner's and bolab's.
 _PROGRESS = ("n_resources", "training_iteration", "tuner/epochs", "fidelity")
 _PROGRESS_WORDS = {"epoch", "step", "iteration", "round", "budget", "resource"}
@@ -217,6 +217,17 @@ def reject_unfinished(sheet: Sheet, taken: Collection[str], rejected: RejectedRo
             rejected.add(rows, column, f"the run is {state}")
         columns.append(column)
     return columns
+
+
+def endings(sheet: Sheet, taken: Collection[str]) -> tuple["pd.Series[bool]", "pd.Series[bool]"]:
+    """For each run, whether its state says anything of its setting, and whether that was poor."""
+    rejected = RejectedRows(sheet)
+    unfinished = sheet.cells[reject_unfinished(sheet, taken, rejected)]
+    ended = pd.Series(~sheet.cells.index.isin(list(rejected.rows)), sheet.cells.index)
+    poor = pd.Series(False, sheet.cells.index)
+    for column in unfinished:
+        poor |= ~ended & unfinished[column].str.match(_POOR, case=False)
+    return ended | poor, poor
 
 
 def progress_columns(sheet: Sheet, taken: Collection[str]) -> list[str]:

@@ -8,7 +8,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,8 @@ class Sheet:
     notes: tuple[str, ...] = ()
     #: The columns in which 12% is 0.12.
     fractions: frozenset[str] = frozenset()
+    #: The columns that came as numbers, as from a data frame, and need no parsing.
+    typed: Mapping[str, "pd.Series[float]"] = field(default_factory=dict)
 
     def find(self, *names: str) -> str | None:
         """The column with the first of these names that there is."""
@@ -89,6 +91,8 @@ class Sheet:
 
     def numbers(self, column: str, percent: bool = True) -> "pd.Series[float]":
         """NaN for no finite number. ``$12``, ``12°`` and, with ``percent``, ``12%`` are 12."""
+        if column in self.typed:
+            return self.typed[column]
         if (column, percent) not in self._numbers:
             codes, spellings = self.cells[column].factorize()
             parsed = self._parse(column, pd.Series(spellings, dtype=str), percent)

@@ -205,6 +205,7 @@ def _request(keys: dict[str, Any], hydra: Any, overrides: _Overrides) -> Request
         budget=budget,
         max_time=keys["max_time"] and parse_duration(keys["max_time"], "hydra.sweeper.max_time"),
         history=keys["history"] and Path(keys["history"]).expanduser().absolute(),
+        related=keys["related"],
     )
 
 

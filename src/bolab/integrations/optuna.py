@@ -12,22 +12,26 @@ import zlib
 from bisect import insort
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from optuna import Study
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 from optuna.samplers import BaseSampler
 from optuna.samplers._base import _process_constraints_after_trial
 from optuna.trial import FrozenTrial, TrialState
 
-from bolab.core.errors import InputError, whole_setting
+from bolab.core.errors import InputError, notify, whole_setting
 from bolab.core.limits import GOALS, check_limit
 from bolab.core.parameters import Parameter, parse_parameter
-from bolab.core.problem import declared_problem
+from bolab.core.problem import Problem, declared_problem
 from bolab.core.records import Outcome
+from bolab.core.related import RelatedSearch
 from bolab.core.space import Params
+from bolab.data.related import CellReader, RelatedReader, position_among, read_cell, sources
 from bolab.tune.request import Request
 from bolab.tune.search import open_search
 
@@ -52,6 +56,7 @@ class OptunaSampler(BaseSampler):
         overrides: The optimiser's settings, as in ``["optimizer/kernel=rbf"]``.
         n_startup_trials: How many trials come before the first model; 5 by default.
         constraints_func: Gives a finished trial's constraints, each kept at zero and below.
+        related: Searches on other tasks to learn from: Optuna studies, and what ``Tuner`` takes.
 
     Example:
         >>> import optuna
@@ -68,12 +73,15 @@ class OptunaSampler(BaseSampler):
         *,
         n_startup_trials: int | None = None,
         constraints_func: Callable[[FrozenTrial], Sequence[float]] | None = None,
+        related: Any = None,
     ) -> None:
         if n_startup_trials is not None:  # a model needs one result
             initial = max(whole_setting("n_startup_trials", n_startup_trials, 0), 1)
             overrides = [*overrides, f"optimizer.initial={initial}"]
         self._request = Request(
-            seed=secrets.randbits(32) if seed is None else seed, overrides=overrides
+            seed=secrets.randbits(32) if seed is None else seed,
+            overrides=overrides,
+            related=None if related is None else sources(related, _as_table),
         )
         self._constraints_func = constraints_func
         self._mirrors: dict[str, _Mirror] = {}
@@ -82,7 +90,7 @@ class OptunaSampler(BaseSampler):
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {"_constraints_func": self._constraints_func}
+        state = {"_constraints_func": self._constraints_func, "_request": self._request}
         return type(self), (self._request.seed, self._request.overrides), state
 
     def _mirror(self, study: Study, trial: FrozenTrial) -> "_Mirror":
@@ -231,13 +239,26 @@ class _Mirror:
         if (spec, distributions, limited) == (self._spec, self.distributions, self._limited):
             return False
         self._spec, self.distributions, self._limited = spec, distributions, limited
-        self._ids, self._given, self.search = {}, {}, None
+        self._ids, self._given = {}, {}
         self._losses = [[] for _ in self._goals]
-        if spec:
+        if not spec:
+            self.search = None
+        else:
             limits = [f"`{_LIMIT.format(index)}` <= 0" for index in range(len(limited))]
             problem = declared_problem(spec, goals=self._goals, constraints=limits)
-            self.search = open_search(replace(self._request, problem=problem))
+            related = self._request.related and self._related(problem)
+            self.search = open_search(replace(self._request, problem=problem, related=None))
+            self.search.session.relate(related or [])
         return True
+
+    def _related(self, problem: Problem) -> list[RelatedSearch]:
+        """A parameter that is searched by its place within a changing range is left unknown."""
+        columns = {name: (name, _reader(each)) for name, each in self.distributions.items()}
+        reader = RelatedReader(problem, "value" if len(self._goals) == 1 else "values_0", columns)
+        searches = reader.read(self._request.related)
+        for note in reader.notes if self.search is None else ():
+            notify(f"related: {note}")
+        return searches
 
     def _setting(self, trial: FrozenTrial) -> Params | None:
         """A trial in today's space, or None if it has no place there."""
@@ -308,6 +329,28 @@ class _Mirror:
         if value is not None and name not in self.distributions:
             return float(_parameter(wanted).decode(value))
         return value if wanted == self.distributions.get(name) else None
+
+
+def _as_table(study: object) -> tuple[pd.DataFrame, str, str] | None:
+    """An earlier study's trials, with the column and the direction of its first objective."""
+    if not isinstance(study, Study):
+        return None
+    rows = [
+        {f"params_{name}": value for name, value in trial.params.items()}
+        | {f"value_{index}": value for index, value in enumerate(trial.values or [math.nan])}
+        | {"state": trial.state.name}
+        for trial in study.get_trials(deepcopy=False)
+    ]
+    table = pd.DataFrame(rows)
+    table.attrs["name"] = study.study_name
+    return table, "value_0", study.directions[0].name.lower()
+
+
+def _reader(distribution: BaseDistribution) -> CellReader:
+    """From a cell of an earlier search's table to the value in the mirror's space."""
+    if isinstance(distribution, CategoricalDistribution):
+        return partial(position_among, distribution.choices)
+    return partial(read_cell, _parameter(distribution))
 
 
 def _spec(distribution: Any) -> dict[str, Any]:

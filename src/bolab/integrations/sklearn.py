@@ -4,18 +4,25 @@
 names, so the version of scikit-learn is bounded and the tests cover each hook.
 """
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import ParameterSampler, RandomizedSearchCV
 from sklearn.utils import check_random_state, get_tags
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, notify
 from bolab.core.limits import GOALS
+from bolab.core.problem import declared_problem
+from bolab.core.related import RelatedSearch
 from bolab.core.space import Params
+from bolab.data.related import CellReader, RelatedReader, position_among, sources
 from bolab.integrations import in_order
 from bolab.tune.tuner import Tuner
 
@@ -37,6 +44,9 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
     of one candidate at once. With several scorers, it searches for the one that ``refit`` names
     or, if that names none, for the front of the first four.
 
+    ``related`` takes searches on other data to learn from: fitted searches, their ``cv_results_``,
+    and what ``Tuner`` takes.
+
     Example:
         >>> from scipy.stats import loguniform
         >>> from sklearn.datasets import load_iris
@@ -46,6 +56,59 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
         True
     """
 
+    def __init__(
+        self,
+        estimator: Any,
+        param_distributions: Any,
+        *,
+        n_iter: int = 10,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        refit: Any = True,
+        cv: Any = None,
+        verbose: int = 0,
+        pre_dispatch: int | str = "2*n_jobs",
+        random_state: Any = None,
+        error_score: Any = np.nan,
+        return_train_score: bool = False,
+        related: Any = None,
+    ) -> None:
+        super().__init__(
+            estimator,
+            param_distributions,
+            n_iter=n_iter,
+            scoring=scoring,
+            n_jobs=n_jobs,
+            refit=refit,
+            cv=cv,
+            verbose=verbose,
+            pre_dispatch=pre_dispatch,
+            random_state=random_state,
+            error_score=error_score,
+            return_train_score=return_train_score,
+        )
+        self.related = related
+
+    def __sklearn_clone__(self) -> Any:
+        """A clone of a fitted search has no results, so ``related`` is passed on as it is."""
+        cold = copy.copy(self)
+        cold.related = None
+        twin = RandomizedSearchCV.__sklearn_clone__(cold)
+        twin.related = self.related
+        return twin
+
+    def _tuner(self, grids: "_Grids", seed: int, goals: list[str]) -> Tuner:
+        directions, related = dict.fromkeys(goals, "maximize"), None
+        if self.related is not None:
+            problem = declared_problem(grids.space, goals=directions)
+            target = self.refit if isinstance(self.refit, str) else None
+            reader = RelatedReader(problem, target, grids.columns)
+            given = sources(self.related, partial(_as_table, target))
+            related = [grids.with_branches(search) for search in reader.read(given)]
+            for note in reader.notes if goals == [_SCORE] else ():
+                notify(f"related: {note}")
+        return Tuner(grids.space, seed=seed, goals=directions, related=related)
+
     def _run_search(self, evaluate_candidates: Callable[..., Any], *, callback_ctx: Any) -> None:
         rng = check_random_state(self.random_state)
         seed = self.random_state if isinstance(self.random_state, int) else rng.randint(2**31 - 1)
@@ -53,7 +116,7 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
         context = callback_ctx.subcontext(task_name="search", max_subtasks=self.n_iter)
         context.call_on_fit_task_begin(estimator=self)
         folds, goals = _SameFolds(self._checked_cv_orig), [_SCORE]
-        tuner = Tuner(grids.space, seed=seed, goals=dict.fromkeys(goals, "maximize"))
+        tuner = self._tuner(grids, seed, goals)
         asked: list[Params] = []
         candidates: list[dict[str, Any]] = []
         fits, results, failure = [], None, None
@@ -78,7 +141,7 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
             if scores and not scores.keys() >= set(goals):
                 # A scorer may return a dict, so only the first result shows the scores' names.
                 goals = self._goals(list(scores))
-                tuner = Tuner(grids.space, seed=seed, goals=dict.fromkeys(goals, "maximize"))
+                tuner = self._tuner(grids, seed, goals)
                 for params, fit in zip(asked, fits, strict=True):
                     tuner.add(params, _mean_scores(fit))
             else:
@@ -114,6 +177,19 @@ class SearchCV(RandomizedSearchCV):  # type: ignore[misc]
                 stacklevel=2,
             )
         return names[:GOALS]
+
+
+def _as_table(goal: str | None, earlier: object) -> tuple[pd.DataFrame, str, str] | None:
+    """An earlier search's results, with today's score if it has that, or else its own."""
+    results = getattr(earlier, "cv_results_", earlier)
+    if not (isinstance(results, Mapping) and "params" in results):
+        return None
+    scores = {name: column for name, column in results.items() if name.startswith("mean_test_")}
+    names = [f"mean_test_{name}" for name in (goal, getattr(earlier, "refit", None))]
+    rows = [{f"param_{name}": v for name, v in params.items()} for params in results["params"]]
+    resources = {name: results[name] for name in results.keys() & {"n_resources"}}
+    table = pd.DataFrame(rows).assign(**scores, **resources)
+    return table, next(name for name in (*names, *scores) if name in scores), "maximize"
 
 
 def _mean_scores(fits: list[dict[str, Any]] | None) -> dict[str, float] | None:
@@ -153,13 +229,30 @@ class _Grids:
         self.space = {_GRID: {"type": "categorical", "choices": list(range(len(grids)))}}
         #: For each of the estimator's parameters, its keys in the space and their reader.
         self._readers: list[tuple[str, list[str], Callable[..., Any]]] = []
+        #: For each key, the column of an earlier search's table that tells it, and how.
+        self.columns: dict[str, tuple[str, CellReader]] = {}
         for index, grid in enumerate(grids):
             for name in sorted(grid):
                 specs, read = _parameters(name, grid[name], rng)
+                if len(specs) == 1:
+                    self.columns[f"{index}:{name}:0"] = name, _inverse(specs[0], grid[name], read)
                 when: Any = {"when": {_GRID: [index]}} if len(grids) > 1 else {}
                 keyed = {f"{index}:{name}:{axis}": spec | when for axis, spec in enumerate(specs)}
                 self.space |= keyed
                 self._readers.append((name, list(keyed), read))
+
+    def with_branches(self, search: RelatedSearch) -> RelatedSearch:
+        """Each earlier setting in the dict that it fits best, which no column of its table says."""
+        branches: list[list[str]] = [[] for _ in self.space[_GRID]["choices"]]
+        for key in self.columns:
+            branches[int(key.partition(":")[0])].append(key)
+
+        def in_branch(params: Params) -> Params:
+            fits = [sum(1 if key in params else -2 for key in keys) for keys in branches]
+            best = int(np.argmax(fits))
+            return {_GRID: best} | {key: params[key] for key in branches[best] if key in params}
+
+        return replace(search, settings=list(map(in_branch, search.settings)))
 
     def candidate(self, params: Params) -> dict[str, Any]:
         return {
@@ -167,6 +260,22 @@ class _Grids:
             for name, keys, read in self._readers
             if keys[0] in params
         }
+
+
+def _inverse(spec: dict[str, Any], given: Any, read: Callable[..., Any]) -> CellReader:
+    """From a value that the estimator was given to the one that is searched."""
+    listed = list(map(read, spec.get("choices", ())))
+
+    def inverse(text: str, number: float) -> Any:
+        if spec["type"] == "categorical":
+            return position_among(listed, text, number)
+        if np.isnan(number):
+            raise InputError(f"expected a number, got {text!r}")
+        if listed:
+            return float(np.interp(number, listed, spec["choices"]))
+        return float(given.cdf(number)) if spec["type"] == "float" else number
+
+    return inverse
 
 
 def _parameters(

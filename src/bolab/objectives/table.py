@@ -11,7 +11,7 @@ from typing import Any
 import moocore
 import numpy as np
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, nearest
 from bolab.core.incumbent import undominated
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
@@ -20,13 +20,37 @@ from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params, Space
 from bolab.data.measurements import Measurements, TableKeys, measure
 from bolab.data.reader import read_sheet, version
+from bolab.data.sheet import Sheet
 
 
-@lru_cache(maxsize=8)
-def _load(path: Path, version: object, spelt_keys: str) -> Measurements:
+@lru_cache(maxsize=1)
+def _tasks(path: Path, version: object, column: str) -> dict[str, Sheet]:
+    """The rows of each task that a column names. A row that names none belongs to none."""
+    sheet = read_sheet(path, having=column)
+    column = sheet.column(column, "task_column")
+    groups = sheet.cells.drop(columns=column).groupby(sheet.cells[column], sort=False)
+    return {str(task): replace(sheet, cells=cells) for task, cells in groups if task}
+
+
+def _rows_of_task(path: Path, column: str, task: str | None) -> Sheet:
+    tasks = _tasks(path, version(path), column)
+    if task not in tasks:
+        cause = "name one" if task is None else f"{task!r} is none"
+        hint = nearest(task or "", tasks)
+        raise InputError(f"task: {cause} of the tasks in column {column} of {path}; {hint}")
+    return tasks[task]
+
+
+@lru_cache(maxsize=16)
+def _load(
+    path: Path, version: object, spelt_keys: str, task_column: str | None, task: str | None
+) -> Measurements:
     """With the optimum. Cached, since every run builds its objective."""
     keys = TableKeys(*json.loads(spelt_keys))
-    found = measure(read_sheet(path, having=keys.target and str(keys.target)), keys)
+    if task_column:
+        found = measure(_rows_of_task(path, task_column, task), keys)
+    else:
+        found = measure(read_sheet(path, having=keys.target and str(keys.target)), keys)
     problem = replace(found.problem, sources=(path,))
     means = [found.mean(found.at(row, problem.full_fidelity)) for row in problem.space.rows or ()]
     columns = {n: np.array([problem.measured(mean, n) for mean in means]) for n in problem.metrics}
@@ -74,6 +98,10 @@ def describe(space: Space) -> list[str]:
     return lines
 
 
+def _path(table: str, base: str) -> Path:
+    return Path(base, Path(str(table)).expanduser()).absolute()
+
+
 class TableObjective:
     """A setting gives the mean of its replicates or, if ``noisy``, one of them.
 
@@ -97,15 +125,19 @@ class TableObjective:
         constraints: Sequence[str] | str | None = None,
         base: str = ".",
         seed: int = 0,
+        task: str | None = None,
+        task_column: str | None = None,
     ) -> None:
-        path = Path(base, Path(str(table)).expanduser()).absolute()
+        path = _path(table, base)
+        if task is not None:
+            task, task_column = str(task), task_column or "task"
         fidelity = {"name": fidelity} if isinstance(fidelity, str) else fidelity
         if fidelity is not None and not (isinstance(fidelity, Mapping) and "name" in fidelity):
             raise InputError(
                 f"fidelity: expected a column, as in {{name: epochs}}, got {fidelity!r}"
             )
         keys = json.dumps([target, direction, space, fidelity, cost, goals, constraints])
-        self._found = found = _load(path, version(path), keys)
+        self._found = found = _load(path, version(path), keys, task_column, task)
         self._seed, self._timed = seed, cost is not None
         self.problem = problem = replace(found.problem, noisy=bool(noisy))
         self.target = target
@@ -117,6 +149,11 @@ class TableObjective:
             *describe(problem.space),
             *found.notes,
         ]
+
+    @staticmethod
+    def tasks(table: str, task_column: str | None = None, base: str = ".") -> list[str]:
+        path = _path(table, base)
+        return list(_tasks(path, version(path), task_column or "task"))
 
     def evaluate(self, trial: Trial) -> Outcome:
         found = self._found

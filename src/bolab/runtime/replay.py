@@ -8,13 +8,23 @@ from bolab.core.errors import InputError
 from bolab.core.history import History
 from bolab.core.protocols import Optimizer, Restorable, Stopper
 from bolab.core.recipe import Recipe, is_recipe
-from bolab.core.records import DEFAULT, ENQUEUED, RERUN, SHARED, Report, Result, Suggestion, Trial
+from bolab.core.records import (
+    DEFAULT,
+    ENQUEUED,
+    RELATED,
+    RERUN,
+    SHARED,
+    Report,
+    Result,
+    Suggestion,
+    Trial,
+)
 from bolab.core.startup import TIMING
 from bolab.runtime.evaluation import seeded_generators
 from bolab.store.run import COST_TOLERANCE, Header
 
 #: The origins of the trials that no optimiser suggested, and of those that none may stop.
-UNSUGGESTED = (ENQUEUED, RERUN, TIMING, SHARED)
+UNSUGGESTED = (ENQUEUED, RELATED, RERUN, TIMING, SHARED)
 NEVER_STOPPED = (RERUN, TIMING, SHARED)
 
 
@@ -49,6 +59,7 @@ def _replay(
 ) -> Iterator[Trial]:
     """Make the calls that gave ``history``, and yield each trial that now comes out otherwise."""
     seen = History(history.problem, history.startup)
+    seen.handed = history.handed
     for event in history.log:
         if not isinstance(event, Trial):
             _ask_to_stop(optimizer, seen, event)

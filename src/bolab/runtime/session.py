@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
@@ -20,6 +20,7 @@ from bolab.core.records import (
     ENQUEUED,
     FALLBACK,
     HISTORY,
+    RELATED,
     Outcome,
     Prediction,
     Progress,
@@ -28,6 +29,7 @@ from bolab.core.records import (
     Suggestion,
     Trial,
 )
+from bolab.core.related import RelatedSearch, best_settings
 from bolab.core.space import Params
 from bolab.core.startup import TIMING, WINDOW, measure_startup, trial_to_time
 from bolab.runtime.evaluation import seeded_generators
@@ -39,6 +41,7 @@ from bolab.store.run import (
     Enqueued,
     Event,
     Header,
+    Related,
     Repriced,
     Retried,
     Run,
@@ -244,6 +247,25 @@ class Session:
         if not space.contains(setting):
             raise InputError(f"enqueue: {setting} breaks a constraint, or is no row of the table")
         self.record(Enqueued(setting, origin))
+
+    def relate(self, searches: Sequence[RelatedSearch]) -> None:
+        """Learn from these searches on other tasks, in place of any that the run was handed.
+
+        bolab's GP models them. Any other optimiser first tries their best settings.
+        """
+        if list(searches) != self.history.handed:
+            self.record(Related(list(map(vars, searches))))
+        if not any(target.endswith(".GPSearcher") for target in targets(self.header.optimizer)):
+            for params in best_settings(self.history.related, self.header.problem.space):
+                if not self.is_planned(params):
+                    self.enqueue(params, RELATED)
+
+    def is_planned(self, params: Mapping[str, Any]) -> bool:
+        """Whether a setting is enqueued, or has been asked for in full on today's task."""
+        space = self.header.problem.space
+        key = space.key(space.nearest(space.check(params)))
+        queued = (space.nearest(space.from_json(waiting.params)) for waiting in self.run.queue)
+        return self.history.tried(key) or key in map(space.key, queued)
 
     def withdraw(self, trial_id: int) -> None:
         """Forget a pending trial, and give its cost back."""

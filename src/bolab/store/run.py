@@ -12,6 +12,7 @@ from bolab.core.history import History
 from bolab.core.names import with_paths
 from bolab.core.problem import Problem
 from bolab.core.records import ELSEWHERE, Outcome, Prediction, Report, Result, Score, Trial
+from bolab.core.related import RelatedSearch
 from bolab.core.space import Key
 from bolab.store.journal import Journal, Record
 from bolab.store.migrations import FORMAT, check_format, forward, forward_header
@@ -101,7 +102,14 @@ class Repriced:
     startup: float
 
 
-Change = Repriced | Redefined | Task | Enqueued | Withdrawn | Retried
+@dataclass(frozen=True)
+class Related:
+    """The searches on other tasks from here on, each as the fields of a ``RelatedSearch``."""
+
+    searches: list[dict[str, Any]]
+
+
+Change = Repriced | Redefined | Related | Task | Enqueued | Withdrawn | Retried
 Event = Change | Trial | Report | Result | Scored | Ending | Machine
 Stored = TypeVar("Stored")
 
@@ -112,6 +120,7 @@ _PLAIN_EVENTS: dict[str, type[Any]] = {
     "machine": Machine,
     "problem": Redefined,
     "task": Task,
+    "related": Related,
     "startup": Repriced,
     "enqueue": Enqueued,
     "withdraw": Withdrawn,
@@ -168,10 +177,22 @@ class Run:
             self._correct()
             self.startups.append(event.startup)
             self._rebuild(self.history.log)
+        elif isinstance(event, Related):
+            self._relate(event)
         elif isinstance(event, Machine):
             self.machines.append(event.description)
         elif not self.history.pending:  # otherwise a result was lost, and its trial is to run again
             self.ending = event
+
+    def _relate(self, event: Related) -> None:
+        """In a new history, so that the optimiser is built again."""
+        self._correct()
+        self._rebuild(self.history.log)
+        from_json = self.history.problem.space.from_json
+        self.history.handed = [
+            _from_keys(RelatedSearch, keys | {"settings": list(map(from_json, keys["settings"]))})
+            for keys in event.searches
+        ]
 
     def _change_task(self, task: Task) -> None:
         self._correct()
@@ -258,6 +279,7 @@ class Run:
             elif isinstance(event, Result) and event.trial.other_task != is_other:
                 event = replace(event, trial=_marked(event.trial, is_other))
             history.add(event)
+        history.handed = self.history.handed
         history.next_id = self.history.next_id  # the id of a withdrawn trial is not used again
         self.history = history
 
@@ -373,6 +395,8 @@ def to_record(event: Header | Event) -> Record:
             "step": event.step,
             "value": event.value,
         } | optional
+    if isinstance(event, Related):  # ``asdict`` would copy every setting
+        return {"event": "related", "searches": event.searches}
     kinds = {kind: name for name, kind in _PLAIN_EVENTS.items()} | {Scored: "score"}
     return {"event": kinds[type(event)], **asdict(event)}
 

@@ -152,16 +152,8 @@ def former_leaders(history: History) -> list[Incumbent]:
 
 def rerun_leaders(session: Session) -> None:
     for entry in former_leaders(session.history):
-        if not is_planned(session, entry.params):
+        if not session.is_planned(entry.params):
             session.enqueue(entry.params, RERUN)
-
-
-def is_planned(session: Session, params: Mapping[str, Any]) -> bool:
-    """Whether a setting is enqueued, or has been asked for in full on today's task."""
-    space = session.header.problem.space
-    key = space.key(space.nearest(space.check(params)))
-    queued = (space.nearest(space.from_json(waiting.params)) for waiting in session.run.queue)
-    return session.history.tried(key) or key in map(space.key, queued)
 
 
 def is_score_open(request: Request, run: Run, objective: Any) -> bool:

@@ -62,8 +62,7 @@ def add_history(
     valued = [row for row in rows if row.has_value or earlier.run is None]
     with _in_bulk(session):
         notes = merge(session, valued, str(earlier.path), seen_before)
-        # What failed on another task may well work on this one.
-        others = [row for row in rows if earlier.run and not (row.has_value or row.code)]
+        others = [row for row in rows if earlier.run and not row.has_value]
         if added := _add_valueless(session, others):
             notes.append(f"{added:,} failed or partly measured, and added too")
     for line in filter(None, [note, *notes]):

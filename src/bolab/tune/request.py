@@ -51,6 +51,8 @@ class Request:
     #: The folder's rules that are given up, as with ``patience=null``.
     lifted: Collection[str] = ()
     history: Path | None = None
+    #: Searches on other tasks, as ``Tuner`` takes them. They replace the folder's.
+    related: Any = None
     #: For ``run``: settings to try first, and the failed trials to run again, or ``all``.
     enqueue: Sequence[Mapping[str, Any]] = ()
     retry: Sequence[int | str] = ()
@@ -128,6 +130,7 @@ def parse_request(args: list[str], asked_in: Path | None = None, trusted: bool =
         ),
         retry=_all(own, "retry", _is_trial, "trials' ids, as in retry=3,5, or retry=all"),
         history=config["history"] and Path(config["history"]),
+        related=config["related"] if "related" in typed else None,
         trusted=trusted,
         workers=config["workers"],
         engine=None if is_local(config["engine"]) else config["engine"],

@@ -49,6 +49,9 @@ class Tuner:
         stop_at: No trial starts once the best value is at least this good.
         patience: No trial starts after this many full evaluations without a better result.
         history: A table or a bolab folder of earlier results, which cost none of the budget.
+        related: Searches on other tasks to learn from: bolab folders, and files or data frames
+            with the parameters and ``value``. A ``task`` column makes several searches of one
+            table. Give another metric as ``(table, "accuracy", "maximize")``.
         directory: Journals every call there, safely beside other threads, other processes,
             ``bolab ask`` and ``bolab tell``. A search that it holds already goes on, with its
             own seed, optimiser and budget as the defaults.
@@ -79,6 +82,7 @@ class Tuner:
         stop_at: float | None = None,
         patience: int | None = None,
         history: str | os.PathLike[str] | None = None,
+        related: Any = None,
         directory: str | os.PathLike[str] | None = None,
         noisy: bool = False,
         take: str = "last",
@@ -100,6 +104,7 @@ class Tuner:
             stop_at=stop_at,
             patience=patience,
             history=_path(history, "history"),
+            related=related,
         )
         self._start(open_search(request))
 

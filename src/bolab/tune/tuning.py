@@ -24,7 +24,7 @@ from bolab.runtime.isolated import Isolated
 from bolab.runtime.parallel import ParallelWorkers
 from bolab.store.journal import Journal
 from bolab.store.run import COST_TOLERANCE
-from bolab.tune.changes import is_planned, rerun_leaders
+from bolab.tune.changes import rerun_leaders
 from bolab.tune.folder import JOURNAL, set_aside
 from bolab.tune.request import parse_request
 from bolab.tune.search import CHANGED, Search, open_search
@@ -80,7 +80,7 @@ def _enqueue_and_retry(search: Search) -> None:
     """The same command again resumes, so what is done already is passed over."""
     session, retry = search.session, search.request.retry
     for params in search.request.enqueue:
-        if is_planned(session, params):
+        if session.is_planned(params):
             notify(f"enqueue: {params} is in the search already")
         else:
             session.enqueue(params)

@@ -22,6 +22,7 @@ class BolabSweeperConf:
     constraints: list[str] | None = None
     noisy: bool = False
     history: str | None = None
+    related: Any = None
     seed: int | None = None
     optimizer: str | None = None
     overrides: list[str] = field(default_factory=list)

@@ -55,7 +55,7 @@ class Materials(TableObjective):
         super().__init__(str(path), target, direction, space, noisy=noisy, seed=seed)
 
     @staticmethod
-    def tasks() -> list[str]:
+    def tasks() -> list[str]:  # type: ignore[override]
         return list(_MATERIALS)
 
 
@@ -162,7 +162,7 @@ class Tradeoffs(TableObjective):
         )
 
     @staticmethod
-    def tasks() -> list[str]:
+    def tasks() -> list[str]:  # type: ignore[override]
         return list(_TRADEOFFS)
 
 
@@ -199,5 +199,5 @@ class TaskSet(TableObjective):
         super().__init__(str(path), "val_loss", "minimize", _ADAM.split(), fidelity)
 
     @staticmethod
-    def tasks() -> list[str]:
+    def tasks() -> list[str]:  # type: ignore[override]
         return list(_TASKSET)

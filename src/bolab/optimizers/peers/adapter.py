@@ -18,7 +18,17 @@ from bolab.core.errors import UnsupportedError, whole_setting
 from bolab.core.history import History
 from bolab.core.parameters import Choice, Parameter, Range
 from bolab.core.problem import Problem
-from bolab.core.records import DEFAULT, FALLBACK, SHARED, Outcome, Report, Result, Suggestion, Trial
+from bolab.core.records import (
+    DEFAULT,
+    FALLBACK,
+    RELATED,
+    SHARED,
+    Outcome,
+    Report,
+    Result,
+    Suggestion,
+    Trial,
+)
 from bolab.core.space import Key, Params, Space
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import untried_at
@@ -95,7 +105,7 @@ class Peer(Protocol):
     #: Its errors that mean numerical trouble or a documented refusal. Any other fails the run.
     troubles: tuple[type[Exception], ...] = ()
     #: It takes results that it did not ask for only before its first ask, so it is not asked until
-    #: the shared design has ended.
+    #: the shared design, and the best settings of related searches, have ended.
     learns_only_at_start: bool = False
 
     def ask(self) -> Job | None:
@@ -233,7 +243,7 @@ class Adapter:
         if self._problem.space.is_finite and self._random("") is None:
             return None
         waiting = self._seen.pending.values() if self._peer.learns_only_at_start else ()
-        if any(trial.origin == SHARED for trial in waiting):
+        if any(trial.origin in (SHARED, RELATED) for trial in waiting):
             return None
         cause = f"it asked for {self._retries + 1} settings in a row that had been tried"
         for _ in range(self._retries + 1):
