@@ -9,7 +9,8 @@ optimizer:
       - optimizer/acquisition=ei
       - optimizer/warp=none
       - optimizer.initial=3
-      - "optimizer.model={noise: 1e-6, outputscale: 1, mean: 0, standardize: false, cap: null}"
+      - optimizer.check_noise=false
+      - "optimizer.model={noise: 1e-6, outputscale: 1, mean: 0, standardize: false, cap: null, robust: false}"
       - "optimizer.search={grid: 200}"
 history: textbook.csv
 seeds: 1

@@ -40,7 +40,7 @@ def test_it_finds_the_bottom_of_a_bowl(name, tolerance, search_with):
     assert "fallback" not in origins(history)
 
 
-def test_gradients_carry_it_through_sixty_dimensions(search_with):
+def test_it_follows_a_slope_through_sixty_dimensions(search_with):
     def slope(params, _):
         return sum(params[f"x{i}"] for i in range(5))
 
@@ -124,13 +124,14 @@ def test_a_bad_setting_is_refused_before_any_trial(override, message, search_wit
 def test_a_long_history_keeps_its_best_and_its_latest():
     targets = np.random.default_rng(0).normal(size=5000)
     rows = set(representatives(targets, 120))
-    assert len(rows) == 120 and {*np.argsort(-targets)[:40], 4999} <= rows
+    assert len(rows) == 120 and {*np.argsort(-targets)[:60]} <= rows and max(rows) > 4990
 
 
-@pytest.mark.parametrize("warp", [LogGap([0.1, 1]), YeoJohnson()])
-def test_a_warp_rises_and_can_be_undone(warp):
+@pytest.mark.parametrize("whole_range", [False, True])
+@pytest.mark.parametrize("warp", [LogGap(), YeoJohnson()])
+def test_a_warp_rises_and_can_be_undone(warp, whole_range):
     losses = np.array([-3.0, -1.0, 0.0, 2.0, 50.0])
-    for each in warp(losses):
+    for each in warp(losses, whole_range):
         warped = each.forward(losses)
         assert (np.diff(warped) > 0).all()
         assert each.inverse(warped) == pytest.approx(losses)

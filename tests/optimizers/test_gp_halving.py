@@ -3,6 +3,7 @@ from random import Random
 
 import pytest
 
+import bolab
 from bolab.core.errors import InputError
 from bolab.core.records import Outcome, Trial
 
@@ -117,10 +118,9 @@ def test_the_model_learns_from_every_rung_of_a_curve(search_with):
         for rung in (3, 9, 27)
         if rung <= result.trial.fidelity
     }
-    seen = session.optimizer.searcher.observe(history).results
-    assert sorted((r.trial.key, r.trial.fidelity, r.outcome.value) for r in seen) == sorted(
-        expected
-    )
+    (seen := session.optimizer.searcher.observations).update(history)
+    found = [(row.trial.key, row.fidelity, row.numbers.value) for row in seen.rows]
+    assert sorted(found) == sorted(expected)
 
 
 @pytest.mark.parametrize(("budget", "workers"), [(1, 1), (1.5, 1), (3, 16)])
@@ -163,3 +163,33 @@ def test_runs_that_blow_up_go_no_further_and_failures_are_no_full_results(search
     assert {r.trial.fidelity for r in results if (r.outcome.value or 0) > 1e9} == {3}
     assert any(result.outcome.status == "failed" for result in results)
     assert sum(result.outcome.status == "ok" for result in results) >= 2
+
+
+@pytest.mark.parametrize("reported", ["at every step", "at the end", "without reports"])
+def test_it_keeps_a_limit_on_a_metric_and_still_stops_trials(reported):
+    space = {name: {"type": "float", "low": 0, "high": 1} for name in "xy"}
+    fidelity = {"name": "epoch", "low": 1, "high": 9, "reports": reported != "without reports"}
+    keys = {"goals": {"loss": "minimize"}, "constraints": ["size >= 60"], "fidelity": fidelity}
+    tuner = bolab.Tuner(space, optimizer="gp_halving", budget=12, **keys)
+    while trial := tuner.ask():
+        size = {"size": 100 * trial.params["x"]}
+        for epoch in range(1, 9) if fidelity["reports"] else ():
+            numbers = {"loss": honest(trial.params, epoch)} | (size if "every" in reported else {})
+            if not tuner.report(trial, epoch, numbers, seconds=epoch):
+                break
+        else:
+            loss = honest(trial.params, trial.fidelity)
+            tuner.tell(trial, {"loss": loss} | size, seconds=trial.fidelity)
+    assert 0.6 <= tuner.best.params["x"] < 0.68 and tuner.best.fidelity == 9
+    assert (tuner.trials.fidelity < 9).sum() >= 8
+
+
+def test_a_paused_setting_that_is_among_the_worst_is_never_taken_further(search_with):
+    def cliff(p, epochs):
+        return honest(p, epochs) + 1e3 * (p["x"] > 0.45)
+
+    for seed in range(3):
+        search = search_with("gp_halving", 5, function=cliff, fidelity=(1, 27, True), seed=seed)
+        history = search.run().history
+        lost = [r.trial for r in history.results if r.outcome.value > 1e3]
+        assert lost and all(trial.origin != "promoted" for trial in lost)

@@ -1,32 +1,29 @@
-"""The evidence on a low fidelity, against SciPy's densities and a binomial's odds."""
+"""The evidence on a low fidelity, against SciPy's densities."""
 
 import math
 
 import numpy as np
 import pytest
-from scipy.stats import binom, multivariate_normal, norm
+from scipy.stats import multivariate_normal, norm
 
-from bolab.core.history import History
 from bolab.core.problem import Fidelity, Problem
-from bolab.core.records import Outcome, Result, Trial
+from bolab.core.records import Outcome, Trial
 from bolab.core.space import Space
 from bolab.optimizers.trust import Trust, weigh
+from bolab.searchers.gp.observations import Observation
 
 SPACE = Space({"x": {"type": "int", "low": 0, "high": 99}})
 
 
-def weighed(design, picks=(), full=None, direction="minimize", reports=False):
+def weighed(design, full, direction="minimize"):
     """From the losses at one epoch, and at nine for the settings whose numbers are in ``full``."""
-    problem = Problem(SPACE, direction, Fidelity(name="epochs", low=1, high=9, reports=reports))
-    history = History(problem)
-    rows = [(x, 1, "initial", loss) for x, loss in enumerate(design)]
-    rows += [(x, 1, "model", loss) for x, loss in enumerate(picks, len(design))]
-    rows += [(x, 9, "promoted", loss) for x, loss in (full or {}).items()]
-    for x, epochs, origin, loss in rows:
-        trial = Trial(history.next_id, {"x": x}, epochs, SPACE.key({"x": x}), origin)
-        history.add(trial)
-        history.add(Result(trial, Outcome(None if loss is None else problem.sign * loss)))
-    return weigh(history, 1)
+    problem, seen = Problem(SPACE, direction, Fidelity(name="epochs", low=1, high=9)), []
+    rows = [(x, 1, loss) for x, loss in enumerate(design)]
+    for x, epochs, loss in rows + [(x, 9, loss) for x, loss in full.items()]:
+        trial = Trial(len(seen), {"x": x}, epochs, SPACE.key({"x": x}), "initial")
+        outcome = Outcome(None if loss is None else problem.sign * loss)
+        seen.append(Observation(trial, epochs, outcome))
+    return weigh(problem, seen, 1)
 
 
 def density(z, f, rho):
@@ -62,18 +59,6 @@ def test_agreement_is_the_bayes_factor_of_the_stated_model(full, useful, directi
     trust = weighed(lows, full=full, direction=direction)
     assert trust == Trust(pytest.approx(math.log(odds)), len(full))
     assert (trust.evidence > 0) == useful
-
-
-def test_picks_that_do_no_better_than_chance_count_against_the_rung():
-    picks = [0.5, 9, 9] * 4
-    odds = binom.pmf(4, 12, 0.8) / binom.pmf(4, 12, 0.5)
-    assert weighed([1, 2, 30], picks).evidence == pytest.approx(math.log(odds))
-    assert weighed([1, 2, 30], [*picks, 9, 9]) == weighed([1, 2, 30], picks)  # later ones crowd
-    assert weighed([1, 2, 30], picks, reports=True).evidence == 0
-
-
-def test_picks_that_do_well_prove_nothing_of_the_full_fidelity():
-    assert weighed([1, 2, 3], [0.5] * 12) == Trust(0.0, 0)
 
 
 def test_a_constant_rung_is_useless_and_too_few_results_say_nothing():

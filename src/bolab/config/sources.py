@@ -25,7 +25,7 @@ from bolab.core.recipe import Recipe, build, locate, targets
 from bolab.objectives.program.base import Program
 from bolab.objectives.program.imports import file_digest, with_local_imports
 from bolab.objectives.program.logs import ScoreFolder
-from bolab.store.migrations import Contents, forward_config
+from bolab.store.migrations import Contents, forward_config, forward_recipe
 from bolab.store.sharing import is_reference, private_digest, storable
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -200,7 +200,8 @@ def read_config(file: Path) -> dict[str, Any]:
         keys = forward_config(keys, folder)
     then = Path(str(keys.pop(_SAVED_IN, folder)))
     for choice, recipe in _resolved(keys):
-        choice["recipe"] = recipe = with_paths(_relocated(choice["name"], recipe, then, folder))
+        recipe = forward_recipe(_relocated(choice["name"], recipe, then, folder))
+        choice["recipe"] = recipe = with_paths(recipe)
         if isinstance(env := recipe.get("env"), dict) and None in env.values():
             in_file = _env_in_file(choice["name"], recipe)
             env |= {n: in_file.get(n, f"${{{n}}}") for n, value in env.items() if value is None}

@@ -25,6 +25,7 @@ from bolab.config.yaml_files import PROBLEM_KINDS, read_problem, read_yaml
 from bolab.core.errors import InputError, blamed, nearest
 from bolab.core.limits import RUNS, check_limit
 from bolab.core.recipe import is_recipe, locate, takes
+from bolab.store.migrations import refuse_removed_setting, refuse_removed_settings
 from bolab.store.sharing import sets_env, storable
 
 Node = dict[str, Any]
@@ -132,6 +133,7 @@ def _variants(
             recipe = node if plain else resolve(kind, node)
             if not isinstance(recipe.get("_target_"), str):
                 raise InputError(f"{kind}={name}: its config needs a _target_, such as module.Name")
+            refuse_removed_settings(recipe)
             for task in _each_task(catalog, name, recipe):
                 update = {"name": name, "overrides": [], "recipe": recipe, "settings": settings}
                 if task is not None:
@@ -237,6 +239,7 @@ def _check_applied(catalog: Catalog, overrides: list[Override], variants: list[C
     for override in overrides:
         if any(override.key in variant.settings for variant in variants):
             continue
+        refuse_removed_setting(override.key)
         names = ", ".join(dict.fromkeys(variant.name for variant in variants))
         known = [key for variant in variants for key in _keys(variant.recipe, override.kind)]
         slashed = [key.replace(".", "/") for key in known]

@@ -25,6 +25,7 @@ _MODULES = {
     "optimizers.asha": "ASHA",
     "optimizers.full_budget": "FullBudget",
     "optimizers.gp_halving": "GPHalving",
+    "optimizers.gp_local": "GPLocal",
     "optimizers.halving": "hyperband successive_halving top_k",
     "optimizers.peers.ax": "ax.full_budget",
     "optimizers.peers.cma": "cma.full_budget",

@@ -8,16 +8,21 @@ from bolab.core.problem import Fidelity, Problem
 PROMOTED = "promoted"
 
 
-def require_fidelity(problem: Problem) -> Fidelity:
+def require_fidelity(problem: Problem, keeps_limits: bool = False) -> Fidelity:
     if problem.fidelity is None:
         raise UnsupportedError(
             "early stopping needs a fidelity, and this objective has none; add one, as in "
             "fidelity: {name: epochs, low: 1, high: 27}, or choose an optimiser such as gp_ei"
         )
-    if problem.other_goals or problem.limits:
+    if problem.other_goals:
         raise UnsupportedError(
-            "early stopping ranks trials by one metric, and this objective has several goals or "
-            "a limit on a metric; choose an optimiser such as gp_ei"
+            "early stopping ranks trials by one metric, and this objective has several goals; "
+            "choose an optimiser such as gp_ei"
+        )
+    if problem.limits and not keeps_limits:
+        raise UnsupportedError(
+            "it ranks trials by one metric, and this objective has a limit on a metric too; "
+            "choose gp_halving or gp_ei"
         )
     return problem.fidelity
 
@@ -37,9 +42,10 @@ def require_ladder(problem: Problem) -> Fidelity:
 def rungs(problem: Problem, eta: int, levels: int | None = None) -> list[float]:
     """``high / eta**s`` for each ``s`` that stays above ``low``, as it can be run, lowest first.
 
-    With ``levels``, only the highest so many.
+    With ``levels``, as ``gp_halving`` gives, only the highest so many.
     """
-    fidelity, divisors = (require_fidelity if levels else require_ladder)(problem), [1]
+    fidelity = require_fidelity(problem, keeps_limits=True) if levels else require_ladder(problem)
+    divisors = [1]
     whole_setting("eta", eta, 2)
     # Multiplied, since log(243) / log(3) falls short of 5; with slack, since 0.1 * 3 passes 0.3.
     while fidelity.low * divisors[-1] * eta <= fidelity.high * (1 + 1e-12):

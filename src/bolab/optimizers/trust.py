@@ -7,14 +7,15 @@ against ρ = 0.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import logsumexp
 
-from bolab.core.history import History
 from bolab.core.parameters import Array
-from bolab.core.records import Result
+from bolab.core.problem import Problem
+from bolab.searchers.gp.observations import Observation
 from bolab.searchers.gp.warps import LogGap
 
 _CORRELATIONS = (0.8, 0.95)
@@ -24,8 +25,8 @@ _SHIFTS = ((2 / 3, -0.3, 0.5), (1 / 3, -1.0, 2.5))
 _LOG_STRETCH = np.linspace(-1, 1, 9)
 #: The earliest low losses stand for the whole space; later ones crowd around the best.
 _TYPICAL = 10
-#: How often a model's first picks beat the design's median where there is something to learn.
-_HIT_RATE, _PICKS = 0.8, 12
+#: At these odds against the low fidelity, it is dropped.
+_ODDS = 4.5
 
 
 @dataclass(frozen=True)
@@ -35,32 +36,30 @@ class Trust:
     #: How many settings have a result at both fidelities.
     pairs: int
 
+    @property
+    def misleads(self) -> bool:
+        return self.pairs >= 2 and self.evidence < -math.log(_ODDS)
 
-def weigh(history: History, low: float) -> Trust:
-    sign, full = history.problem.sign, history.problem.full_fidelity
-    results: dict[float | None, list[tuple[Result, float]]] = {low: [], full: []}
-    for result in history.results:
-        if result.outcome.value is not None and result.trial.fidelity in results:
-            results[result.trial.fidelity].append((result, sign * result.outcome.value))
-    lows, fulls = ({r.trial.key: loss for r, loss in results[level]} for level in (low, full))
-    pairs = np.array([(lows[key], loss) for key, loss in fulls.items() if key in lows])
-    evidence = _agreement(np.array(list(lows.values())), pairs) if len(pairs) else 0.0
-    if history.problem.fidelity and history.problem.fidelity.reports:
-        # Picks fail on real curves where good settings are rare, and there stopping pays most.
-        return Trust(evidence, len(pairs))
-    design, picks = (
-        [loss for result, loss in results[low] if result.trial.origin == origin]
-        for origin in ("initial", "model")
+
+def weigh(problem: Problem, observations: Sequence[Observation], low: float) -> Trust:
+    lows, fulls = (
+        {
+            seen.trial.key: problem.sign * seen.numbers.value
+            for seen in observations
+            if seen.fidelity == level and seen.numbers.value is not None
+            if not seen.trial.other_task
+        }
+        for level in (low, problem.full_fidelity)
     )
-    # A low fidelity that can be learned may still mislead, so this counts only against it.
-    return Trust(evidence + min(_progress(design, picks[:_PICKS]), 0.0), len(pairs))
+    pairs = np.array([(lows[key], loss) for key, loss in fulls.items() if key in lows])
+    return Trust(_agreement(np.array([*lows.values()]), pairs) if len(pairs) else 0.0, len(pairs))
 
 
 def _agreement(lows: Array, pairs: Array) -> float:
     """From all low losses, and ``(n, 2)`` losses at the low and at the full fidelity."""
     if len(lows) < 3:
         return 0.0
-    (warp,) = LogGap()(np.append(lows[:_TYPICAL], [lows.min(), pairs.min()]))
+    (warp,) = LogGap()(np.append(lows[:_TYPICAL], [lows.min(), pairs.min()]), False)
     warped = warp.forward(lows)
     if not np.ptp(warped):  # it tells no two settings apart
         return -math.inf
@@ -79,11 +78,3 @@ def _log_likelihood(z: Array, f: Array, rho: float) -> float:
         log_determinant = (n - 1) * np.log(v) + np.log(v + n * t)
         terms.append(math.log(weight) - 2 * _LOG_STRETCH**2 - (misfit + log_determinant) / 2)
     return float(logsumexp(terms))
-
-
-def _progress(design: list[float], picks: list[float]) -> float:
-    """The log Bayes factor that picks beat the design's median more often than a coin would."""
-    if not design:
-        return 0.0
-    hits = np.less(picks, np.median(design))
-    return float(np.log(2 * np.where(hits, _HIT_RATE, 1 - _HIT_RATE)).sum())

@@ -7,6 +7,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -34,9 +35,78 @@ def check_format(version: object, path: Path) -> int:
 
 def forward_header(record: Record, version: int) -> Record:
     """A journal's first record in today's format."""
-    if version > 1:
-        return record
-    return record | {key: storable(_named(record.get(key))) for key in ("optimizer", "objective")}
+    if version == 1:
+        record |= {key: storable(_named(record.get(key))) for key in ("optimizer", "objective")}
+    return record | {"optimizer": forward_recipe(record["optimizer"])}
+
+
+#: The GP's settings that 0.3.0 removed, each with what to do instead.
+_REMOVED_SETTINGS = {
+    **dict.fromkeys(
+        ("search.trust_region", "search.quadratic"),
+        "gp_ei takes no local steps now; leave it out, and use optimizer=gp_local for them",
+    ),
+    **dict.fromkeys(
+        ("model.lengthscale", "model.joint_lengthscale"),
+        "give the kernel a lengthscale_prior instead (see docs/gp.md)",
+    ),
+    **dict.fromkeys(("model.outliers", "model.margin"), "use optimizer.model.robust=true or false"),
+    "model.main_effects": "use optimizer.kernel.trend=true or false",
+    **dict.fromkeys(
+        (
+            *("cover", "full_every", "odds", "rough", "warp.offsets", "model.caution"),
+            *("model.scale_rows", "model.fit_steps", "model.fit_rows", "model.rows"),
+            *("search.uniform", "search.local", "search.rounds", "search.gradient_steps"),
+        ),
+        "leave it out; optimizer=gp_plain is GP-EI with nothing added",
+    ),
+}
+
+
+def refuse_removed_setting(key: str) -> None:
+    """``key`` is dotted, as in ``optimizer.model.caution``."""
+    if step := _REMOVED_SETTINGS.get(key.removeprefix("optimizer.")):
+        raise InputError(f"{key} was removed in bolab 0.3.0; {step}")
+
+
+def refuse_removed_settings(recipe: Mapping[str, Any]) -> None:
+    """Those in the recipe of a GP optimiser, where a user's config file may have set them."""
+    if _searcher(recipe) == "bolab:GPSearcher":
+        for key in _REMOVED_SETTINGS:
+            group, _, name = key.rpartition(".")
+            part = recipe.get(group) if group else recipe
+            if isinstance(part, Mapping) and name in part and not _is_users(part):
+                refuse_removed_setting(f"optimizer.{key}")
+
+
+def _searcher(recipe: Mapping[str, Any]) -> str | None:
+    searcher = recipe.get("searcher")
+    return with_names(searcher).get("_target_") if isinstance(searcher, Mapping) else None
+
+
+def _is_users(part: Mapping[str, Any]) -> bool:
+    return not str(part.get("_target_", "bolab")).startswith("bolab")
+
+
+def forward_recipe(recipe: Any) -> Any:
+    """A stored GP optimiser without the removed settings. It goes on by today's algorithm."""
+    searcher = _searcher(recipe) if isinstance(recipe, Mapping) else None
+    if searcher == "bolab:StockSearcher" and "initial" not in recipe:
+        parts = {
+            "kernel": {"_target_": "gpytorch.kernels.RBFKernel"},
+            "acquisition": {"_target_": "botorch.acquisition.LogExpectedImprovement"},
+        }
+        absent = {key: part for key, part in parts.items() if key not in recipe["searcher"]}
+        return absent | recipe | {"initial": 5, "centre": True, "spread": 0.6}
+    if searcher != "bolab:GPSearcher" or "check_noise" in recipe:
+        return recipe
+    today = deepcopy(recipe) | {"check_noise": True}
+    if "_target_" not in today.setdefault("model", {}):
+        today["model"]["robust"] = bool(today["model"].get("outliers"))
+    for key in _REMOVED_SETTINGS:
+        group, _, name = key.rpartition(".")
+        (today.get(group) or {} if group else today).pop(name, None)
+    return today
 
 
 def forward(record: Record, version: int, space: Space) -> Record:

@@ -215,7 +215,7 @@ def open_search(request: Request) -> Search:
     entry = _entry(request, stored)
     objective = _objective(request, recipe, entry.seed)
     problem = objective.problem if objective else _declared_problem(request, stored)
-    stops_early = problem.fidelity and not (problem.other_goals or problem.limits)
+    stops_early = problem.fidelity and not problem.other_goals
     entry.optimizer = entry.optimizer or ("gp_halving" if stops_early else "gp_ei")
     optimizer = _optimizer(request, entry.optimizer, stored)
     header = Header(problem, optimizer, entry.seed, recipe, request.workers)

@@ -45,5 +45,5 @@ def test_only_a_narrow_peak_is_enlarged(width, zoomed):
 @pytest.mark.parametrize(("mean", "word"), [(2, "exploiting"), (-2, "exploring")])
 def test_the_reason_follows_the_larger_term(mean, word):
     found = Improvement.of([mean], [1], 0.0)
-    assert word in why(found, None) and "EI did not" not in why(found, {})
-    assert "EI did not" in why(found, {"step": "quadratic"})
+    assert word in why(found, "model") and "local" not in why(found, "model")
+    assert "a local step" in why(found, "local")

@@ -59,7 +59,7 @@ def origins(tuner, trials, in_flight=1):
 def test_no_space_makes_a_kernel_fall_back(optimizer, kernel):
     rng, seen = np.random.default_rng(zlib.crc32((optimizer + kernel).encode())), []
     for in_flight in (1, 1, 3):
-        space, overrides = random_space(rng), [kernel, "optimizer.cover=3", "optimizer.initial=3"]
+        space, overrides = random_space(rng), [kernel, "optimizer.initial=3"]
         tuner = bolab.Tuner(space, optimizer=optimizer, overrides=overrides, fidelity=EPOCHS)
         seen += origins(tuner, 9, in_flight)
         assert "fallback" not in seen, space
@@ -68,12 +68,12 @@ def test_no_space_makes_a_kernel_fall_back(optimizer, kernel):
 
 def test_a_float_beside_thirty_choices_is_modelled():
     tuner = bolab.Tuner(LINE | {"kind": {"type": "categorical", "choices": list(range(30))}})
-    assert origins(tuner, 16)[-3:] == 3 * ["model"]
+    assert origins(tuner, 9)[-3:] == 3 * ["model"]
 
 
 @pytest.mark.parametrize("optimizer", ["gp_ei", "botorch_stock"])
 def test_the_last_settings_of_a_finite_space_are_the_models_too(optimizer):
-    few = ["optimizer.search={uniform: 1, local: 0, rounds: 0}"] if optimizer == "gp_ei" else []
+    few = ["optimizer.search.grid=2"] if optimizer == "gp_ei" else []
     space = {"n": {"type": "int", "low": 1, "high": 8}}
     seen = origins(bolab.Tuner(space, optimizer=optimizer, overrides=few), 9)
     assert seen == 5 * ["initial"] + 3 * ["model"]

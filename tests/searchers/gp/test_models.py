@@ -9,6 +9,8 @@ import bolab
 from bolab.cli.main import main
 from bolab.config.compose import optimizer_recipe
 from bolab.core.errors import InputError
+from bolab.core.space import Space
+from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.forest import Forest
 from bolab.searchers.gp.kernels import build_kernel, with_botorch_priors
 
@@ -114,7 +116,8 @@ def test_a_design_takes_the_switches_of_the_default_one():
 
 
 def test_the_stock_kernel_is_botorchs_default():
-    ours = with_botorch_priors(build_kernel(optimizer_recipe("botorch_stock")["kernel"], 3))
+    features = Features(Space(SQUARE | {"z": SQUARE["x"]}))
+    ours = with_botorch_priors(build_kernel(optimizer_recipe("botorch_stock")["kernel"], features))
     theirs = get_covar_module_with_dim_scaled_prior(3).double()
     assert type(ours) is type(theirs)
     torch.testing.assert_close(dict(ours.state_dict()), dict(theirs.state_dict()))
@@ -137,6 +140,6 @@ def test_the_stock_loop_follows_its_kernel_and_acquisition():
     ],
 )
 def test_botorchs_acquisitions_are_offered_what_they_need(target):
-    few = "optimizer.search={uniform: 16, local: 16, rounds: 0}"
+    few = "optimizer.search.grid=5"
     recipe = f"optimizer.acquisition={{_target_: botorch.acquisition.{target}}}"
     assert run(bolab.Tuner(SQUARE, overrides=[recipe, few]), 6).origin.iloc[-1] == "model"

@@ -16,13 +16,13 @@ from bolab.core.recipe import build
 from bolab.core.records import Outcome
 from bolab.core.space import Space
 from bolab.runtime.session import Session
+from bolab.searchers.gp.dense import DenseGP, log_likelihood
+from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.hyperparameters import Hyperparameters
 from bolab.searchers.gp.kernels import build_kernel
-from bolab.searchers.gp.model import DenseGP, log_likelihood
-from bolab.searchers.gp.models import Data
+from bolab.searchers.gp.protocol import Data
 from bolab.store.run import Header
 
-# The few values of z bring in the term for main effects.
 SPACE = {name: {"type": "float", "low": 0, "high": 1} for name in "xy"}
 SPACE["z"] = {"type": "int", "low": 0, "high": 9}
 SHIPPED = sorted(path.stem for path in (BUILT_IN / "optimizer/kernel").glob("*.yaml"))
@@ -37,16 +37,17 @@ OTHERS = {
     "spectral": {"_target_": "gpytorch.kernels.SpectralMixtureKernel", "num_mixtures": 2},
     "scaled": {"_target_": "gpytorch.kernels.ScaleKernel", "base_kernel": MATERN},
 }
+HOMOSCEDASTIC = ["optimizer.model.noise=1e-3", "optimizer.model.robust=false"]
 
 
 def kernel_recipe(name):
     return OTHERS.get(name) or optimizer_recipe("gp_ei", [f"optimizer/kernel={name}"])["kernel"]
 
 
-def believed(kernel="matern52", overrides=(), joint=False):
+def stepped(kernel="matern52", overrides=(), joint=False):
     """A fitted step on 14 results, and the same model built from scratch by BoTorch."""
     fidelity = parse_fidelity({"name": "epochs", "low": 1, "high": 9})
-    recipe = optimizer_recipe("gp_ei", ["optimizer.model.noise=1e-3", *overrides])
+    recipe = optimizer_recipe("gp_ei", [*HOMOSCEDASTIC, *overrides])
     problem = Problem(Space(SPACE), fidelity=fidelity)
     session = Session(Header(problem, recipe | {"kernel": kernel_recipe(kernel)}, 0))
     for index, (x, y, z) in enumerate(np.random.default_rng(0).random((14, 3))):
@@ -54,15 +55,15 @@ def believed(kernel="matern52", overrides=(), joint=False):
         value = Outcome(np.sin(5 * x) + y * z + 1 / epochs)
         session.add({"x": x, "y": y, "z": int(10 * z)}, value, epochs)
     with torch.no_grad():
-        belief = session.optimizer.searcher.believe(session.history)
-    dense = belief.surrogate.model.dense
-    inputs, targets = dense.data
+        step = session.optimizer.searcher.step(session.history)
+    dense = step.surrogate.model.dense
+    inputs, targets = dense.train_inputs[0], dense.train_targets
     parts = ("likelihood", "covar_module", "mean_module")
     copies = {part: copy.deepcopy(getattr(dense, part)) for part in parts}
     stock = SingleTaskGP(inputs, targets[:, None], outcome_transform=None, **copies)
-    points = belief.surrogate.inputs(np.random.default_rng(1).random((9, 3)))
+    points = step.surrogate.inputs(np.random.default_rng(1).random((9, 3)))
     # Tracking gradients, GPyTorch leaves the root of a rounding error on the diagonal of distances.
-    return belief, stock.eval().requires_grad_(False), points.requires_grad_(), recipe
+    return step, stock.eval().requires_grad_(False), points.requires_grad_(), recipe
 
 
 def assert_close(ours, theirs):
@@ -76,33 +77,33 @@ def assert_same_scores(score, reference, points):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "joint"), [*((name, False) for name in [*SHIPPED, *OTHERS]), ("matern52", True)]
+    ("kernel", "joint"), [*((name, False) for name in [*SHIPPED, *OTHERS]), ("matern_trend", True)]
 )
 def test_posterior_and_expected_improvement_of_every_kernel(kernel, joint):
-    belief, stock, points, _ = believed(kernel, joint=joint)
-    dense = belief.surrogate.model.dense
-    assert isinstance(dense, SingleTaskGP) and belief.fit.joint == joint
+    step, stock, points, _ = stepped(kernel, joint=joint)
+    dense = step.surrogate.model.dense
+    assert isinstance(dense, SingleTaskGP) and step.surrogate.joint == joint
     ours, theirs = dense.posterior(points[:, None]), stock.posterior(points[:, None])
     assert_close((ours.mean, ours.variance), (theirs.mean, theirs.variance))
-    reference = LogExpectedImprovement(stock, points.new_tensor(belief.surrogate.best))
-    assert_same_scores(belief.acquisition.score, reference, points)
+    reference = LogExpectedImprovement(stock, points.new_tensor(step.surrogate.best))
+    assert_same_scores(step.acquisition.score, reference, points)
 
 
 @pytest.mark.parametrize("name", ["ei", "pi", "ucb", "posterior_mean"])
 def test_analytic_acquisitions(name):
-    belief, stock, points, recipe = believed(overrides=[f"optimizer/acquisition={name}"])
-    best = points.new_tensor(belief.surrogate.best)
+    step, stock, points, recipe = stepped(overrides=[f"optimizer/acquisition={name}"])
+    best = points.new_tensor(step.surrogate.best)
     reference = build(recipe["acquisition"], model=stock, best_f=best)
-    assert_same_scores(belief.acquisition.score, reference, points)
+    assert_same_scores(step.acquisition.score, reference, points)
 
 
 @pytest.mark.parametrize("kernel", ["matern52", "sum", "polynomial"])
 def test_pending_trials_count_as_nearly_exact_results(kernel):
-    belief, stock, points, _ = believed(kernel)
-    model, pending = belief.surrogate.model, points.detach()[:3]
+    step, stock, points, _ = stepped(kernel)
+    model, pending = step.surrogate.model, points.detach()[:3]
     guesses = pending.sum(1)
     with torch.no_grad():
-        model.assume(pending, guesses)
+        model.add_fantasies(pending, guesses)
     noises = pending.new_tensor([1e-3] * 14 + [1e-4] * 3)
     together = SingleTaskGP(
         torch.cat([stock.train_inputs[0], pending]),
@@ -118,11 +119,9 @@ def test_pending_trials_count_as_nearly_exact_results(kernel):
 
 
 def test_a_joint_posterior_falls_through_to_botorch():
-    belief, stock, points, _ = believed()
+    step, stock, points, _ = stepped()
     for options in ({}, {"observation_noise": True}):
-        ours, theirs = (
-            m.posterior(points, **options) for m in (belief.surrogate.model.dense, stock)
-        )
+        ours, theirs = (m.posterior(points, **options) for m in (step.surrogate.model.dense, stock))
         assert_close(ours.distribution.covariance_matrix, theirs.distribution.covariance_matrix)
 
 
@@ -130,7 +129,7 @@ def test_a_joint_posterior_falls_through_to_botorch():
 def test_likelihood_and_its_gradient(kernel):
     rng = np.random.default_rng(2)
     inputs, targets = torch.from_numpy(rng.random((12, 3))), torch.from_numpy(rng.normal(size=12))
-    dense = DenseGP(build_kernel(kernel_recipe(kernel), 3), 3)
+    dense = DenseGP(build_kernel(kernel_recipe(kernel), Features(Space(SPACE))), 3)
     hyperparameters = Hyperparameters(dense, {})
     # The default priors are flat at their medians, so there the gradients can be compared.
     loss, gradient = hyperparameters.loss(hyperparameters.start, Data(inputs, targets), 0.0)
@@ -146,8 +145,8 @@ def test_likelihood_and_its_gradient(kernel):
 
 
 def test_the_fitted_mean_is_the_likeliest():
-    dense = believed()[0].surrogate.model.dense
-    inputs, targets = dense.data
+    dense = stepped()[0].surrogate.model.dense
+    inputs, targets = dense.train_inputs[0], dense.train_targets
     gram, mean = dense.gram(inputs).detach(), float(dense.mean_module.constant)
     below, at, above = (log_likelihood(gram, targets, mean + step)[0] for step in (-0.01, 0, 0.01))
     assert below < at > above

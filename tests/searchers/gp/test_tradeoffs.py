@@ -15,6 +15,7 @@ import bolab
 from bolab.cli.main import main
 from bolab.core.errors import InputError
 from bolab.core.incumbent import undominated
+from bolab.searchers.gp.front import Front
 from bolab.searchers.gp.hypervolume import ExpectedHypervolume, boxes
 from bolab.searchers.gp.isolation import isolated
 
@@ -54,12 +55,12 @@ def believed(**keys):
     session = tuner._search.session
     searcher = session.optimizer.searcher
     with isolated(0):
-        belief = searcher.believe(session.history)
-        tradeoff, _ = searcher._tradeoff(session.history, belief.surrogate)
-    parts = list(searcher._surrogates.values())
+        step = searcher.step(session.history)
+        parts = searcher.surrogates(session.history)
+        tradeoff = Front(parts, noisy=False)
     stock = ModelListGP(*(part.model.botorch(marginal=False) for part in parts))
     points = torch.from_numpy(np.random.default_rng(1).random((40, 2))).requires_grad_()
-    return belief.acquisition.score, tradeoff, parts, stock.requires_grad_(False), points
+    return step.acquisition.score, tradeoff, parts, stock.requires_grad_(False), points
 
 
 def assert_same(ours, theirs, points):
@@ -75,7 +76,7 @@ def test_hypervolume_improvement_is_botorchs(count):
     seen = torch.from_numpy(np.column_stack([part.targets for part in parts]))
     cells = FastNondominatedPartitioning(reference, seen)
     theirs = ExpectedHypervolumeImprovement(stock, reference.tolist(), cells)(points[:, None])
-    user_units = math.prod(part.scale.spread / np.ptp(part.observations.losses) for part in parts)
+    user_units = math.prod(part.scale.spread / np.ptp(part.losses) for part in parts)
     assert theirs.max() > 0.01
     assert_same(score(points).exp(), user_units * theirs, points)
 
@@ -83,7 +84,7 @@ def test_hypervolume_improvement_is_botorchs(count):
 def test_improvement_under_limits_is_botorchs():
     constraints = ["0.2 <= wave <= 1.3", "slope >= -0.9"]
     score, _, parts, stock, points = believed(goals={"near": "minimize"}, constraints=constraints)
-    near, wave, slope = (part.metric.sign * part.observations.losses for part in parts)
+    near, wave, slope = (part.metric.sign * part.losses for part in parts)
     feasible = (wave >= 0.2) & (wave <= 1.3) & (slope >= -0.9)
     assert 0 < feasible.sum() < len(near)
 
@@ -161,7 +162,7 @@ def test_a_lucky_infeasible_trial_is_never_recommended():
 
 
 def test_another_model_serves_each_metric():
-    overrides = ["optimizer/model=forest", "optimizer.search.rounds=0"]
+    overrides = ["optimizer/model=forest", "optimizer.search.grid=9"]
     tuner = bolab.Tuner(SQUARE, goals=TWO, constraints=["size <= 99"], overrides=overrides)
     assert run(tuner, 6).trials.origin.iloc[-1] == "model"
 
@@ -179,10 +180,30 @@ def test_it_resumes_exactly(tmp_path):
     "keys",
     [
         {"overrides": ["optimizer/acquisition=ucb"]},
-        *({"optimizer": name} for name in ("gp_halving", "asha", "top_k", "botorch_stock")),
+        *({"optimizer": name} for name in ("gp_local", "asha", "top_k", "botorch_stock")),
     ],
 )
 @pytest.mark.parametrize("wanted", [{"goals": TWO}, {"constraints": ["size <= 9"]}])
 def test_what_does_not_combine_is_refused(keys, wanted):
-    with pytest.raises(InputError, match="limit on a metric"):
+    with pytest.raises(InputError, match=r"limit on a metric|several goals"):
         bolab.Tuner(SQUARE, fidelity={"name": "epochs", "low": 1, "high": 9}, **keys, **wanted)
+
+
+@pytest.mark.parametrize("acquisition", ["ei", "pi", "q_ei", "noisy_ei", "mes", "ei_per_second"])
+def test_any_gain_keeps_a_limit(acquisition):
+    overrides = [f"optimizer/acquisition={acquisition}", "optimizer.search.grid=12"]
+    keys = {"goals": {"near": "minimize"}, "constraints": ["size >= 100"]}
+    trials = run(bolab.Tuner(SQUARE, overrides=overrides, **keys), 11).trials
+    # Without the limit, the search would go to x = 0.
+    assert (trials.param_x[7:] > 0.55).sum() >= 3
+
+
+def test_a_row_with_one_of_two_goals_informs_that_goal_alone():
+    tuner = bolab.Tuner(SQUARE, goals=TWO)
+    for x, y in np.random.default_rng(0).random((8, 2)) / 2:
+        tuner.add({"x": x, "y": y}, metrics({"x": x, "y": y}))
+    session, corner = tuner._search.session, {"x": 1.0, "y": 1.0}
+    before = tuner.predict(corner, "near")
+    session.add(corner, session.header.problem.partial({"far": 3.0}))
+    assert tuner.predict(corner, "far").median == pytest.approx(3.0, abs=0.3)
+    assert tuner.predict(corner, "near") == before

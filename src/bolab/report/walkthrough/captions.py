@@ -1,14 +1,14 @@
 """What a walkthrough says in words."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from bolab.core.noise import may_be_lucky
 from bolab.core.problem import Problem
+from bolab.optimizers.gp_local import LOCAL
 from bolab.report.walkthrough.replay import Improvement, Round, Subject
 from bolab.report.words import counted, digits_to_part, listed, number, share, shown
 from bolab.searchers.gp.cost import LOG_SECONDS
-from bolab.searchers.gp.local import NOISE_CHECK, QUADRATIC, STEP, TRUST_REGION
+from bolab.searchers.gp.noise_check import NOISE_CHECK
 
 
 def setting(round_: Round, problem: Problem) -> str:
@@ -32,14 +32,13 @@ def result(round_: Round, problem: Problem) -> str:
 
 #: The steps that do not go to the highest peak of EI.
 _LOCAL_STEPS = {
-    TRUST_REGION: "This was a local step, which looked only near the best setting. ",
-    QUADRATIC: "A quadratic fitted near the best setting chose it, and EI did not. ",
-    NOISE_CHECK: "It nearly repeats the best setting, to test for noise; EI did not choose it. ",
+    LOCAL: "This was a local step, which looked only near the best setting. ",
+    NOISE_CHECK: "It repeats the best setting, to test for noise; EI did not choose it. ",
 }
 
 
-def why(found: Improvement, state: Mapping[str, Any] | None) -> str:
-    """How the point was chosen, and what the model saw in it. ``state`` is its trial's."""
+def why(found: Improvement, origin: str) -> str:
+    """How the point was chosen, and what the model saw in it."""
     exploit, explore = found.exploit[0], found.explore[0]
     chance = f"It put the chance of an improvement at {share(found.chance[0])}."
     if exploit > 2 * explore:
@@ -50,7 +49,7 @@ def why(found: Improvement, state: Mapping[str, Any] | None) -> str:
         reason = "expected about the best value so far here, and was unsure enough to hope for more"
     else:
         reason = "expected a worse value here but was unsure of it, so it was exploring"
-    return f"{_LOCAL_STEPS.get((state or {}).get(STEP, ''), '')}The model {reason}. {chance}"
+    return f"{_LOCAL_STEPS.get(origin, '')}The model {reason}. {chance}"
 
 
 def arithmetic(found: Improvement) -> dict[str, str]:
@@ -77,9 +76,6 @@ def remarks(round_: Round) -> Iterator[str]:
     if round_.reasons and round_.reasons.left_out:
         dropped = counted(round_.reasons.left_out, "result")
         yield f"The lower fidelities proved of no use, so this model leaves out their {dropped}."
-    state = round_.trial.state or {}
-    if outliers := len(state.get("outliers", ())):
-        yield f"The model left out {counted(outliers, 'result')} that the others contradict."
     if round_.trial.origin == "promoted":
         yield "This setting had run before, and went on to a higher fidelity."
     if round_.outcome and round_.outcome.error:

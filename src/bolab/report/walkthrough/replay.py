@@ -100,7 +100,7 @@ def cut(
     acquisition: Acquisition | None,
     truth: Truth | None,
 ) -> Slice:
-    space, seen = surrogate.problem.space, surrogate.observations
+    space, seen = surrogate.problem.space, surrogate
     parameter, axis = space.free[name], list(space.free).index(name)
     point = np.array(space.encode(params))
     # What a step along this axis switches on stands at its centre.
@@ -205,12 +205,11 @@ class Replay:
         acquisition = None
         try:
             fit = Fit.read(trial.state or {})
+            step = searcher.step(history, exactly=fit)
+            surrogate = step.surrogate
             if draw and self.pointwise:
-                belief = searcher.believe(history, fit)
-                surrogate, self.pointwise = belief.surrogate, belief.acquisition.pointwise
-                acquisition = belief.acquisition if self.pointwise else None
-            else:
-                surrogate, _ = searcher.fitted(history, fit)
+                self.pointwise = step.acquisition.pointwise
+                acquisition = step.acquisition if self.pointwise else None
         except (TypeError, ValueError, IndexError) as error:
             raise InputError(
                 f"the model of trial {trial.id} cannot be rebuilt ({error}); "
@@ -224,7 +223,7 @@ class Replay:
             problem.sign * float(surrogate.scale.losses(np.array([surrogate.best]))[0]),
             not np.array_equal(problem.sign * surrogate.scale.losses(probe), probe),
             _predicts_the_same(surrogate, trial),
-            len(surrogate.observations.pending),
+            len(surrogate.pending[0]),
             0 if fit.joint else sum(problem.share(r.trial.fidelity) < 1 for r in history.results),
             {n: cut(surrogate, trial.params, n, acquisition, self._subject.truth) for n in names},
         )

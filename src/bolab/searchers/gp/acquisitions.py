@@ -8,12 +8,20 @@ import numpy as np
 import torch
 from botorch.acquisition import (
     AnalyticAcquisitionFunction,
+    ExpectedImprovement,
     LogExpectedImprovement,
     MCAcquisitionFunction,
     OneShotAcquisitionFunction,
+    ProbabilityOfImprovement,
+    qExpectedImprovement,
     qKnowledgeGradient,
+    qNoisyExpectedImprovement,
+    qProbabilityOfImprovement,
 )
+from botorch.acquisition.analytic import LogProbabilityOfImprovement
+from botorch.acquisition.joint_entropy_search import qJointEntropySearch
 from botorch.acquisition.logei import LogImprovementMCAcquisitionFunction
+from botorch.acquisition.max_value_entropy_search import MaxValueBase
 from botorch.generation.sampling import SamplingStrategy
 from botorch.models.deterministic import GenericDeterministicModel
 from botorch.optim import optimize_acqf
@@ -28,6 +36,16 @@ from bolab.searchers.gp.surrogate import Surrogate
 from bolab.searchers.random import draw_untried
 
 LOG_EI = {"_target_": "botorch.acquisition.LogExpectedImprovement"}
+#: The acquisitions that are the logarithm of an expected gain, and those that are one themselves.
+_LOG_GAINS = (
+    LogExpectedImprovement,
+    LogProbabilityOfImprovement,
+    LogImprovementMCAcquisitionFunction,
+)
+_GAINS = (
+    *(ExpectedImprovement, qExpectedImprovement, qNoisyExpectedImprovement),
+    *(ProbabilityOfImprovement, qProbabilityOfImprovement, MaxValueBase, qJointEntropySearch),
+)
 #: Bounds the memory of a joint posterior, which holds a copy of the data for each candidate.
 _BATCH_ELEMENTS = 20_000_000
 #: The settings that stand for the whole space, and the posterior draws whose optima are offered.
@@ -57,15 +75,30 @@ class Acquisition:
 
 
 def is_analytic(recipe: Recipe) -> bool:
-    target = locate(recipe["_target_"])
-    return isinstance(target, type) and issubclass(target, AnalyticAcquisitionFunction)
+    return _is_a(recipe, AnalyticAcquisitionFunction)
 
 
-def is_log_gain(recipe: Recipe) -> bool:
-    """Whether it is the logarithm of an expected gain, which can be weighed against seconds."""
-    kinds = LogExpectedImprovement, LogImprovementMCAcquisitionFunction
+def _is_a(recipe: Recipe, *kinds: type) -> bool:
     target = locate(recipe["_target_"])
     return isinstance(target, type) and issubclass(target, kinds)
+
+
+def is_expected_improvement(recipe: Recipe) -> bool:
+    return locate(recipe["_target_"]) in (LogExpectedImprovement, ExpectedImprovement)
+
+
+def is_gain(recipe: Recipe) -> bool:
+    """Whether it is an expected gain, which can be weighed against a risk or a cost."""
+    return log_of_gain(recipe) is not None
+
+
+def log_of_gain(recipe: Recipe) -> Scores | None:
+    """From the values of a gain to their logarithms; None for any other acquisition."""
+    if _is_a(recipe, *_LOG_GAINS):
+        return lambda logs: logs
+    if _is_a(recipe, *_GAINS) or getattr(locate(recipe["_target_"]), "is_gain", False):
+        return lambda gains: gains.clamp_min(1e-300).log()
+    return None
 
 
 def construct(
@@ -126,10 +159,17 @@ def _optima(model: Any, inputs: Tensor, settings: Tensor) -> dict[str, Tensor]:
 
 
 def build_acquisition(
-    recipe: Recipe, surrogate: Surrogate, seconds: Scores | None = None
+    recipe: Recipe,
+    surrogate: Surrogate,
+    seconds: Scores | None = None,
+    baseline: Tensor | None = None,
+    best: float | None = None,
 ) -> Callable[[], Acquisition]:
-    """Construct a recipe on the surrogate as it stands; the costly part is left to the call."""
-    space, seen, inputs = surrogate.problem.space, surrogate.observations, surrogate.data[0]
+    """Construct a recipe on the surrogate as it stands; the costly part is left to the call.
+
+    Under limits, ``baseline`` are the inputs of the feasible results and ``best`` is their best.
+    """
+    space, inputs = surrogate.problem.space, surrogate.data.inputs
 
     def sample(count: int) -> Tensor:
         if space.rows is not None:
@@ -139,10 +179,9 @@ def build_acquisition(
 
     analytic = is_analytic(recipe)
     model = surrogate.model.botorch(marginal=analytic)
-    pending = (
-        surrogate.inputs(seen.pending, seen.pending_depths) if len(seen.pending) else inputs[:0]
-    )
-    function = construct(recipe, model, inputs, surrogate.best, pending, sample, seconds)
+    pending = surrogate.pending[0] if surrogate.observations.pending else inputs[:0]
+    to_beat = (inputs if baseline is None else baseline), surrogate.best if best is None else best
+    function = construct(recipe, model, *to_beat, pending, sample, seconds)
 
     def draw(points: Tensor) -> Tensor:
         return _closeness(points, function(points, num_samples=1))
@@ -162,7 +201,7 @@ def build_acquisition(
         )
 
     def solve() -> Acquisition:
-        corners = torch.tensor([[0.0], [1.0]]).expand(2, surrogate.features.width)
+        corners = torch.tensor([[0.0], [1.0]]).double().expand(2, surrogate.features.width)
         best = optimum(function, surrogate.at_full(corners), 2, 32, maxiter=30)
         return Acquisition(lambda points: _closeness(points, best), False, best)
 

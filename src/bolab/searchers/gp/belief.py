@@ -5,13 +5,9 @@ import torch
 
 from bolab.core.history import History
 from bolab.core.parameters import Array
-from bolab.searchers.gp.features import Features
-from bolab.searchers.gp.gaussian_process import GaussianProcess
 from bolab.searchers.gp.isolation import isolated
-from bolab.searchers.gp.observations import Metric
-from bolab.searchers.gp.settings import ModelSettings
+from bolab.searchers.gp.observations import Metric, Observations
 from bolab.searchers.gp.surrogate import Surrogate
-from bolab.searchers.gp.warps import LogGap
 
 
 class Belief:
@@ -20,7 +16,8 @@ class Belief:
     def __init__(self, surrogate: Surrogate) -> None:
         self._surrogate = surrogate
         #: The ``(n, dim)`` coordinates of the results in the unit cube, and their ``(n,)`` targets.
-        self.points, self.targets = surrogate.observations.units, -surrogate.targets
+        self.points = surrogate.units[surrogate.used]
+        self.targets = -surrogate.targets[surrogate.used]
         #: The variance of a result around the function.
         self.noise = surrogate.noise
 
@@ -51,20 +48,21 @@ class Belief:
 
 
 def fit_belief(history: History, metric: str | None = None) -> Belief | None:
-    """Of a goal, by default the first, at the full fidelity. None without two different values."""
-    problem = history.problem
+    """Of a goal, by default the first. None without two different values.
+
+    It learns from stopped trials too, and predicts for the full fidelity.
+    """
+    problem, seen = history.problem, Observations(history.problem)
     goal = next(goal for goal in problem.goals if goal.metric == (metric or problem.metric))
-    features, settings = Features(problem.space), ModelSettings(fit_steps=10, scale_rows=None)
-    kernel = {"_target_": "gpytorch.kernels.MaternKernel", "nu": 2.5}
     if not problem.space.dim:
         return None
+    seen.update(history)
     with isolated(0):
-        model = GaussianProcess(problem, features, kernel, settings, False)
         named = Metric.named(problem, goal.metric, goal.sign)
-        surrogate = Surrogate(problem, named, features, model, LogGap(), settings, False)
-        surrogate.observations.update(history)
-        losses = surrogate.observations.losses
-        if len(set(losses[~np.isnan(losses)])) < 2:
+        surrogate = Surrogate(problem, named, seen, joint=bool(seen.depths.any()))
+        if not surrogate.read(history) or np.nanmin(surrogate.losses) == np.nanmax(
+            surrogate.losses
+        ):
             return None
-        surrogate.update(history, None, cautious=False)
+        surrogate.update(history, afresh=True)
     return Belief(surrogate)

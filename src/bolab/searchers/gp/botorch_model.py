@@ -23,12 +23,12 @@ from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from bolab.core.errors import InputError
 from bolab.core.parameters import Array
 from bolab.core.recipe import Recipe, build, takes
+from bolab.searchers.gp.dense import Marginals
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.kernels import build_kernel, with_botorch_priors
-from bolab.searchers.gp.model import Marginals
-from bolab.searchers.gp.models import Data, Model
+from bolab.searchers.gp.protocol import Data, Model
 
-#: L-BFGS-B iterations of a fit that goes on from the last one, and of a thorough one.
+#: L-BFGS-B iterations of a fit that goes on from the last one, and of a first one.
 _ITERATIONS = 10, 50
 #: Points in one call for marginals, of which a model may form the whole covariance.
 _POINTS = 256
@@ -72,7 +72,8 @@ class BoTorchModel:
             offered["train_Yvar"] = data.variances[:, None]
         with self._seeded():
             if self._kernel and takes(self._recipe, "covar_module"):
-                offered["covar_module"] = with_botorch_priors(build_kernel(self._kernel, width))
+                kernel = build_kernel(self._kernel, self._features, width)
+                offered["covar_module"] = with_botorch_priors(kernel)
             model = build(self._recipe, **offered)
         if not isinstance(model, botorch.models.model.Model):
             raise InputError(f"optimizer.model: {self._recipe['_target_']} is no BoTorch model")
@@ -90,12 +91,11 @@ class BoTorchModel:
                 likelihood = ExactMarginalLogLikelihood(model.likelihood, model)
                 fit_gpytorch_mll(likelihood, optimizer_kwargs=options)
 
-    def fit(self, theta: Array | None, data: Data, thorough: bool) -> Array:
+    def fit(self, theta: Array | None, data: Data) -> Array:
         if hasattr(self._model, "fit") or not _free(self._model):
             return np.empty(0)  # it learns as it is conditioned
         model = self._build(data)
-        # A thorough fit starts afresh, since a fit on few results may sit in a poor optimum.
-        goes_on = theta is not None and not thorough and _load(model, theta)
+        goes_on = theta is not None and _load(model, theta)
         self._train(model, len(data.inputs), not goes_on)
         return parameters_to_vector(_free(model)).detach().numpy()
 
@@ -106,10 +106,7 @@ class BoTorchModel:
             self._train(model, len(data.inputs), thorough=True)
         self._model = model.eval()
 
-    def outliers(self, theta: Array | None, data: Data, deviations: float) -> list[int]:
-        return []  # it would take a fit for each result that is left out
-
-    def assume(self, inputs: Tensor, targets: Tensor) -> None:
+    def add_fantasies(self, inputs: Tensor, targets: Tensor) -> None:
         known, variances = self._data, self._data.variances
         if variances is not None:
             variances = torch.cat([variances, variances.min().expand(len(inputs))])

@@ -14,11 +14,12 @@ from bolab.core.recipe import Recipe, build
 from bolab.core.records import Suggestion
 from bolab.searchers.gp.cost import CostModel
 from bolab.searchers.gp.isolation import isolated
+from bolab.searchers.gp.score import Score
 from bolab.searchers.random import draw_untried, step_generator
 from bolab.searchers.sobol import SobolSearcher, evenly_at, untried_at
 
-#: Before a deadline: the points that are weighed, and the power of the time against the distance.
-_CANDIDATES, _HASTE = 32, 3.0
+#: Before a deadline: the points that are weighed, and which root of their distance is the gain.
+_CANDIDATES, _ROOT = 32, 3.0
 
 
 class Uniform:
@@ -32,64 +33,47 @@ class Uniform:
 
 
 class Design:
-    """``size`` trials, earlier results included, and more until two succeed and any plateau ends.
+    """``size`` trials, earlier results included, and more until two have succeeded.
 
     With ``centre`` the first is the user's defaults, and the middle of each other range. The rest
-    are Sobol points in the middle ``spread`` of each range, since the edges say little about
-    the inside. A categorical takes its choices in turn, and the design grows, up to ``cover``
-    trials, until each has had one: the model knows nothing of a choice that it has not seen.
+    lie in the middle ``spread`` of each range, since the edges say little about the inside.
 
-    ``points`` names a QMC engine to use in place of Sobol's. Its points are then taken as they
-    are, unless ``centre``, ``spread`` or ``cover`` is given.
-
-    Before a deadline, ``costs`` moves the ranges of bolab's own points to where trials are quick.
+    ``points`` names a QMC engine. Without one they are Sobol points, which go on while the results
+    lie on a plateau, and which ``costs`` moves to where trials are quick before a deadline.
     """
 
     def __init__(
         self,
         problem: Problem,
         seed: int,
-        size: int = 5,
-        centre: bool | None = None,
-        spread: float | None = None,
-        cover: int | None = None,
-        points: Recipe | None = None,
+        size: int,
+        points: Recipe | None,
+        centre: bool,
+        spread: float,
         costs: CostModel | None = None,
     ) -> None:
-        centre = not points if centre is None else centre
-        spread = (1.0 if points else 0.6) if spread is None else spread
-        cover = (0 if points else 12) if cover is None else cover
-        whole_setting("initial", size, 1)
-        whole_setting("cover", cover, 0)
         if not (isinstance(spread, int | float) and 0 < spread <= 1):
             raise InputError(f"optimizer.spread: expected a number in (0, 1], got {spread!r}")
-        self._seed, self._centre, self._spread = seed, centre, spread
-        self._costs = None if points else costs
+        self.size, self._seed = whole_setting("initial", size, 1), seed
+        self._centre, self._spread, self._costs = centre, spread, None if points else costs
         self._sobol = SobolSearcher(problem, seed)
-        kinds = list(problem.space.free.values())
-        self._ranged = np.array([p.type != "categorical" for p in kinds])
-        #: For each categorical coordinate, how many choices take turns.
-        self._turns = {i: int(p.size) for i, p in enumerate(kinds) if cover and not self._ranged[i]}
-        self._size = max(size, min(cover, max(self._turns.values(), default=0)))
-        self._points = _drawn(points, self._size, problem.space.dim, seed) if points else []
+        self._ranged = np.array([p.type != "categorical" for p in problem.space.free.values()])
+        self._points = _drawn(points, size, problem.space.dim, seed) if points else []
 
     def is_done(self, history: History) -> bool:
         successes = (result for result in history.results if result.outcome.value is not None)
-        enough = len(history.trials) >= self._size and all(next(successes, None) for _ in range(2))
+        enough = len(history.trials) >= self.size and all(next(successes, None) for _ in range(2))
         # On a plateau a model has only its variance to go by, which is greatest at the edges.
-        return enough and not _on_a_plateau(history)
+        return enough and (bool(self._points) or not _on_a_plateau(history))
 
     def propose(self, history: History, fidelity: float | None) -> Suggestion | None:
         space, index = history.problem.space, history.next_id
         first = self._centre and not history.spent
-        spread = 0.0 if first and not index else self._spread if index < self._size else 1.0
+        spread = 0.0 if first and not index else self._spread if index < self.size else 1.0
         point = self._points[index] if index < len(self._points) else self._sobol.point(index)
         point = np.where(self._ranged, 0.5 + (point - 0.5) * spread, point)
-        for axis, count in self._turns.items():
-            order = np.random.default_rng([self._seed, axis, index // count]).permutation(count)
-            point[axis] = (order[index % count] + 0.5) / count
-        if self._costs and not first and index < self._size and self._ranged.any():
-            point = self._quick(self._costs, history, point, fidelity)
+        if self._costs and not first and index < self.size and self._ranged.any():
+            point = self._quick(self._costs, history, point)
         if first and space.defaults:
             defaults = np.array(space.encode(space.defaults))
             point = np.where(np.isnan(defaults), point, defaults)
@@ -100,22 +84,22 @@ class Design:
         params = params or draw_untried(history, fidelity, step_generator(history, self._seed))
         return None if params is None else Suggestion(params, fidelity, "initial")
 
-    def _quick(
-        self, model: CostModel, history: History, point: Array, fidelity: float | None
-    ) -> Array:
-        """Of a few points with the same choices, one far from all trials for its time."""
+    def _quick(self, model: CostModel, history: History, point: Array) -> Array:
+        """Of a few points with the same choices, the best by the score.
+
+        With no model of the values yet, the gain is a root of the distance to earlier trials.
+        """
         space, rng = history.problem.space, step_generator(history, self._seed)
         with isolated(self._seed):
-            if not ((costs := model.believe(history)) and costs.surrogate):
+            if not ((costs := model.update(history)) and costs.surrogate):
                 return point
             drawn = 0.5 + (rng.random((_CANDIDATES, space.dim)) - 0.5) * self._spread
-            points = np.where(self._ranged, drawn, point)
-            inputs = model.features(space.snap(points))
-            share = history.problem.share(fidelity)
-            chance, price = costs.terms(torch.from_numpy(inputs), share)
-        tried = np.array([space.encode(trial.params) for trial in history.trials.values()])
-        gaps = cdist(inputs, model.features(tried)).min(axis=1) + 1e-9
-        return np.asarray(points[(np.log(gaps) + (chance - _HASTE * price).numpy()).argmax()])
+            points, features = np.where(self._ranged, drawn, point), costs.surrogate.features
+            inputs = features(space.snap(points))
+            tried = np.array([space.encode(trial.params) for trial in history.trials.values()])
+            log_gain = np.log(cdist(inputs, features(tried)).min(axis=1) + 1e-9) / _ROOT
+            scores = Score(costs=costs)(torch.from_numpy(log_gain), torch.from_numpy(inputs))
+        return np.asarray(points[int(scores.argmax())])
 
 
 def _on_a_plateau(history: History) -> bool:

@@ -29,6 +29,13 @@ _KNOTS, _BEYOND = 12, 2.0
 _ELEMENTS = 1_000_000
 
 
+def expected_improvement(gain: Tensor, sigma: Tensor) -> Tensor:
+    """E max(N(gain, σ²), 0) for moments that no BoTorch model holds. It never rounds to zero."""
+    z = (gain / sigma).clamp_min(-30)
+    density = torch.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+    return sigma * (density + 0.5 * z * torch.erfc(-z / math.sqrt(2)))
+
+
 class ExpectedHypervolume:
     """``front`` is ``(n, k)`` and ``reference`` ``(k,)``, in the models' units.
 
@@ -57,9 +64,7 @@ class ExpectedHypervolume:
     def _gain(self, mean: Tensor, sigma: Tensor) -> Tensor:
         volumes = mean.new_ones(())
         for goal, (knots, slopes, lower, upper) in enumerate(self._axes):
-            u = (mean[:, goal] - knots[:, None]) / sigma[:, goal]  # (knots, m)
-            density = torch.exp(-0.5 * u * u) / math.sqrt(2 * math.pi)
-            ei = sigma[:, goal] * (density + 0.5 * u * torch.erfc(-u / math.sqrt(2)))
+            ei = expected_improvement(mean[:, goal] - knots[:, None], sigma[:, goal])  # (knots, m)
             zero = ei.new_zeros(1, ei.shape[1])  # at an infinite knot
             between = -slopes[:, None] * torch.diff(ei, dim=0, append=zero)
             tails = torch.cat([between.flip(0).cumsum(0).flip(0), zero])

@@ -1,30 +1,34 @@
 """GPyTorch kernels from recipes.
 
 Beside a kernel's own arguments a recipe may hold ``ard`` (a lengthscale for each input; the
-default) and ``fixed`` (hyperparameters by name, which are then not fitted).
+default), ``fixed`` (hyperparameters by name, which are then not fitted) and ``trend`` (add a
+``TrendKernel``).
 """
 
 import inspect
+import math
 from typing import Any
 
-import numpy as np
 import torch
 from botorch.models.utils.gpytorch_modules import get_covar_module_with_dim_scaled_prior
 from botorch.sampling.pathwise.features import FeatureMap, gen_kernel_features
 from botorch.sampling.pathwise.features.generators import GenKernelFeatures
+from gpytorch.constraints import Positive
 from gpytorch.kernels import AdditiveKernel, Kernel, LinearKernel, ProductKernel, RBFKernel
 from torch import Tensor
 
 from bolab.core.errors import InputError, nearest
 from bolab.core.recipe import Recipe, build, is_recipe, locate
+from bolab.searchers.gp.features import Features
 
 
-def build_kernel(recipe: Recipe, width: int) -> Kernel:
-    """A float64 kernel over ``width`` inputs."""
-    kernel = _part(recipe, width)
+def build_kernel(recipe: Recipe, features: Features, width: int | None = None) -> Kernel:
+    """A float64 kernel over the inputs that ``features`` gives, or over ``width`` with a depth."""
+    width = width or features.width
+    kernel = _part({key: value for key, value in recipe.items() if key != "trend"}, width)
     if not isinstance(kernel, Kernel):
         raise InputError(f"optimizer.kernel: {recipe!r} is not a GPyTorch kernel")
-    return kernel
+    return WithBasis(kernel, TrendKernel(features, width)) if recipe.get("trend") else kernel
 
 
 def with_botorch_priors(kernel: Kernel) -> Kernel:
@@ -53,56 +57,84 @@ def across_fidelities(kernel: Kernel, width: int) -> Kernel:
     return AdditiveKernel(drifting, ProductKernel(LinearKernel(active_dims=[width]), same))
 
 
-class MainEffectsKernel(Kernel):  # type: ignore[misc]
-    """Σᵢ Σₖ vₖ cos(ωₖ (xᵢ − x′ᵢ)): a smooth function of each input alone, with no hyperparameter.
+class BasisKernel(Kernel):  # type: ignore[misc]
+    """Σₖ vₖ φₖ(x) φₖ(x′): a sum of a few fixed functions φₖ, whose weights have variances vₖ."""
 
-    What one result says of a parameter then holds, in part, whatever the others are. Three waves
-    stand in for a kernel of lengthscale 0.35, so that the sum over inputs is one matrix product.
-    ``variance`` is each input's.
-    """
-
-    def __init__(self, variance: float) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._variance = variance
-        waves = np.array([[1.3, 3.7, 7.7], [0.62, 0.3, 0.08]]).repeat(2, axis=1)
-        self._frequencies = torch.from_numpy(waves[0])
-        self._phases = torch.from_numpy(np.tile([0, -np.pi / 2], 3))
-        self._amplitudes = torch.from_numpy(np.sqrt(variance * waves[1]))
-        #: The last second argument, which is mostly the results' inputs, and its waves.
-        self._known = torch.empty(0), torch.empty(0)
+        #: The last two arguments, which are mostly the results and the candidates, with their φ.
+        self._cached: list[tuple[Tensor, Tensor]] = []
+
+    def basis(self, inputs: Tensor) -> Tensor:
+        """φ, from ``(..., d)`` to ``(..., k)``."""
+        raise NotImplementedError
+
+    def variances(self) -> Tensor:
+        """The ``(k,)`` v."""
+        raise NotImplementedError
 
     def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
-        if diag and x1 is x2:
-            return x1.new_full(x1.shape[:-1], self._variance * x1.shape[-1])
-        second = self._known[1] if x2 is self._known[0] else self.waves(x2)
-        if not x2.requires_grad:
-            self._known = x2, second
-        first = second if x1 is x2 else self.waves(x1)
+        second = self._remembered(x2)
+        first = self._remembered(x1) * self.variances()
         return (first * second).sum(-1) if diag else first @ second.mT
 
-    def waves(self, inputs: Tensor) -> Tensor:
-        angles = torch.addcmul(self._phases, inputs[..., None], self._frequencies)
-        return (angles.cos() * self._amplitudes).flatten(-2)
+    def _remembered(self, inputs: Tensor) -> Tensor:
+        if inputs.requires_grad:
+            return self.basis(inputs)
+        found = next((entry for entry in self._cached if entry[0] is inputs), None)
+        found = found or (inputs, self.basis(inputs))
+        others = [entry for entry in self._cached if entry is not found]
+        self._cached[:] = [found, *others[:1]]
+        return found[1]
 
 
-class WithMainEffects(AdditiveKernel):  # type: ignore[misc]
-    """The sum of any kernel and a ``MainEffectsKernel``."""
+class TrendKernel(BasisKernel):
+    """A slope along each range, an offset for each choice, and one bowl around the centre.
+
+    A stationary kernel falls back to the mean far from the results. The slopes carry a trend on
+    to an edge or a corner, and the bowl learns whether edges are poor as a whole. ``trend`` holds
+    the variance of all slopes together, and that of the bowl.
+    """
+
+    def __init__(self, features: Features, width: int) -> None:
+        super().__init__()
+        ranges, dim = len(features.ordered), len(features.sizes)
+        is_range = (torch.arange(width) < ranges).double()
+        # Over a range, x − 1/2 has a variance of 1/12, and its square has one of 1/180.
+        self._centre = is_range / 2
+        self._slopes = ((2 + 10 * is_range) / dim).sqrt()
+        self._bowl = is_range[:, None] * math.sqrt(180 / max(ranges, 1))
+        self._kinds = (torch.arange(width + 1) == width).long()
+        self.register_parameter("raw_trend", torch.nn.Parameter(torch.zeros(2).double()))
+        self.register_constraint("raw_trend", Positive())
+
+    def basis(self, inputs: Tensor) -> Tensor:
+        offsets = inputs - self._centre
+        return torch.cat([offsets * self._slopes, (offsets * offsets - 1 / 12) @ self._bowl], -1)
+
+    def variances(self) -> Tensor:
+        return self.raw_trend.exp()[self._kinds]  # type: ignore[no-any-return]
 
 
-@GenKernelFeatures.register(WithMainEffects)
+class WithBasis(AdditiveKernel):  # type: ignore[misc]
+    """The sum of any kernel and a ``BasisKernel``."""
+
+
+@GenKernelFeatures.register(WithBasis)
 class _PathFeatures(FeatureMap):  # type: ignore[misc]
     """Both terms' features side by side, from which BoTorch draws whole functions."""
 
-    def __init__(self, kernel: WithMainEffects, num_inputs: int, num_outputs: int) -> None:
+    def __init__(self, kernel: WithBasis, num_inputs: int, num_outputs: int) -> None:
         super().__init__()
-        own, self._main_effects = kernel.kernels
+        own, self._added = kernel.kernels
         self._own = gen_kernel_features(own, num_inputs, num_outputs)
-        self.num_outputs = num_outputs + self._main_effects.waves(torch.zeros(num_inputs)).numel()
         self.batch_shape = torch.Size()
         self.input_transform = self.output_transform = torch.nn.Identity()
+        self.num_outputs = self.forward(torch.zeros(1, num_inputs).double()).numel()
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return torch.cat([self._own(inputs), self._main_effects.waves(inputs)], dim=-1)
+        added = self._added.basis(inputs) * self._added.variances().sqrt()
+        return torch.cat([self._own(inputs), added], dim=-1)
 
 
 def _part(value: Any, width: int) -> Any:

@@ -1,43 +1,59 @@
 """Maximising an acquisition in a few wide calls, since a call costs more than its points do.
 
 A pool of candidates, spread over the space and around the best results, is refined by rounds of
-smaller mutations of its leaders. That works alike for every kind of parameter. In many dimensions
-mutations seldom improve, so steps along the gradient take their place.
+smaller mutations of its leaders. That works alike for every kind of parameter. Mutations are
+clipped to the box, so that edges and corners are reached exactly.
 """
 
-import numpy as np
-import torch
+import itertools
 
+import numpy as np
+
+from bolab.core.limits import check_limit
 from bolab.core.parameters import Array
+from bolab.core.space import Space
 from bolab.searchers.gp.acquisitions import Acquisition
-from bolab.searchers.gp.candidates import Candidates
-from bolab.searchers.gp.settings import SearchSettings
+from bolab.searchers.gp.features import FINE, Features
 from bolab.searchers.gp.surrogate import Surrogate
 
-#: From this many continuous parameters on, gradients pay for their cost.
-_MANY = 15
-_GRADIENT_STEPS = 3
-#: The lengths that are tried along a gradient, in lengthscales.
-_LENGTHS = np.append(0, np.geomspace(0.004, 2, 10))
-#: The largest first mutation, in lengthscales, and how many times smaller the last round's is.
-_RADIUS, _SHRINK = 0.6, 8
-_MUTATIONS = 128
+#: Candidates over the whole space, and mutations in each round.
+_UNIFORM, _MUTATIONS = 128, 160
+#: The largest step of each round, as a share of a range. The smallest is so many times smaller.
+_RADII, _STEP_RANGE = (1.2, 0.4, 0.1), 40.0
+#: So many of the best candidates are mutated in a later round.
+_PARENTS = 4
+#: The chance that a parameter with few values leaves its own for certain, when it is mutated.
+_JUMP = 0.4
+#: A table with more rows than this is sampled.
+_ROWS = 4096
+_GRID_POINTS = 100_000
 
 
 def maximize(
     acquisition: Acquisition,
     surrogate: Surrogate,
     leaders: Array,
-    candidates: Candidates,
-    settings: SearchSettings,
+    taken: Array,
+    rng: np.random.Generator,
+    grid: int | None = None,
+    box: tuple[Array, Array] | None = None,
 ) -> Array:
-    """``(m, dim)`` coordinates of settings, the best first. ``leaders`` are searched around."""
+    """``(m, dim)`` coordinates of settings, the best first.
+
+    ``leaders`` are searched around, and what is ``taken`` is left out. A ``grid`` of so many steps
+    along each parameter takes the place of the search, and a ``box`` confines it.
+    """
     space, features = surrogate.problem.space, surrogate.features
     pool, scores = np.empty((0, space.dim)), np.empty(0)
+    known = {row.tobytes() for row in taken} if space.is_finite else None
 
     def consider(units: Array) -> None:
         nonlocal pool, scores
-        if len(units := candidates.new(units)):
+        if known is not None:  # in a finite space, repeats would crowd out the rest
+            fresh = {key: i for i, row in enumerate(units) if (key := row.tobytes()) not in known}
+            known.update(fresh)
+            units = units[list(fresh.values())]
+        if len(units):
             found = acquisition.score(surrogate.inputs(units)).numpy()
             if np.isnan(found).all():
                 raise FloatingPointError("the acquisition is NaN everywhere")
@@ -45,59 +61,50 @@ def maximize(
             order = np.argsort(-scores, kind="stable")
             pool, scores = np.vstack([pool, units])[order], scores[order]
 
-    if settings.grid:
-        consider(candidates.grid(settings.grid))
-    elif space.rows is not None:
-        consider(candidates.rows(leaders[0]))
-    else:
-        first = [
-            candidates.uniform(settings.uniform),
-            candidates.near(leaders, settings.local, _RADIUS),
-        ]
-        if acquisition.optimum is not None:
-            first.append(space.snap(features.inverse(acquisition.optimum.numpy())))
-        consider(np.vstack(first))
-        if acquisition.pointwise and len(pool):
-            steps = settings.gradient_steps
-            if steps is None:
-                steps = _GRADIENT_STEPS if np.sum(~features.coarse) >= _MANY else 0
-            rounds = min(settings.rounds, max(space.dim - 2, 2))
-            if steps and settings.gradient_steps is None:  # mutations are left the coarse ones
-                rounds = min(rounds, int(features.coarse.any()))
-            for turn in range(rounds):
-                radius = _RADIUS / _SHRINK ** ((turn + 1) / rounds)
-                consider(candidates.near(pool[:4], _MUTATIONS, radius))
-            if steps and not features.coarse.all():
-                consider(space.snap(_ascend(acquisition, surrogate, pool[:2], candidates, steps)))
+    def near(parents: Array, radius: float) -> Array:
+        return space.snap(_mutations(parents, radius, features, rng).clip(*(box or (0, 1))))
+
+    if grid or space.rows is not None:
+        consider(_grid(space, grid) if grid else _rows(space, leaders[0], rng))
+        return pool
+    first = [near(leaders, _RADII[0])] + ([] if box else [space.sample(_UNIFORM, rng)])
+    if acquisition.optimum is not None:
+        first.append(space.snap(features.inverse(acquisition.optimum.numpy())))
+    consider(np.vstack(first))
+    for radius in _RADII[1:] if acquisition.pointwise and len(pool) else ():
+        consider(near(pool[:_PARENTS], radius))
     return pool
 
 
-def _ascend(
-    acquisition: Acquisition,
-    surrogate: Surrogate,
-    starts: Array,
-    candidates: Candidates,
-    steps: int,
+def _mutations(
+    parents: Array, radius: float, features: Features, rng: np.random.Generator
 ) -> Array:
-    """Steepest ascent in the fine coordinates. One call tries all the lengths of a step."""
-    columns = np.flatnonzero(~surrogate.features.coarse)
-    coordinates = surrogate.features.ordered[columns]
-    reach, low, high = (v[coordinates] for v in (candidates.reach, candidates.low, candidates.high))
-    lines, each = surrogate.inputs(starts).numpy()[:, None], np.arange(len(starts))
-    for _ in range(steps):
-        points = torch.from_numpy(lines).requires_grad_()
-        with torch.enable_grad():
-            scores = acquisition.score(points.flatten(0, 1))
-            if not scores.requires_grad:
-                return starts
-            (slopes,) = torch.autograd.grad(scores.sum(), points, materialize_grads=True)
-        best = scores.detach().nan_to_num(-torch.inf).view(len(starts), -1).argmax(1).numpy()
-        origins = lines[each, best]
-        here, uphill = origins[:, columns], np.nan_to_num(slopes.numpy()[each, best][:, columns])
-        uphill *= reach * np.where(uphill > 0, here < high, here > low)
-        uphill *= reach / np.linalg.norm(uphill, axis=1, keepdims=True).clip(1e-300)
-        lines = np.repeat(origins[:, None], len(_LENGTHS), axis=1)
-        lines[..., columns] = (here[:, None] + _LENGTHS[:, None] * uphill[:, None]).clip(low, high)
-    moved = np.repeat(np.nan_to_num(starts, nan=0.5), len(_LENGTHS), axis=0)
-    moved[:, coordinates] = lines[..., columns].reshape(len(moved), -1)
-    return moved
+    """Of one to all coordinates, with step sizes spread evenly on a log scale."""
+    count, dim = shape = _MUTATIONS, parents.shape[1]
+    origin = parents[np.arange(count) % len(parents)]
+    if (inactive := np.isnan(origin)).any():  # a mutation may switch it on
+        origin[inactive] = rng.random(inactive.sum())
+    moved = rng.random(shape) < dim ** -rng.random((count, 1))
+    moved[np.arange(count), rng.integers(dim, size=count)] = True
+    steps = radius * _STEP_RANGE ** -rng.random((count, 1)) * rng.standard_normal(shape)
+    if features.coarse.any():  # a small step would round back to the same value
+        jumps, unordered = rng.random(shape) < _JUMP, features.unordered
+        steps += np.sign(steps) * (jumps & (features.sizes < FINE)) * 0.5 / features.sizes
+        redrawn = rng.random((count, len(unordered))) - origin[:, unordered]
+        steps[:, unordered] = redrawn * jumps[:, unordered]
+    return np.asarray(origin + steps * moved)
+
+
+def _grid(space: Space, steps: int) -> Array:
+    check_limit(steps**space.dim, _GRID_POINTS, "grid points", "lower search.grid")
+    axes = itertools.product(np.linspace(0, 1, steps), repeat=space.dim)
+    return space.snap(np.array(list(axes)))
+
+
+def _rows(space: Space, leader: Array, rng: np.random.Generator) -> Array:
+    """A table's rows; of a long one, those nearest the leader and a sample of the others."""
+    units, half = space.row_units, _ROWS // 2
+    if len(units) <= _ROWS:
+        return units
+    nearest = np.argpartition(space.row_distances(leader), half)[:half]
+    return units[np.append(nearest, rng.choice(len(units), half))]

@@ -1,108 +1,115 @@
-"""A history's results as arrays, extended as it grows."""
+"""What a model learns from: a history's results and reports as arrays, extended as it grows."""
 
 import math
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bolab.core.history import History
-from bolab.core.noise import shows_noise
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.records import STANDARD_ERROR, Result, Trial
+from bolab.core.records import Outcome, Report, Result, Trial
+from bolab.core.space import Key
 
 Rows = NDArray[np.intp]
+
+#: The key of a trial's state for the rung below which it is not stopped.
+UNTIL = "until"
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """The named numbers of a trial at one fidelity."""
+
+    trial: Trial
+    fidelity: float | None
+    numbers: Outcome | Report
+
+    @property
+    def failed(self) -> bool:
+        return isinstance(self.numbers, Outcome) and self.numbers.failed
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A number that each result gives, and that a surrogate learns: a goal, a limit or a cost."""
+    """A number that a surrogate learns: a goal, a limited metric or a cost."""
 
     #: Its key in a journalled state.
     name: str
     #: ``sign * value`` is better when lower.
     sign: int
-    #: NaN where a result has no such number.
-    read: Callable[[Result], float]
-    #: Whether a result without the number counts as the worst one. Otherwise it is left out.
-    punishes: bool = True
+    #: NaN where an observation has no such number.
+    read: Callable[[Observation], float]
+    #: Whether a failed trial counts as the worst result. Otherwise it is left out.
+    counts_failures: bool = True
 
     @classmethod
-    def named(cls, problem: Problem, name: str, sign: int, punishes: bool = True) -> "Metric":
-        def read(result: Result) -> float:
-            failed = result.outcome.value is None
-            return math.nan if failed else problem.measured(result.outcome, name)
+    def named(cls, problem: Problem, name: str, sign: int, prefix: str = "") -> "Metric":
+        def read(seen: Observation) -> float:
+            return math.nan if seen.failed else problem.measured(seen.numbers, name)
 
-        return cls(name, sign, read, punishes)
-
-    @classmethod
-    def first_goal(cls, problem: Problem) -> "Metric":
-        return cls.named(problem, problem.metric, problem.sign)
+        return cls(prefix + name, sign, read)
 
 
 class Observations:
-    """Without ``joint``, trials below the full fidelity are left out."""
+    """Every result and, with ``rungs``, each trial's first report at or past each lower rung."""
 
-    def __init__(self, problem: Problem, joint: bool = True, metric: Metric | None = None) -> None:
-        self._metric = metric or Metric.first_goal(problem)
-        self._problem, self._joint, self._read = problem, joint, 0
-        self.trials: list[Trial] = []
-        #: ``(n, dim)`` coordinates in the unit cube.
+    def __init__(self, problem: Problem, rungs: Sequence[float] = ()) -> None:
+        self._problem, self._rungs, self._read = problem, rungs, 0
+        self.rows: list[Observation] = []
+        #: ``(n, dim)`` coordinates in the unit cube, and how far below the full fidelity each lies.
         self.units: Array = np.empty((0, problem.space.dim))
-        #: Lower is better; NaN for a failed trial.
-        self.losses: Array = np.empty(0)
-        #: The standard error that each result stated, or 0.
-        self.errors: Array = np.empty(0)
-        #: Whether each result may be the answer, or only informs the model.
-        self.eligible = np.empty(0, dtype=bool)
-        #: Whether the results are noisy; None without evidence either way.
-        self.noisy: bool | None = None
-        #: How far below the full fidelity each result lies; see ``depth``.
         self.depths: Array = np.empty(0)
-        #: The coordinates and depths of the trials in flight.
-        self.pending, self.pending_depths = self.units, self.depths
+        #: The trials in flight, each with the fidelity that it is sure to reach, and their places.
+        self.pending: list[tuple[Trial, float | None]] = []
+        self.pending_units, self.pending_depths = self.units, self.depths
+        #: A running trial whose report is being decided on. It counts as paused, not as pending.
+        self.deciding: int | None = None
+        #: The highest rung with an observation, for each repeat of each setting.
+        self._passed: dict[tuple[Key, int], float] = {}
 
     def update(self, history: History) -> None:
-        in_flight = list(filter(self._counts, history.pending.values()))
-        self.pending, self.pending_depths = self._locate(in_flight)
-        new = [result for result in history.results[self._read :] if self._counts(result.trial)]
-        if self._read == len(history.results):
-            return
-        self._read = len(history.results)
-        self.noisy = shows_noise(history, self._metric.read)
-        if not self._metric.punishes:
-            new = [result for result in new if not math.isnan(self._metric.read(result))]
-        self.trials += [result.trial for result in new]
-        values = [self._metric.read(result) for result in new]
-        units, depths = self._locate([result.trial for result in new])
-        self.units, self.depths = np.vstack([self.units, units]), np.append(self.depths, depths)
-        self.losses = np.append(self.losses, self._metric.sign * np.array(values))
-        self.eligible = np.append(self.eligible, [not r.trial.advisory for r in new]).astype(bool)
-        own = self._metric.name == self._problem.metric
-        errors = [abs(result.outcome.metrics.get(STANDARD_ERROR, 0.0)) * own for result in new]
-        self.errors = np.append(self.errors, errors)
+        for event in history.log[self._read :]:
+            if isinstance(event, Report):
+                self.add_report(history.trials[event.trial], event.step, event)
+            elif isinstance(event, Result):
+                self._add_result(event.trial, event.outcome)
+        self._read = len(history.log)
+        if new := self.rows[len(self.depths) :]:
+            units, depths = self._locate([(seen.trial, seen.fidelity) for seen in new])
+            self.units, self.depths = np.vstack([self.units, units]), np.append(self.depths, depths)
+        running = (trial for trial in history.pending.values() if trial.id != self.deciding)
+        self.pending = [(trial, self.next_stop(trial)) for trial in running]
+        self.pending_units, self.pending_depths = self._locate(self.pending)
 
-    def typical(self, picks: int | None) -> Array:
-        """The losses that set the scale: of the model's own picks, only the first and the extremes.
+    def add_report(self, trial: Trial, step: float, numbers: Outcome | Report) -> bool:
+        """Whether it is the trial's first at its rung. Only such a report is kept."""
+        below = self._rungs[: bisect_right(self._rungs[:-1], step)]
+        if not below or below[-1] <= self._passed.get((trial.key, trial.repeat), 0):
+            return False
+        self._passed[trial.key, trial.repeat] = below[-1]
+        self.rows.append(Observation(trial, below[-1], numbers))
+        return True
 
-        Later ones crowd around the best. A scale that followed them would flatten the rest of the
-        space, and the search would never leave a local optimum.
-        """
-        keep = ~np.isnan(self.losses)
-        if picks is not None:
-            keep[np.flatnonzero([trial.origin == "model" for trial in self.trials])[picks:]] = False
-            keep[[np.nanargmin(self.losses), np.nanargmax(self.losses)]] = True
-        return self.losses[keep]
+    def _add_result(self, trial: Trial, outcome: Outcome) -> None:
+        if self._rungs and outcome.status == "stopped" and not trial.imported:
+            self.add_report(trial, trial.fidelity or 0, outcome)
+        else:
+            self.rows.append(Observation(trial, trial.fidelity, outcome))
 
-    def _counts(self, trial: Trial) -> bool:
-        return self._joint or self._problem.share(trial.fidelity) >= 1
+    def next_stop(self, trial: Trial) -> float | None:
+        """The fidelity that a running trial is sure to reach."""
+        passed = self._passed.get((trial.key, trial.repeat), 0)
+        least = (trial.state or {}).get(UNTIL, trial.fidelity or 0)
+        return next((r for r in self._rungs if r > passed and r >= least), trial.fidelity)
 
-    def _locate(self, trials: list[Trial]) -> tuple[Array, Array]:
+    def _locate(self, trials: list[tuple[Trial, float | None]]) -> tuple[Array, Array]:
         space = self._problem.space
-        units = np.array([space.encode(trial.params) for trial in trials])
-        depths = np.array([depth(self._problem, trial.fidelity) for trial in trials])
+        units = np.array([space.encode(trial.params) for trial, _ in trials])
+        depths = np.array([depth(self._problem, fidelity) for _, fidelity in trials])
         return units.reshape(len(trials), space.dim), depths
 
 
@@ -114,13 +121,9 @@ def depth(problem: Problem, fidelity: float | None) -> float:
 
 
 def representatives(targets: Array, count: int) -> Rows:
-    """At most ``count`` rows: the best, the latest, and an even spread of the rest."""
-    total = len(targets)
-    if total <= count:
-        return np.arange(total)
-    keep = np.zeros(total, dtype=bool)
-    keep[np.argsort(-targets, kind="stable")[: count // 3]] = True
-    keep[total - count // 6 :] = True
-    rest = np.flatnonzero(~keep)
-    keep[rest[np.linspace(0, len(rest) - 1, count - keep.sum()).astype(int)]] = True
-    return np.flatnonzero(keep)
+    """At most ``count`` rows: the highest targets fill half, and an even spread the rest."""
+    if len(targets) <= count:
+        return np.arange(len(targets))
+    best, rest = np.split(np.argsort(-targets, kind="stable"), [count // 2])
+    evenly = np.linspace(0, len(rest) - 1, count - len(best)).astype(int)
+    return np.sort(np.append(best, np.sort(rest)[evenly]))

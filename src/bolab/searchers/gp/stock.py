@@ -25,27 +25,30 @@ from bolab.searchers.gp.kernels import build_kernel, with_botorch_priors
 from bolab.searchers.gp.observations import Observations
 from bolab.searchers.sobol import untried_at
 
-_RBF = {"_target_": "gpytorch.kernels.RBFKernel"}
 _Q_LOG_EI = {"_target_": "botorch.acquisition.qLogExpectedImprovement"}
 
 
 class StockSearcher:
-    """Starts from the same design as ``GPSearcher``, and rounds its continuous optimum."""
+    """Starts from a design as ``GPSearcher`` does, and rounds its continuous optimum."""
 
     def __init__(
         self,
         problem: Problem,
         seed: int,
-        kernel: Recipe = _RBF,
-        acquisition: Recipe = LOG_EI,
-        num_restarts: int = 10,
-        raw_samples: int = 512,
+        kernel: Recipe,
+        acquisition: Recipe,
+        num_restarts: int,
+        raw_samples: int,
+        initial: int,
+        design: Recipe | None = None,
+        centre: bool = False,
+        spread: float = 1.0,
     ) -> None:
         if problem.other_goals or problem.limits:
             raise UnsupportedError("it models one goal and no limit on a metric; use gp_ei")
         self._seed, self._restarts, self._samples = seed, num_restarts, raw_samples
         self._kernel, self._acquisition, self._space = kernel, acquisition, problem.space
-        self._design = Design(problem, seed)
+        self._design = Design(problem, seed, initial, design, centre, spread)
         self._features, self._observations = Features(problem.space), Observations(problem)
         if problem.space.dim:  # on made-up data, so that a bad recipe is refused before any trial
             with isolated(seed), blamed("optimizer"):
@@ -66,7 +69,7 @@ class StockSearcher:
         return self._inputs(random_units(self._space, count))
 
     def _model(self, inputs: Tensor, targets: Tensor) -> SingleTaskGP:
-        kernel = with_botorch_priors(build_kernel(self._kernel, self._features.width))
+        kernel = with_botorch_priors(build_kernel(self._kernel, self._features))
         return SingleTaskGP(inputs, targets[:, None], covar_module=kernel)
 
     def _acquire(self, model: SingleTaskGP, targets: Tensor, pending: Tensor) -> Any:
@@ -84,10 +87,11 @@ class StockSearcher:
     ) -> Suggestion | None:
         seen = self._observations
         seen.update(history)
-        targets = -torch.from_numpy(np.nan_to_num(seen.losses, nan=np.nanmax(seen.losses)))
+        losses = np.array([history.problem.losses(row.numbers)[0] for row in seen.rows])
+        targets = -torch.from_numpy(np.nan_to_num(losses, nan=np.nanmax(losses)))
         model = self._model(self._inputs(seen.units), targets)
         fit_gpytorch_mll(ExactMarginalLogLikelihood(model.likelihood, model))
-        function = self._acquire(model, targets, self._inputs(seen.pending))
+        function = self._acquire(model, targets, self._inputs(seen.pending_units))
         if isinstance(function, SamplingStrategy):
             best = function(self._sample(self._samples), num_samples=1)
         else:

@@ -1,5 +1,6 @@
 """One metric's model in the user's terms: scale the values, fit, and allow for pending trials."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -10,22 +11,32 @@ from torch import Tensor
 
 from bolab.core.history import History
 from bolab.core.limits import GP_OBSERVATIONS, check_limit
+from bolab.core.noise import may_be_lucky
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.core.records import Prediction
-from bolab.searchers.gp.calibration import FIRST_WIDTHS, calibrated_widths, for_few
+from bolab.core.records import STANDARD_ERROR, Prediction
+from bolab.searchers.gp.calibration import band_widths
 from bolab.searchers.gp.features import Features
-from bolab.searchers.gp.models import Data, Model
+from bolab.searchers.gp.gaussian_process import GaussianProcess, ModelSettings
 from bolab.searchers.gp.observations import Metric, Observations, Rows, representatives
-from bolab.searchers.gp.settings import ModelSettings
-from bolab.searchers.gp.warps import Scale, Warp
+from bolab.searchers.gp.protocol import Data, Model
+from bolab.searchers.gp.warps import LogGap, Scale, Warp
 
 #: The fit runs again once the results have grown by this factor: at first at every step.
-_REFIT_GROWTH = 1.09
-#: The same where several metrics are modelled, whose fits would be most of a step's cost.
-_REFIT_GROWTH_OF_SEVERAL = 1.2
+_REFIT_GROWTH = 1.07
 #: From this noise variance on, a result is judged by the model and not by its own value.
-NOTABLE_NOISE = 1e-3
+NOTABLE_NOISE = 0.02
+#: At most so many results fit the hyperparameters, and so many condition the model.
+_FIT_ROWS, _ROWS = 128, 1000
+
+#: The kernel and the model of ``gp_ei``, for what no config describes: times, and a search's page.
+DEFAULT_KERNEL = {
+    "_target_": "gpytorch.kernels.MaternKernel",
+    "nu": 1.5,
+    "ard": True,
+    "trend": True,
+}
+DEFAULT_MODEL = ModelSettings(standardize=True, cap=1.5, robust=True)
 
 
 @dataclass(frozen=True)
@@ -38,10 +49,6 @@ class Fit:
     #: How many results there were at the last fit.
     results: int
     joint: bool
-    #: The results that were left out, by their place among the observations.
-    outliers: Sequence[int] = ()
-    #: The factor on the posterior's standard deviation.
-    caution: float = 1.0
     #: The factors on a band's better and worse half, over that of the fitted model.
     widths: Sequence[float] = (1.0, 1.0)
 
@@ -53,10 +60,10 @@ class Fit:
         )
 
     @classmethod
-    def last(cls, history: History, metric: str | None = None) -> Self | None:
-        """The latest that a trial holds, of the first goal or of a further ``metric``."""
+    def last(cls, history: History, metric: str) -> Self | None:
+        """The latest that a trial holds. That of the first goal lies at the top of its state."""
         states = (trial.state or {} for trial in reversed(history.trials.values()))
-        if metric:
+        if metric != history.problem.metric:
             states = (state.get("others", {}).get(metric, {}) for state in states)
         return next((cls.read(state) for state in states if "theta" in state), None)
 
@@ -64,22 +71,32 @@ class Fit:
 class Surrogate:
     """A ``joint`` model spans fidelities: its last input is the depth below the full one.
 
-    Any other knows the trials at the full fidelity alone.
+    Any other knows the observations at the full fidelity alone.
     """
 
     def __init__(
         self,
         problem: Problem,
         metric: Metric,
-        features: Features,
-        model: Model,
-        warp: Warp,
-        settings: ModelSettings,
+        observations: Observations,
         joint: bool,
+        model: Model | None = None,
+        warp: Warp | None = None,
+        settings: ModelSettings = DEFAULT_MODEL,
     ) -> None:
-        self.problem, self.metric, self.settings, self.joint = problem, metric, settings, joint
-        self.features, self.observations = features, Observations(problem, joint, metric)
-        self.model, self._warp = model, warp
+        self.problem, self.metric, self.observations = problem, metric, observations
+        self.features, self.joint, self._settings = Features(problem.space), joint, settings
+        self.model = model or GaussianProcess(self.features, DEFAULT_KERNEL, settings, joint)
+        self._warp = warp or LogGap()
+        #: Poor values may be the only feasible ones, or the far end of a front. So with several
+        #: metrics none is capped, and none is suspected as an outlier.
+        self._whole_range = len(problem.metrics) > 1
+        self._read = 0
+        #: The n observations that it learns from, by their place among all, and for each its loss
+        #: (NaN for a failure), the standard error that it stated, and whether it may be the answer.
+        self.rows: Rows = np.empty(0, dtype=np.intp)
+        self.losses, self._errors = np.empty(0), np.empty(0)
+        self._eligible = np.empty(0, dtype=bool)
         #: The target to beat.
         self.best = 0.0
 
@@ -89,143 +106,164 @@ class Surrogate:
             columns = np.column_stack([columns, np.broadcast_to(depths, len(units))])
         return torch.from_numpy(columns)
 
-    def at_full(self, columns: Tensor) -> Tensor:
-        """``(m, width)`` features as inputs at the full fidelity."""
-        return torch.nn.functional.pad(columns.double(), (0, int(self.joint)))
+    def at_full(self, inputs: Tensor) -> Tensor:
+        """Features, or another surrogate's inputs, as this one's at the full fidelity."""
+        if not self.joint and inputs.shape[1] == self.features.width:
+            return inputs
+        return torch.nn.functional.pad(inputs[:, : self.features.width], (0, int(self.joint)))
 
-    def update(
-        self, history: History, fit: Fit | None, refit: bool = True, cautious: bool = True
-    ) -> Fit:
-        """Condition on a history's results: fitted on from ``fit``, or else exactly as it says."""
-        seen, settings = self.observations, self.settings
-        advice = "use optimizer=random or sobol, or keep the best results only"
-        check_limit(len(history.results), GP_OBSERVATIONS, "results for one GP", advice)
+    def read(self, history: History) -> int:
+        """Catch up with the observations, and count those that have a value."""
+        seen, metric = self.observations, self.metric
         seen.update(history)
-        typical = seen.typical(None if self.joint else settings.scale_rows)
-        scales = [
-            Scale.of(typical, each, settings.cap, settings.standardize)
-            for each in self._warp(typical)
-        ]
-        if fit is None or fit.joint != self.joint:
-            fit = Fit([], len(scales) // 2, 0, self.joint)
-        if refit:
-            fit = self._refitted(fit, scales)
-            if settings.standardize and not settings.outputscale:  # else the user set the scale
-                adapted = calibrated_widths(history) if self._predicts else FIRST_WIDTHS
-                widths = for_few(adapted, len(seen.losses))
-                # Where every parameter is continuous, caution costs more precision than it finds.
-                cautious = cautious and (self.joint or bool(self.features.coarse.any()))
-                fit = replace(fit, caution=settings.caution if cautious else 1.0, widths=widths)
-        # Smaller targets under the same hyperparameters are the same mean with a wider spread.
-        self._rescale(replace(scales[fit.warp], spread=scales[fit.warp].spread * fit.caution))
-        self._fit = fit
-        rows = self._rows(settings.rows, fit.outliers)
-        data = self._data(rows)
-        self.model.condition(np.array(fit.theta), data)
-        #: The ``(n, d)`` inputs and ``(n,)`` targets that the model is conditioned on.
-        self.data = data.inputs, data.targets
-        self._rank(rows)
-        return fit
+        new = []
+        for place, row in enumerate(seen.rows[self._read :], self._read):
+            loss = metric.sign * metric.read(row)
+            counts = not math.isnan(loss) or (row.failed and metric.counts_failures)
+            if counts and (self.joint or not seen.depths[place]):
+                error = row.numbers.metrics.get(STANDARD_ERROR, 0.0) * self._is_first_goal
+                new.append((place, loss, abs(error), not (row.trial.advisory or math.isnan(loss))))
+        if new:
+            old = self.rows, self.losses, self._errors, self._eligible
+            columns = map(np.append, old, zip(*new, strict=True))
+            self.rows, self.losses, self._errors, self._eligible = columns
+        self._read = len(seen.rows)
+        #: ``(n, dim)`` coordinates in the unit cube, and ``(n,)`` depths below the full fidelity.
+        self.units, self.depths = seen.units[self.rows], seen.depths[self.rows]
+        return int(np.isfinite(self.losses).sum())
 
     @property
-    def _predicts(self) -> bool:
-        """Whether the predictions that trials carry are this surrogate's."""
+    def _is_first_goal(self) -> bool:
         return self.metric.name == self.problem.metric
 
-    def _refitted(self, fit: Fit, scales: list[Scale]) -> Fit:
-        settings, count = self.settings, len(self.observations.losses)
-        theta = np.array(fit.theta) if fit.results else None
-        self._rescale(scales[fit.warp])
-        if settings.outliers:  # judged by the last fit, which has not yet bent to the newest result
-            rows = self._rows(settings.fit_rows, [])
-            found = self.model.outliers(theta, self._data(rows), settings.outliers)
-            unchecked = set(fit.outliers).intersection(range(count)).difference(rows.tolist())
-            fit = replace(fit, outliers=sorted([*rows[found].tolist(), *unchecked]))
-        growth = _REFIT_GROWTH if len(self.problem.metrics) == 1 else _REFIT_GROWTH_OF_SEVERAL
-        if count < fit.results * growth:
+    def update(self, history: History, exactly: Fit | None = None, afresh: bool = False) -> None:
+        """Condition on a history: fitted on from its last step, afresh, or exactly as given."""
+        advice = "use optimizer=random or sobol, or keep the best results only"
+        check_limit(len(history.results), GP_OBSERVATIONS, "results for one GP", advice)
+        self.read(history)
+        settings, values = self._settings, self.losses[~np.isnan(self.losses)]
+        cap = None if self._whole_range else settings.cap
+        maps = self._warp(values, self._whole_range)
+        scales = [Scale.of(values, each, cap, settings.standardize) for each in maps]
+        #: Whether the results are known to be noisy.
+        self.noisy = self._is_first_goal and may_be_lucky(history)
+        fit = exactly or self._fitted(
+            history, scales, None if afresh else Fit.last(history, self.metric.name)
+        )
+        self.fit, self.scale = fit, scales[fit.warp % len(scales)]
+        self.targets = self.scale.targets(self.losses)
+        #: Which of the n the model is conditioned on, and as what.
+        self.used = representatives(self.targets, _ROWS)
+        self.data = self._data(self.scale, self.used)
+        self.model.condition(np.array(fit.theta), self.data)
+        self._rank()
+
+    def _fitted(self, history: History, scales: list[Scale], fit: Fit | None) -> Fit:
+        count = len(self.losses)
+        if fit is None or fit.joint != self.joint:
+            fit = Fit([], len(scales) // 2, 0, self.joint)
+        if self._settings.standardize and not self._settings.outputscale:  # else the user set it
+            fit = replace(fit, widths=band_widths(history if self._is_first_goal else None, count))
+        if count < fit.results * _REFIT_GROWTH:
             return fit
-        rows = self._rows(settings.fit_rows, fit.outliers)
-        theta = self.model.fit(theta, data := self._data(rows), count >= 1.5 * fit.results)
+        scale = scales[fit.warp % len(scales)]
+        data = self._data(scale, rows := representatives(scale.targets(self.losses), _FIT_ROWS))
+        theta = self.model.fit(np.array(fit.theta) if 2 * fit.results > count else None, data)
         if len(scales) > 1:
             self.model.condition(theta, data)
             fit = replace(fit, warp=self._likeliest(scales, rows))
         return replace(fit, theta=theta.tolist(), results=count)
 
-    def _rescale(self, scale: Scale) -> None:
-        self.scale, self.targets = scale, scale.targets(self.observations.losses)
-
-    def _rows(self, count: int, outliers: Sequence[int]) -> Rows:
-        """Chosen by the losses alone, so that the rows do not depend on the warp."""
-        losses = self.observations.losses
-        rows = representatives(-np.nan_to_num(losses, nan=np.inf), count)
-        return np.setdiff1d(rows, outliers) if outliers else rows
-
-    def _data(self, rows: Rows) -> Data:
-        seen, variances = self.observations, None
-        if seen.errors.any():
-            variances = torch.from_numpy(self.scale.variances(seen.losses, seen.errors)[rows])
-        inputs = self.inputs(seen.units[rows], seen.depths[rows])
-        return Data(inputs, torch.from_numpy(self.targets[rows]), variances, bool(seen.noisy))
+    def _data(self, scale: Scale, rows: Rows) -> Data:
+        inputs = self.inputs(self.units[rows], self.depths[rows])
+        targets, variances, suspected = scale.targets(self.losses)[rows], None, None
+        if self._errors.any():
+            variances = torch.from_numpy(scale.variances(self.losses, self._errors)[rows])
+        if self._settings.robust and not self._whole_range and len(rows) >= 8:
+            suspected = suspicion(inputs.numpy(), targets)
+        suspects = (
+            torch.from_numpy(suspected) if suspected is not None and suspected.any() else None
+        )
+        return Data(inputs, torch.from_numpy(targets), variances, self.noisy, suspects)
 
     def _likeliest(self, scales: list[Scale], rows: Rows) -> int:
         """The scale under which the results are likeliest, each at its best amplitude."""
-        losses = self.observations.losses
-        targets = np.column_stack([scale.targets(losses)[rows] for scale in scales])
+        targets = np.column_stack([scale.targets(self.losses)[rows] for scale in scales])
         misfit = self.model.whiten(torch.from_numpy(targets)).square().mean(0).numpy()
-        slopes = np.array([scale.log_slope(losses[rows]) for scale in scales])
+        slopes = np.array([scale.log_slope(self.losses[rows]) for scale in scales])
         return int(np.argmax(slopes - 0.5 * np.log(misfit + 1e-12)))
 
-    def _rank(self, rows: Rows) -> None:
-        """Order the results by their worth at the full fidelity, and find the value to beat."""
-        seen, worth = self.observations, self.targets[rows]
+    def _rank(self) -> None:
+        """Order the results by their posterior mean at the full fidelity, and find the best."""
+        rows = self.used
         if self.joint:
-            worth = self.model.marginals(self.inputs(seen.units[rows]))[0].numpy()
-        elif seen.noisy or self.model.noise > NOTABLE_NOISE:
-            worth = self.model.smoothed().numpy()
-        failed = np.isnan(seen.losses[rows])
-        lowest = float(worth.min())
-        worth = np.where(failed | ~seen.eligible[rows], -np.inf, worth)
-        #: Each result's target as the model judges it; −∞ for one that cannot be the answer.
-        self.worth = np.full(len(seen.losses), -np.inf)
-        self.worth[rows] = worth
-        #: Indices of results, the most promising first, and advisory ones last.
-        self.ranking = rows[np.lexsort([~seen.eligible[rows], -worth])]
-        full = worth[seen.depths[rows] == 0]
-        self.best = float(full.max() if np.isfinite(full).any() else worth.max(initial=lowest))
+            means = self.model.marginals(self.at_full(self.data.inputs))[0].numpy()
+        elif self.noisy or self.model.noise > NOTABLE_NOISE:
+            means = self.model.smoothed().numpy()
+        else:
+            means = self.targets[rows]
+        #: That mean for each of the n; −∞ for one that cannot be the answer.
+        self.worth = np.full(len(self.losses), -np.inf)
+        self.worth[rows] = np.where(self._eligible[rows], means, -np.inf)
+        #: Places among the n, the most promising first.
+        self.ranking = rows[np.lexsort([-means, ~self._eligible[rows]])]
+        full = self.worth[self.depths == 0]
+        self.best = float(
+            full.max() if np.isfinite(full).any() else self.worth.max(initial=means.min())
+        )
         #: The variance of the next result around the function.
         self.noise = self.model.noise
-        if (stated := seen.errors > 0).any():
-            self.noise += float(np.median(self.scale.variances(seen.losses, seen.errors)[stated]))
-        if self.noise > NOTABLE_NOISE and not self.joint:
-            # Without it, the search would pile trials on one place for gains that noise hides.
-            self.best += self.settings.margin * self.noise**0.5
+        if (stated := self._errors > 0).any():
+            self.noise += float(np.median(self.scale.variances(self.losses, self._errors)[stated]))
 
     @property
     def leaders(self) -> Array:
         """The coordinates of the two results most worth searching around."""
-        seen, rows = self.observations, self.ranking[:2]
-        return seen.units[rows[seen.eligible[rows]] if seen.eligible[rows[0]] else rows].clip(0, 1)
+        return self.units[self.ranking[:_LEADERS]].clip(0, 1)
 
-    def assume_pending(self) -> None:
-        """Take the mean as each pending trial's result (Ginsbourger et al. 2010)."""
+    @property
+    def pending(self) -> tuple[Tensor, Array]:
+        """The inputs and the depths of the trials in flight that it would learn from."""
         seen = self.observations
-        if len(seen.pending):
-            pending = self.inputs(seen.pending, seen.pending_depths)
-            believed = self.model.marginals(pending)[0]
-            self.model.assume(pending, believed)
-            self.best = float(believed.numpy()[seen.pending_depths == 0].max(initial=self.best))
+        kept = (seen.pending_depths == 0) | self.joint
+        depths = seen.pending_depths[kept]
+        return self.inputs(seen.pending_units[kept], depths), depths
+
+    def add_fantasies(self) -> None:
+        """Take the mean as each pending trial's result (Ginsbourger et al. 2010)."""
+        if self.observations.pending and len((pending := self.pending)[0]):
+            inputs, depths = pending
+            believed = self.model.marginals(inputs)[0]
+            self.model.add_fantasies(inputs, believed)
+            self.best = float(believed.numpy()[depths == 0].max(initial=self.best))
 
     def band(self, units: Array, depth: float = 0.0, noise: bool = False) -> Array:
         """The ``(3, m)`` median, low and high of a 95% band, in the user's units."""
         mean, variance = (t.numpy() for t in self.model.marginals(self.inputs(units, depth)))
-        reach = 1.96 * np.sqrt(variance.clip(0) + noise * self.noise) / self._fit.caution
-        better, worse = self._fit.widths
+        reach = 1.96 * np.sqrt(variance.clip(0) + noise * self.noise)
+        better, worse = self.fit.widths
         median, least, most, own = self.scale.losses(
             mean + np.outer([0, better, -worse, -1], reach)
         )
         # The warp makes that side grow exponentially, so widening stops at the worst result seen.
-        most = np.minimum(most, np.maximum(own, np.nanmax(self.observations.losses)))
+        most = np.minimum(most, np.maximum(own, np.nanmax(self.losses)))
         return np.array([median, least, most] if self.metric.sign > 0 else [-median, -most, -least])
 
     def predict(self, units: Array, depth: float) -> Prediction:
         return Prediction(*self.band(units[None], depth, noise=True)[:, 0].tolist())
+
+
+_LEADERS = 1
+_WORST, _POOR = 0.15, 0.3
+
+
+def suspicion(inputs: Array, targets: Array) -> Array:
+    """How far each result may be a run that diverged by chance: its squared gap below the median.
+
+    Only a result among sound ones is suspected: in every input it must lie within the range of the
+    best three quarters. One beyond them may be over a cliff, and is believed.
+    """
+    ordered = np.sort(targets)
+    sound = inputs[targets >= ordered[int(_WORST * len(targets))]]
+    among = ((inputs >= sound.min(axis=0)) & (inputs <= sound.max(axis=0))).all(axis=1)
+    return np.asarray(among * (ordered[int(_POOR * len(targets))] - targets).clip(0) ** 2)

@@ -1,8 +1,8 @@
 """From the user's losses to the model's targets: warped, capped, standardised and negated.
 
-A warp is called with the losses so far, and offers one or more increasing maps, under which a GP
-fits them better; the likeliest is used. The model always maximises, and works near unit variance
-whatever the user's units are.
+A warp offers one or more increasing maps of the losses so far, and the one under which the GP finds
+them likeliest is used. The model always maximises, and works near unit variance whatever the
+user's units are.
 """
 
 import math
@@ -13,8 +13,9 @@ from typing import Protocol
 import numpy as np
 from scipy import special, stats
 
-from bolab.core.errors import InputError
 from bolab.core.parameters import Array
+
+_OFFSET = 0.6
 
 
 class Map(Protocol):
@@ -27,7 +28,8 @@ class Map(Protocol):
 
 
 class Warp(Protocol):
-    def __call__(self, losses: Array) -> Sequence[Map]: ...
+    def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
+        """With several goals or a limit, the ``whole_range`` matters and not the best end alone."""
 
 
 def typical_gap(losses: Array) -> float:
@@ -37,7 +39,7 @@ def typical_gap(losses: Array) -> float:
 
 
 class Identity:
-    def __call__(self, losses: Array) -> Sequence[Map]:
+    def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
         return [self]
 
     def forward(self, losses: Array) -> Array:
@@ -65,17 +67,37 @@ class _Log:
         return -np.log(losses - self.best + self.offset)
 
 
+@dataclass(frozen=True)
+class _Asinh:
+    """Linear within ``width`` of ``centre``, and logarithmic beyond, on both sides."""
+
+    centre: float
+    width: float
+
+    def forward(self, losses: Array) -> Array:
+        return np.arcsinh((losses - self.centre) / self.width)
+
+    def inverse(self, warped: Array) -> Array:
+        return np.asarray(self.centre + self.width * np.sinh(warped.clip(-500, 500)))
+
+    def log_slope(self, losses: Array) -> Array:
+        return -np.log(np.hypot(losses - self.centre, self.width))
+
+
 class LogGap:
-    """log(gap to the best + offset), with each of ``offsets`` times the typical gap."""
+    """log(gap to the best + the median gap).
 
-    def __init__(self, offsets: Sequence[float] = (1.0,)) -> None:
-        if not (isinstance(offsets, Sequence) and offsets and min(offsets) > 0):
-            raise InputError(f"optimizer.warp.offsets: expected positive numbers, got {offsets!r}")
-        self._offsets = offsets
+    Over a whole range the logarithm may instead be taken from zero or from the worst loss, or
+    not at all. Those maps cover the whole line, since a limit may lie beyond every result.
+    """
 
-    def __call__(self, losses: Array) -> Sequence[Map]:
-        best, gap = float(losses.min()), typical_gap(losses)
-        return [_Log(best, offset * gap) for offset in self._offsets]
+    def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
+        low, high, gap = float(losses.min()), float(losses.max()), typical_gap(losses)
+        if not whole_range:
+            return [_Log(low, _OFFSET * gap)]
+        from_zero = _Asinh(0.0, min(abs(low), abs(high)) / 2 if low > 0 or high < 0 else gap)
+        from_best, from_worst = _Asinh(low - gap / 2, gap / 2), _Asinh(high + gap / 2, gap / 2)
+        return [from_zero, from_best, Identity(), from_worst]
 
 
 @dataclass(frozen=True)
@@ -100,7 +122,7 @@ class _Power:
 class YeoJohnson:
     """The power transforms of Yeo and Johnson (2000) that keep the whole real line."""
 
-    def __call__(self, losses: Array) -> Sequence[Map]:
+    def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
         centre, scale = float(np.median(losses)), typical_gap(losses)
         return [_Power(centre, scale, power) for power in (0.0, 0.5, 1.0, 1.5, 2.0)]
 

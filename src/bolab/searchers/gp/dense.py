@@ -28,12 +28,13 @@ from gpytorch.kernels import (
     ScaleKernel,
 )
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihood
+from gpytorch.likelihoods.noise_models import HomoskedasticNoise
 from linear_operator import to_dense
 from linear_operator.utils.cholesky import psd_safe_cholesky
 from torch import Tensor
 
-from bolab.core.parameters import Array
-from bolab.searchers.gp.kernels import MainEffectsKernel, WithMainEffects
+from bolab.searchers.gp.kernels import BasisKernel, WithBasis
+from bolab.searchers.gp.protocol import Data
 
 
 def covariance(kernel: Kernel, a: Tensor, b: Tensor, diag: bool = False) -> Tensor:
@@ -45,12 +46,12 @@ def covariance(kernel: Kernel, a: Tensor, b: Tensor, diag: bool = False) -> Tens
 
 def _forward(kernel: Kernel, a: Tensor, b: Tensor, diag: bool) -> Tensor:
     """As in GPyTorch, the caller has picked the kernel's ``active_dims``."""
-    if type(kernel) in (AdditiveKernel, WithMainEffects, ProductKernel):
+    if type(kernel) in (AdditiveKernel, WithBasis, ProductKernel):
         first, *rest = (covariance(part, a, b, diag) for part in kernel.kernels)
         return math.prod(rest, start=first) if type(kernel) is ProductKernel else sum(rest, first)
     if type(kernel) is ScaleKernel:
         return _forward(kernel.base_kernel, a, b, diag) * kernel.outputscale  # type: ignore[no-any-return]
-    if type(kernel) is MainEffectsKernel:
+    if isinstance(kernel, BasisKernel):
         return kernel.forward(a, b, diag)
     if diag and type(kernel) in (MaternKernel, RBFKernel, RQKernel):
         return a.new_ones(len(a))
@@ -75,7 +76,7 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
 
     train_inputs: tuple[Tensor]
 
-    def __init__(self, kernel: Kernel, width: int) -> None:
+    def __init__(self, kernel: Kernel, width: int, robust: bool = False) -> None:
         floor = GreaterThan(0.0, transform=torch.exp, inv_transform=torch.log)
         super().__init__(
             torch.zeros(1, width, dtype=torch.float64),
@@ -85,6 +86,7 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
             outcome_transform=None,
         )
         self.mean_module.raw_constant.requires_grad_(False)
+        self.outlier_noise = HomoskedasticNoise(noise_constraint=floor).double() if robust else None
         self.eval()
         self._built = True
         self.variances: Tensor | None = None
@@ -92,6 +94,13 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
     def _apply(self, fn: Any) -> Self:
         # An analytic acquisition calls ``.to(X)`` on every evaluation, which walks every module.
         return self if hasattr(self, "_built") else super()._apply(fn)
+
+    def extra_variances(self, data: Data) -> Tensor | None:
+        """What each row's noise has beyond σ²: its stated error, and its share as an outlier."""
+        if self.outlier_noise is None or data.suspicion is None:
+            return data.variances
+        suspected: Tensor = self.outlier_noise.noise * data.suspicion
+        return suspected if data.variances is None else suspected + data.variances
 
     def gram(self, inputs: Tensor, variances: Tensor | None = None) -> Tensor:
         """K, differentiable in the hyperparameters. ``variances`` add to each row's noise."""
@@ -103,19 +112,20 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         noise: Tensor = self.likelihood.noise
         return noise.expand(len(inputs)) if variances is None else noise + variances
 
-    def factorize(
-        self, inputs: Tensor, variances: Tensor | None = None, gram: Tensor | None = None
-    ) -> Tensor:
-        """Take these inputs under the present hyperparameters, and return L. K may be given."""
+    def factorize(self, inputs: Tensor, variances: Tensor | None = None) -> None:
+        """Take these inputs under the present hyperparameters, and find L."""
         self.train_inputs, self.variances = (inputs,), variances
-        self._factor = cholesky(self.gram(inputs, variances) if gram is None else gram)
-        return self._factor
+        self._factor = cholesky(self.gram(inputs, variances))
+
+    def whiten(self, columns: Tensor) -> Tensor:
+        """L⁻¹ times ``(n, k)`` columns."""
+        return torch.linalg.solve_triangular(self._factor, columns, upper=False)  # type: ignore[no-any-return]
 
     def extend(self, inputs: Tensor, variances: Tensor) -> None:
         """Add m inputs to the n factorised ones, in O(mn²): L gains rows, and keeps its own."""
         known, stated = self.train_inputs[0], self.variances
         cross = covariance(self.covar_module, inputs, known)
-        below = torch.linalg.solve_triangular(self._factor, cross.T, upper=False).T
+        below = self.whiten(cross.T).T
         corner = cholesky(self.gram(inputs, variances) - below @ below.T)
         above = torch.nn.functional.pad(self._factor, (0, len(inputs)))
         self._factor = torch.cat([above, torch.cat([below, corner], dim=1)])
@@ -129,25 +139,20 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         self._mean, self._alpha = _weights(self._factor, targets, mean)
         self.mean_module.raw_constant.fill_(self._mean)
 
-    @property
-    def data(self) -> tuple[Tensor, Tensor]:
-        return self.train_inputs[0], self.train_targets
-
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The mean and the variance of the noiseless function at ``(m, d)`` points."""
         cross = covariance(self.covar_module, points, self.train_inputs[0])
-        half = torch.linalg.solve_triangular(self._factor, cross.T, upper=False)
+        half = self.whiten(cross.T)
         prior = covariance(self.covar_module, points, points, diag=True)
         return cross @ self._alpha + self._mean, prior - half.square().sum(0)
 
     def smoothed(self) -> Tensor:
         """μ(X) = y − σ²α."""
-        inputs, targets = self.data
-        return targets - self._noises(inputs, self.variances) * self._alpha
+        return self.train_targets - self._noises(self.train_inputs[0], self.variances) * self._alpha
 
     def joint_covariance(self, points: Tensor) -> Tensor:
         cross = covariance(self.covar_module, points, self.train_inputs[0])
-        half = torch.linalg.solve_triangular(self._factor, cross.T, upper=False)
+        half = self.whiten(cross.T)
         return torch.addmm(covariance(self.covar_module, points, points), half.T, half, alpha=-1)
 
     def posterior(self, X: Tensor, **options: Any) -> Any:
@@ -187,44 +192,6 @@ def _weights(factor: Tensor, targets: Tensor, mean: float | None) -> tuple[float
     if mean is None:
         mean = float(np.divide(*solved.sum(axis=0)))
     return mean, torch.from_numpy(solved[:, 0] - mean * solved[:, 1])
-
-
-def worst_outliers(gram: Tensor, targets: Tensor, deviations: float) -> list[int]:
-    """Of the worst quarter of the targets, those far below what the rest predict, one by one.
-
-    Left out, row i misses by αᵢ / √(K⁻¹)ᵢᵢ standard deviations (Rasmussen and Williams, 5.12).
-    """
-    factor = cholesky(gram)
-    precision, alpha = (
-        torch.cholesky_inverse(factor).numpy(),
-        _weights(factor, targets, None)[1].numpy(),
-    )
-    most, values = len(targets) // 4, targets.numpy()
-    suspects = np.flatnonzero(values <= np.partition(values, most)[most])
-    precision, alpha = precision[np.ix_(suspects, suspects)], alpha[suspects]
-    found: list[int] = []
-    while len(found) < most:
-        misses = alpha / np.sqrt(precision.diagonal().clip(1e-12))
-        misses[found] = 0
-        if not misses[row := int(misses.argmin())] < -deviations:
-            break
-        found.append(row)
-        weights = precision[row] / precision[row, row]
-        alpha, precision = (
-            alpha - weights * alpha[row],
-            precision - np.outer(weights, precision[row]),
-        )
-    return suspects[found].tolist()  # type: ignore[no-any-return]
-
-
-def log_likelihoods(grams: Tensor, targets: Tensor) -> Array:
-    """log p(y) under each of ``(k, n, n)`` matrices and its likeliest mean, up to a constant."""
-    factors, failed = torch.linalg.cholesky_ex(grams)
-    sides = torch.stack([targets, torch.ones_like(targets)], dim=1)
-    white, ones = torch.linalg.solve_triangular(factors, sides, upper=False).numpy().T
-    misfit = (white**2).sum(0) - (white * ones).sum(0) ** 2 / (ones**2).sum(0)
-    volume = np.log(factors.numpy().diagonal(axis1=1, axis2=2)).sum(1)
-    return np.where(failed.numpy(), -np.inf, -0.5 * misfit - volume)
 
 
 def log_likelihood(gram: Tensor, targets: Tensor, mean: float | None) -> tuple[float, Tensor]:

@@ -21,20 +21,19 @@ class Data:
     variances: Tensor | None = None
     #: Whether the results are known to be noisy.
     noisy: bool = False
+    #: How far each of the ``(n,)`` results may be an outlier, which is 0 for most.
+    suspicion: Tensor | None = None
 
 
 class Model(Protocol):
-    def fit(self, theta: Array | None, data: Data, thorough: bool) -> Array:
-        """A better θ than the last fit's. ``thorough`` says that the data have grown much since."""
+    def fit(self, theta: Array | None, data: Data) -> Array:
+        """A better θ than the last fit's, or the first one."""
 
     def condition(self, theta: Array, data: Data) -> None:
         """Take these data, as all that is known, under θ."""
 
-    def outliers(self, theta: Array | None, data: Data, deviations: float) -> list[int]:
-        """Rows that are so many standard ``deviations`` worse than the others lead it to expect."""
-
-    def assume(self, inputs: Tensor, targets: Tensor) -> None:
-        """Add made-up results for trials in flight, until the next ``condition``."""
+    def add_fantasies(self, inputs: Tensor, targets: Tensor) -> None:
+        """Add made-up results for the trials in flight, until the next ``condition``."""
 
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
         """The ``(m,)`` mean and variance of the noiseless function at ``(m, d)`` points."""

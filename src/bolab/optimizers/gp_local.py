@@ -1,4 +1,4 @@
-"""Steps that stay near the best result: closing in on it, and checking it for noise.
+"""``gp_local``: GP-EI in turn with local steps, which close in on the best result.
 
 One stationary model of the whole space learns the bottom of a valley slowly, and its acquisition
 keeps looking elsewhere. So local steps take turns with it (after TREGO, Diouane et al. 2023): they
@@ -8,29 +8,74 @@ go on while they improve, and after k failures in a row they sit out k trials.
 import numpy as np
 import torch
 
+from bolab.core.errors import UnsupportedError
 from bolab.core.history import History
 from bolab.core.noise import shows_noise
 from bolab.core.parameters import Array
-from bolab.searchers.gp.surrogate import NOTABLE_NOISE, Surrogate
+from bolab.core.problem import Problem
+from bolab.core.records import Suggestion
+from bolab.optimizers.full_budget import FullBudget
+from bolab.searchers.gp.isolation import model_step
+from bolab.searchers.gp.searcher import GPSearcher
+from bolab.searchers.gp.surrogate import Surrogate
 
-#: The key of a trial's state that names its kind of step, where that is not the usual one.
-STEP = "step"
-TRUST_REGION, QUADRATIC, NOISE_CHECK = "trust_region", "quadratic", "noise_check"
-
+#: The ``origin`` of a local step.
+LOCAL = "local"
 #: Local steps begin at this many results, and a quadratic needs this many for each parameter.
 _FIRST, _EACH = 8, 2.5
 #: In more dimensions a quadratic has far more terms than a search has results.
 _MOST = 12
-#: Too small a move to change a smooth function, but another setting to a script.
-_NUDGE = 1e-9
+#: Without a quadratic, a step stays within this many lengthscales of the best result.
+_TRUST_REGION = 0.3
 
 
-def local_turn(history: History) -> bool:
-    if len(history.results) < _FIRST or _in_flight(history) or shows_noise(history):
+class GPLocal(FullBudget):
+    searcher: GPSearcher
+
+    def __init__(self, problem: Problem, seed: int, searcher: GPSearcher) -> None:
+        if len(problem.metrics) > 1:
+            raise UnsupportedError(
+                "local steps follow one metric, and this objective has several goals or a limit "
+                "on a metric; choose gp_ei"
+            )
+        super().__init__(searcher)
+        self._seed, self._space, self._full = seed, problem.space, problem.full_fidelity
+
+    def suggest(self, history: History) -> Suggestion | None:
+        local = None
+        if self._space.rows is None and self.searcher.design.is_done(history) and _is_due(history):
+            local = model_step(
+                lambda rng: self._step(history, rng), history, self._seed, self._full
+            )
+        return local or super().suggest(history)
+
+    def _step(self, history: History, rng: np.random.Generator) -> Suggestion | None:
+        step, space = self.searcher.step(history), self._space
+        surrogate, features = step.surrogate, step.surrogate.features
+        if surrogate.joint or features.coarse.all() or not np.isfinite(surrogate.worth).any():
+            return None
+        if (units := quadratic_step(surrogate)) is not None:
+            params = space.decode(units)
+        else:
+            radius, lengths = np.full(space.dim, np.inf), surrogate.model.lengthscales
+            fine = np.flatnonzero(~features.coarse)
+            reach = 1.0 if lengths is None else lengths[fine].clip(max=1)
+            radius[features.ordered[fine]] = _TRUST_REGION * reach
+            centre = step.leaders[0]
+            box = np.fmax(centre - radius, 0), np.fmin(centre + radius, 1)
+            params = self.searcher.best_new(step, history, self._full, rng, box=box) or {}
+        if not params or history.tried(space.key(params)) or space.broken(params):
+            return None
+        return None if step.is_late(params) else step.suggestion(params, self._full, LOCAL)
+
+
+def _is_due(history: History) -> bool:
+    in_flight = any(trial.origin == LOCAL for trial in history.pending.values())
+    if len(history.results) < _FIRST or in_flight or shows_noise(history):
         return False
     failures, last = 0, None
     for result, best in zip(reversed(history.results), reversed(history.incumbents), strict=True):
-        if STEP in (result.trial.state or ()):
+        if result.trial.origin == LOCAL:
             last = result.trial.id if last is None else last
             if best and best.trial == result.trial.id:
                 break
@@ -38,26 +83,22 @@ def local_turn(history: History) -> bool:
     return last is None or history.next_id - last > failures
 
 
-def _in_flight(history: History) -> bool:
-    return any(STEP in (trial.state or ()) for trial in history.pending.values())
-
-
 def quadratic_step(surrogate: Surrogate) -> Array | None:
     """The lowest point of a quadratic near the best result; None where there is none to fit.
 
     It is fitted to the unwarped losses, so it follows a narrow valley at any angle.
     """
-    space, seen = surrogate.problem.space, surrogate.observations
-    rows = surrogate.ranking[~np.isnan(seen.losses[surrogate.ranking])]
-    smooth = not (surrogate.features.coarse.any() or np.isnan(seen.units).any())
+    space, units, losses = surrogate.problem.space, surrogate.units, surrogate.losses
+    rows = surrogate.ranking[~np.isnan(losses[surrogate.ranking])]
+    smooth = not (surrogate.features.coarse.any() or np.isnan(units).any())
     if not smooth or space.dim > _MOST or len(rows) < _EACH * space.dim + 3:
         return None
-    rows = rows[np.lexsort([seen.losses[rows], ~seen.eligible[rows]])][: 12 * space.dim + 30]
-    centre, lengths = seen.units[rows[0]], surrogate.model.lengthscales
+    rows = rows[np.lexsort([losses[rows], np.isinf(surrogate.worth[rows])])][: 12 * space.dim + 30]
+    centre, lengths = units[rows[0]], surrogate.model.lengthscales
     unit = np.ones(space.dim) if lengths is None else np.sqrt(lengths)
     offsets, gaps = (
-        (seen.units[rows[1:]] - centre) / unit,
-        seen.losses[rows[1:]] - seen.losses[rows[0]],
+        (units[rows[1:]] - centre) / unit,
+        losses[rows[1:]] - losses[rows[0]],
     )
     # Both are measured against the result that is about the 2d-th nearest, or the 2d-th best.
     distances = np.sort(np.linalg.norm(offsets, axis=1))
@@ -96,19 +137,3 @@ def _quadratic(offsets: Array, gaps: Array) -> tuple[Array, Array]:
     solved = torch.linalg.solve_triangular(factors[best].T, white[best], upper=True)
     weights = pairs[best, 0] * solved.numpy().ravel()
     return weights @ offsets, 2 * (offsets.T * weights) @ offsets
-
-
-def noise_check(surrogate: Surrogate, history: History) -> tuple[Array, int] | None:
-    """The best result's setting moved by a hair, and its trial, once the model suspects noise.
-
-    Whether the two results then differ is evidence that no model can give; see ``core.noise``.
-    """
-    space, seen = surrogate.problem.space, surrogate.observations
-    suspected = seen.noisy is None and surrogate.model.noise > 3 * NOTABLE_NOISE
-    if not suspected or len(seen.losses) < 10 or space.is_finite or _in_flight(history):
-        return None
-    row = int(np.where(np.isfinite(surrogate.worth), seen.losses, np.inf).argmin())
-    units = seen.units[row]
-    nudges = np.isinf(surrogate.features.sizes) * np.where(units > 0.5, -_NUDGE, _NUDGE)
-    moved = units + nudges
-    return (moved, seen.trials[row].id) if (moved != units)[~np.isnan(units)].any() else None
