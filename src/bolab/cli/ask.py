@@ -5,6 +5,7 @@ Print the next trial as JSON, or null when there is none. Give its value with bo
 
 The first call names the problem, and may set budget=, optimizer=, seed=, history= and related=.
 n= asks for several trials at once, one a line.
+confirm=9 has the next 9 trials run the leading settings again, each with a fresh seed.
 sheet= writes them to a new .xlsx or .csv file instead, to be filled in for bolab tell sheet=.
 --pending gives the trials that wait for a value, and asks for nothing.
 --trust lets the folder run code of its own, such as your kernel.
@@ -17,7 +18,7 @@ from pathlib import Path
 
 from bolab.core.errors import InputError, notify, one_line
 from bolab.core.limits import WORKERS, check_limit
-from bolab.core.records import Trial
+from bolab.core.records import CONFIRMATION, Trial
 from bolab.runtime.session import Session
 from bolab.store.manifest import command_line
 from bolab.store.ownership import REPORT, WALKTHROUGH
@@ -54,7 +55,9 @@ def main(argv: list[str]) -> int:
     else:
         search = open_search(_request(folder, args, argv))
         tuner = Tuner._of(search)
-        trials = tuner.ask_batch(count)
+        with search.writing() as session:
+            session.confirm_in_all(search.request.confirm or 0)
+            trials = tuner.ask_batch(count)
         if len(trials) < count:
             reason = _reason(search.session)
             notify(f"only {len(trials)} of {count}: {reason}" if trials else f"no trial: {reason}")
@@ -62,7 +65,7 @@ def main(argv: list[str]) -> int:
             print("null")
     if not sheet:
         for trial in trials:
-            print(_as_json(trial))
+            print(_as_json(trial, search.entry.seed))
     elif trials:
         if not (mark := laboratory.search_mark(folder)):
             with search.writing():  # so that two first sheets get one mark
@@ -89,8 +92,9 @@ def _request(folder: Path, args: list[str], argv: list[str]) -> Request:
     return replace(parse_request(args, folder, trusted), command=command_line("ask", argv))
 
 
-def _as_json(trial: Trial) -> str:
-    return json.dumps({"id": trial.id, "params": trial.params, "fidelity": trial.fidelity})
+def _as_json(trial: Trial, seed: int) -> str:
+    keys = {"id": trial.id, "params": trial.params, "fidelity": trial.fidelity}
+    return json.dumps(keys | ({"seed": trial.seed(seed)} if trial.origin in CONFIRMATION else {}))
 
 
 def _reason(session: Session) -> str:

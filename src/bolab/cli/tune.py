@@ -13,6 +13,7 @@ The folder remembers max_time, stop_at and patience; give one the value null to 
   patience=10       start no trial after this many evaluations without a better result
   'enqueue={lr:1}'  try this setting first
   retry=3,5         run these failed trials again, or all of them with retry=all
+  confirm=9         after the search, run the leaders 9 times in all on fresh seeds
   optimizer=NAME    default: gp_ei, or gp_halving when the problem has a fidelity
   seed=0
   engine=dask       run the trials on a Dask cluster

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from bolab.core.incumbent import Leaderboard
 from bolab.core.problem import Problem
-from bolab.core.records import MODEL_BASED, Incumbent, Report, Result, Trial
+from bolab.core.records import CONFIRM, MODEL_BASED, Incumbent, Report, Result, Trial
 from bolab.core.related import RelatedSearch, other_tasks
 from bolab.core.space import Key
 
@@ -42,8 +42,10 @@ class History:
         self.leaderboard = Leaderboard(problem)
         #: The incumbent after each of ``results``.
         self.incumbents: list[Incumbent | None] = []
-        #: The cost of every trial asked for, pending ones included.
+        #: The cost of every trial asked for, pending ones included. A confirmation is off budget.
         self.spent = 0.0
+        #: The id of the last trial that measures a confirmation's winner.
+        self.last_confirming: int | None = None
         self.next_id = 0
         #: How many trials are being asked for at once, the next one included.
         self.wanted = 1
@@ -87,7 +89,7 @@ class History:
         # A tie is no gain, so of equal results the first counts.
         gains = set({tuple(self.problem.losses(e)): e.trial for e in reversed(leaders)}.values())
         since = takewhile(lambda result: result.trial.id not in gains, reversed(self.results))
-        return sum(result.trial.cost for result in since if not result.trial.other_task)
+        return sum(result.trial.charge for result in since if not result.trial.other_task)
 
     def tried(self, key: Key, fidelity: float | None = None) -> bool:
         """Whether a setting was asked for at ``fidelity`` (by default the full one) or above.
@@ -134,7 +136,9 @@ class History:
     def _count(self, trial: Trial) -> None:
         self.trials[trial.id] = trial
         self.next_id = max(self.next_id, trial.id + 1)
-        self.spent += trial.cost
+        self.spent += trial.charge
+        if trial.origin == CONFIRM:
+            self.last_confirming = max(trial.id, self.last_confirming or 0)
         if not trial.advisory:
             share = self.problem.share(trial.fidelity)
             self._asked[trial.key] = max(share, self._asked.get(trial.key, 0.0))
@@ -143,7 +147,7 @@ class History:
     def _tell(self, result: Result) -> None:
         trial, value, fidelity = result.trial, result.outcome.value, self.problem.fidelity
         if (asked := self.pending.pop(trial.id)) is not trial and asked != trial:
-            self.spent -= asked.cost  # the cost is settled by what was really run
+            self.spent -= asked.charge  # the cost is settled by what was really run
             self._repeats[asked.key, asked.fidelity] -= 1
             self._count(trial)
         self.results.append(result)

@@ -55,9 +55,14 @@ class Leaderboard:
         return [entry for entry in self._entries.values() if self._problem.is_feasible(entry)]
 
     @property
+    def ranking(self) -> list[Incumbent]:
+        """The feasible settings, best on the first goal first."""
+        return sorted(self._feasible(), key=self._problem.losses)
+
+    @property
     def front(self) -> list[Incumbent]:
         """The feasible settings that no other beats on every goal, best on the first goal first."""
-        entries = sorted(self._feasible(), key=self._problem.losses)
+        entries = self.ranking
         kept = undominated(np.array([self._problem.losses(entry) for entry in entries]))
         return [entries[index] for index in kept]
 

@@ -29,12 +29,24 @@ def shows_noise(history: History, read: Callable[[Result], float] | None = None)
     Without either it is None. ``read`` gives the number in question, by default the value, or NaN
     where a result has none.
     """
+    own = (result for result in history.results if not result.trial.other_task)
+    if any(result.outcome.metrics.get(STANDARD_ERROR) for result in own):
+        return True
+    gaps, firsts = compare_repeats(history, read)
+    if not gaps:
+        return None
+    values = np.array(firsts)
+    return bool(max(gaps) > _TOLERANCE * np.median(np.abs(values - np.median(values))))
+
+
+def compare_repeats(
+    history: History, read: Callable[[Result], float] | None = None
+) -> tuple[list[float], list[float]]:
+    """How far each repeat lies from its setting's first number, and those first numbers."""
     # Another task's value for the same setting differs without any noise.
     results = [result for result in history.results if not result.trial.other_task]
-    if any(result.outcome.metrics.get(STANDARD_ERROR) for result in results):
-        return True
     if not any(r.trial.repeat or REPEATS in (r.trial.state or ()) for r in results):
-        return None
+        return [], []
     first: dict[object, float] = {}
     differences = []
     for result in results:
@@ -45,7 +57,4 @@ def shows_noise(history: History, read: Callable[[Result], float] | None = None)
         if setting in first:
             differences.append(abs(value - first[setting]))
         first.setdefault(setting, value)
-    if not differences:
-        return None
-    values = np.array(list(first.values()))
-    return bool(max(differences) > _TOLERANCE * np.median(np.abs(values - np.median(values))))
+    return differences, list(first.values())

@@ -25,6 +25,8 @@ ENQUEUED = "enqueued"
 RERUN = "rerun"
 #: The ``origin`` of a related search's best setting, for an optimiser that has no other use for it.
 RELATED = "related"
+#: The origins of a confirmation's runs: those that choose its winner, and those that measure it.
+RUNOFF, CONFIRM = CONFIRMATION = "runoff", "confirm"
 #: The start of the ``code`` of a result that came from another task.
 ELSEWHERE = "elsewhere:"
 #: A trial of the design that every optimiser of a study starts with. It is never stopped early.
@@ -95,6 +97,11 @@ class Trial:
     def advisory(self) -> bool:
         """Whether it only informs a model, and is never the answer."""
         return self.outside or self.other_task
+
+    @property
+    def charge(self) -> float:
+        """What it takes of the budget."""
+        return 0.0 if self.origin in CONFIRMATION else self.cost
 
     @property
     def cause(self) -> str:
@@ -215,6 +222,13 @@ class Incumbent:
     metrics: Mapping[str, float] = field(default_factory=dict)
     #: How many results ``value`` is the mean of.
     runs: int = 1
+    #: Of a search's answer: whether those are fresh runs, which had no say in choosing it.
+    confirmed: bool = False
+    #: The true mean lies within 1.96 of these from ``value`` 19 times in 20. Before a confirmation
+    #: that is only a model's view. None where there is no evidence of noise, or too few results.
+    standard_error: float | None = None
+    #: The true mean and its 95% interval: from the fresh runs, or else by the model.
+    estimate: Prediction | None = None
 
 
 @dataclass(frozen=True, slots=True)

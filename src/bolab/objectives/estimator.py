@@ -20,7 +20,7 @@ from bolab.core.errors import InputError, nearest
 from bolab.core.problem import Fidelity, declared_problem
 from bolab.core.protocols import Execution
 from bolab.core.recipe import locate
-from bolab.core.records import SCORING, Outcome, Score, Trial
+from bolab.core.records import CONFIRMATION, SCORING, Outcome, Score, Trial
 from bolab.core.space import Key, Params
 from bolab.objectives import datasets
 from bolab.objectives.datasets import Part
@@ -63,19 +63,21 @@ class Trainer:
         self._kept: OrderedDict[Key, tuple[float, bytes]] = OrderedDict()
         self._bytes = 0
 
-    def _fresh(self, params: Params) -> Any:
+    def fresh(self, params: Params, seed: int | None = None) -> Any:
+        """An untrained model, by default with the run's seed."""
+        seed = self._seed if seed is None else seed
         # With a number for a seed, partial_fit would shuffle every epoch alike.
-        state = np.random.RandomState(self._seed) if self._by_epoch else self._seed
+        state = np.random.RandomState(seed) if self._by_epoch else seed
         settings = {n: tuple(v) if isinstance(v, list) else v for n, v in params.items()}
         return clone(self._estimator).set_params(**dict.fromkeys(self._unseeded, state) | settings)
 
     def restore(self, key: Key, params: Params, level: float | None) -> Any:
         """A model that has been trained to ``level``; an untrained one for None."""
         if level is None:
-            return self._fresh(params)
+            return self.fresh(params)
         if key in self._kept and self._kept[key][0] == level:
             return pickle.loads(self._kept[key][1])
-        return self.train(self._fresh(params), None, level)
+        return self.train(self.fresh(params), None, level)
 
     def reached(self, key: Key) -> float | None:
         return self._kept[key][0] if key in self._kept else None
@@ -203,7 +205,10 @@ class EstimatorObjective:
         # A search visits settings that do not converge on purpose; the score says how they did.
         with warnings.catch_warnings(action="ignore"):
             for trainer, validation, test in self._folds:
-                model = trainer.restore(trial.key, trial.params, trial.start)
+                if trial.origin in CONFIRMATION:
+                    model = trainer.fresh(trial.params, trial.seed(self._seed))
+                else:
+                    model = trainer.restore(trial.key, trial.params, trial.start)
                 began = time.perf_counter()
                 trainer.train(model, trial.start, trial.fidelity)
                 values.append(self._measure(model, validation))

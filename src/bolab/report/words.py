@@ -8,6 +8,7 @@ from typing import Any
 
 from bolab.core.clock import format_duration
 from bolab.core.errors import one_line
+from bolab.core.records import Incumbent
 
 BLANK = "–"
 #: A table as text: for each row, its cells by heading.
@@ -41,6 +42,21 @@ def with_interval(value: Any, low: Any, high: Any, digits: int = 4) -> str:
     if is_blank(value) or (is_blank(low) and is_blank(high)):
         return number(value, digits)
     return f"{number(value, digits)} [{number(low, digits)}, {number(high, digits)}]"
+
+
+def worth(answer: Incumbent) -> str:
+    """The number to quote for a search's answer, and what kind of number it is."""
+    estimate = answer.estimate
+    runs = f"the mean of {counted(answer.runs, 'fresh run')}"
+    if not estimate:
+        kind = runs if answer.confirmed else f"the mean of {answer.runs} runs"
+        return f"{answer.value:.6g}" + f" ({kind})" * (answer.confirmed or answer.runs > 1)
+    digits = digits_to_part([estimate.low, estimate.high])
+    interval = f"95% interval {number(estimate.low, digits)} to {number(estimate.high, digits)}"
+    if answer.confirmed:
+        error = number(float(number(answer.standard_error, 2)))  # 130, and not 1.3e+02
+        return f"{number(answer.value, digits)} ({runs}; standard error {error}; {interval})"
+    return f"about {number(estimate.median, digits)} (the model's estimate; {interval})"
 
 
 def share(fraction: Any) -> str:

@@ -34,7 +34,7 @@ def search(
         if interrupted:
             return interrupted.popleft()
         wanted = _room(session)
-        trial = session.ask(wanted) if wanted and in_time() else None
+        trial = session.ask(wanted) if wanted and (in_time() or session.is_confirming) else None
         if trial:
             clock.advance(trial)
         return trial

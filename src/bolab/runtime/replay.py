@@ -9,6 +9,7 @@ from bolab.core.history import History
 from bolab.core.protocols import Optimizer, Restorable, Stopper
 from bolab.core.recipe import Recipe, is_recipe
 from bolab.core.records import (
+    CONFIRMATION,
     DEFAULT,
     ENQUEUED,
     RELATED,
@@ -24,8 +25,8 @@ from bolab.runtime.evaluation import seeded_generators
 from bolab.store.run import COST_TOLERANCE, Header
 
 #: The origins of the trials that no optimiser suggested, and of those that none may stop.
-UNSUGGESTED = (ENQUEUED, RELATED, RERUN, TIMING, SHARED)
-NEVER_STOPPED = (RERUN, TIMING, SHARED)
+UNSUGGESTED = (ENQUEUED, RELATED, RERUN, TIMING, SHARED, *CONFIRMATION)
+NEVER_STOPPED = (RERUN, TIMING, SHARED, *CONFIRMATION)
 
 
 def may_keep_state(recipe: Recipe) -> bool:

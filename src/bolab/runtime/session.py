@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal, cast
 
+from bolab.core import confirmation
 from bolab.core.deadline import Deadline, OutOfTime
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History, stopping_pays
@@ -16,11 +17,14 @@ from bolab.core.noise import may_be_lucky
 from bolab.core.protocols import Optimizer, Predictor, Recommender, Stopper
 from bolab.core.recipe import build, locate, targets
 from bolab.core.records import (
+    CONFIRM,
+    CONFIRMATION,
     DEFAULT,
     ENQUEUED,
     FALLBACK,
     HISTORY,
     RELATED,
+    RUNOFF,
     Outcome,
     Prediction,
     Progress,
@@ -160,6 +164,8 @@ class Session:
 
         ``wanted`` counts this trial and the rest of its batch, which are asked for next.
         """
+        if self.is_confirming:
+            return self._ask_to_confirm()
         history, problem = self.history, self.header.problem
         left = (self.budget or math.inf) - history.spent + COST_TOLERANCE
         history.wanted = int(max(min(wanted, left), 1))
@@ -189,6 +195,47 @@ class Session:
         self.record(trial)
         if self.name and trial.origin == FALLBACK:
             notify(f"{self.name}: trial {trial.id} is a random stand-in ({trial.cause})")
+        return trial
+
+    def confirm(self, runs: int) -> None:
+        """Have the next trials run the leaders again. A further call only measures the winner."""
+        history = self.history
+        if not (answer := confirmation.answer_of(history, self.recommended())):
+            raise InputError("confirm: the search has no answer yet, so there is none to confirm")
+        goes_on = self.is_confirming or confirmation.latest(history)
+        leaders = [] if goes_on else confirmation.runoff(history, answer, runs)
+        for leader in leaders:
+            self.record(Enqueued(leader.params, RUNOFF))
+        for _ in range(runs - len(leaders)):
+            self.record(Enqueued(answer.params, CONFIRM))
+
+    def confirm_in_all(self, runs: int) -> None:
+        """Counting those since the last trial of the search, so that a command can be repeated."""
+        queued = sum(waiting.origin in CONFIRMATION for waiting in self.run.queue)
+        if (missing := runs - queued - len(confirmation.latest(self.history))) > 0:
+            self.confirm(missing)
+
+    @property
+    def is_confirming(self) -> bool:
+        return bool(self.run.queue) and self.run.queue[0].origin in CONFIRMATION
+
+    def _ask_to_confirm(self) -> Trial | None:
+        """In full, from nothing, and with a seed that the setting has not had."""
+        history, space, planned = self.history, self.header.problem.space, self.run.queue[0]
+        params = space.from_json(planned.params)
+        if planned.origin == CONFIRM:
+            # Our own workers wait for the runoff. A caller who asks ahead gets the leader so far.
+            if self.header.workers > 1 and any(
+                t.origin == RUNOFF for t in history.pending.values()
+            ):
+                return None
+            chosen = confirmation.winner(history, self.recommended)
+            params = chosen.params if chosen else params
+        key, full = space.key(params), self.header.problem.full_fidelity
+        repeat = 1 + max((t.repeat for t in history.trials.values() if t.key == key), default=0)
+        self.record(
+            trial := Trial(history.next_id, params, full, key, planned.origin, repeat=repeat)
+        )
         return trial
 
     def _suggestion(self) -> Suggestion | None:
@@ -494,6 +541,8 @@ class Session:
         history, best = self.history, self.history.best
         if best is None:
             return None
+        if confirmation.latest(history) and (winner := confirmation.confirmed(history)):
+            return history.trials[winner.trial]
         if may_be_lucky(history) and isinstance(self.optimizer, Recommender):
             pick = self.optimizer.recommend(history)
             entry = pick and history.leaderboard.entry(pick.key)

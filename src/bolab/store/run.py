@@ -11,7 +11,17 @@ from typing import Any, Literal, TypeVar
 from bolab.core.history import History
 from bolab.core.names import with_paths
 from bolab.core.problem import Problem
-from bolab.core.records import ELSEWHERE, Outcome, Prediction, Report, Result, Score, Trial
+from bolab.core.records import (
+    CONFIRM,
+    ELSEWHERE,
+    RUNOFF,
+    Outcome,
+    Prediction,
+    Report,
+    Result,
+    Score,
+    Trial,
+)
 from bolab.core.related import RelatedSearch
 from bolab.core.space import Key
 from bolab.store.journal import Journal, Record
@@ -157,6 +167,9 @@ class Run:
                 self.queue.popleft()
         elif isinstance(event, Enqueued):
             self.queue.append(event)
+            if event.origin in (RUNOFF, CONFIRM):  # these need no budget, so they go first
+                order = {RUNOFF: 0, CONFIRM: 1}
+                self.queue = deque(sorted(self.queue, key=lambda each: order.get(each.origin, 2)))
         elif isinstance(event, Withdrawn | Retried):
             self._take_back(event)
         elif isinstance(event, Report):

@@ -16,11 +16,13 @@ from bolab.config.sources import (
     read_config,
 )
 from bolab.config.yaml_files import dump_yaml
+from bolab.core.confirmation import USUAL_RUNS
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.core.recipe import allow_imports
 from bolab.core.records import Incumbent
 from bolab.objectives.program.base import arguments
+from bolab.report.words import worth
 from bolab.runtime.session import Session
 from bolab.store.journal import Journal
 from bolab.store.manifest import NAME, Entry, Manifest, new_manifest
@@ -48,8 +50,15 @@ def is_best_stale(folder: Path, problem: Problem, best: Incumbent | None) -> boo
 
 def _best_file(problem: Problem, best: Incumbent) -> bytes:
     setting = dump_yaml(arguments(problem, best.params, best.fidelity))
-    mean = f"# the value is the mean of {best.runs} runs\n" * (best.runs > 1)
-    return f"# trial {best.trial}, value {best.value!r}\n{mean}{setting}".encode()
+    notes = [f"trial {best.trial}, value {best.value!r}"]
+    if best.confirmed:
+        notes.append(f"confirmed: {worth(best)}")
+    elif best.runs > 1:
+        notes.append(f"the value is the mean of {best.runs} runs")
+    if best.estimate and not best.confirmed:
+        notes.append(f"that value is partly luck, so expect {worth(best)}")
+        notes.append(f"confirm={USUAL_RUNS} measures it on fresh seeds")
+    return ("".join(f"# {note}\n" for note in notes) + setting).encode()
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from bolab.config.overrides import Override
 
 #: The keys that a single search has and a study has not.
-_OWN_KEYS = ("stop_at", "patience", "enqueue", "retry")
+_OWN_KEYS = ("stop_at", "patience", "enqueue", "retry", "confirm")
 #: What ends a search besides its budget.
 _RULES = ("max_time", "stop_at", "patience")
-_ONLY_TUNE = ("output", "max_time", "engine", "jobs", *_OWN_KEYS)
+_ONLY_TUNE = ("output", "max_time", "engine", "jobs", "stop_at", "patience", "enqueue", "retry")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +56,8 @@ class Request:
     #: For ``run``: settings to try first, and the failed trials to run again, or ``all``.
     enqueue: Sequence[Mapping[str, Any]] = ()
     retry: Sequence[int | str] = ()
+    #: How many runs the answer's confirmation is to have in all.
+    confirm: int | None = None
     workers: int = 1
     #: The recipe of the engine that runs the trials; None for this machine.
     engine: dict[str, Any] | None = None
@@ -124,6 +126,7 @@ def parse_request(args: list[str], asked_in: Path | None = None, trusted: bool =
         max_time=config["max_time"],
         stop_at=_one(own, "stop_at"),
         patience=_one(own, "patience"),
+        confirm=_one(own, "confirm"),
         lifted=typed.intersection(_RULES),
         enqueue=_all(
             own, "enqueue", _is_setting, "settings, as in 'enqueue=[{a:1,b:2},{a:3,b:4}]'"

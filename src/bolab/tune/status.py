@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bolab.core.clock import format_duration
+from bolab.core.confirmation import USUAL_RUNS, is_needed
 from bolab.core.errors import notify, one_line
 from bolab.core.history import History
 from bolab.core.problem import Problem
@@ -17,6 +18,7 @@ from bolab.core.records import FALLBACK, RERUN, Incumbent, Outcome, Result, Tria
 from bolab.objectives.program.base import arguments
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.template import spell
+from bolab.report.words import worth
 from bolab.tune.changes import former_leaders
 from bolab.tune.search import Search
 
@@ -61,7 +63,7 @@ class Status:
     def _cost(self) -> float:
         """Of the finished trials."""
         history = self._history
-        return max(history.spent - sum(trial.cost for trial in list(history.pending.values())), 0)
+        return max(history.spent - sum(trial.charge for trial in list(history.pending.values())), 0)
 
     @contextmanager
     def shown(self) -> Iterator[None]:
@@ -218,7 +220,10 @@ def overview(search: Search) -> Iterator[str]:
     goals = ", ".join(f"{goal.direction} {goal.metric}" for goal in search.problem.goals)
     spent = f"; {round(history.spent, 1):g} of {entry.budget:g} spent" if entry.budget else ""
     yield f"Tuner({entry.optimizer}, {goals}): {_tally(history)}{spent}"
-    yield from map(one_line, answer_lines(search, search.recommended()))
+    answer = search.recommended()
+    yield from map(one_line, answer_lines(search, answer))
+    if answer and is_needed(history, answer):
+        yield f"To measure it free of luck: tuner.confirm({USUAL_RUNS})"
 
 
 def _tally(history: History) -> str:
@@ -260,11 +265,17 @@ def answer_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:
         if command := getattr(search.objective, "shell_line", None):
             line = command(history.trials[answer.trial], folder=search.folder)
         aside = "" if all(f"{name}=" in line for name in answer.params) else f" ({setting})"
+        kind = "Best" if is_best and not answer.estimate else "Recommended"
         yield (
-            f"{'Best' if is_best else 'Recommended'} {problem.metric}: {answer.value:.6g}"
-            f"{limited}{_mean_note(answer)}, in trial {answer.trial}{aside}, with"
+            f"{'Confirmed' if answer.confirmed else kind} {problem.metric}: {worth(answer)}"
+            f"{limited}, in trial {answer.trial}{aside}, with"
         )
         yield line
+        if answer.confirmed:
+            return
+        if answer.estimate:
+            gave = f"{answer.value:.6g}{_mean_note(answer)}"
+            yield f"It gave {gave}, but the best of noisy results is partly luck."
         if not is_best:
             yield f"Trial {best.trial} gave {best.value:.6g}, which the model puts down to luck."
     if problem.fidelity and answer.fidelity != problem.full_fidelity:

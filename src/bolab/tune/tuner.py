@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from bolab.core.clock import parse_duration
+from bolab.core.confirmation import USUAL_RUNS, check_runs
 from bolab.core.errors import InputError
 from bolab.core.limits import WORKERS, check_limit
 from bolab.core.problem import declared_problem
@@ -175,7 +176,8 @@ class Tuner:
         trials = []
         with self._search.writing() as session:
             for wanted in range(n, 0, -1):
-                if (trial := session.ask(wanted) if self._in_time() else None) is None:
+                may_start = session.is_confirming or self._in_time()
+                if (trial := session.ask(wanted) if may_start else None) is None:
                     self._end()
                     break
                 trials.append(_own_copy(trial))
@@ -257,7 +259,9 @@ class Tuner:
             progress = Progress(int(reached) if reached.is_integer() else reached, outcome)
             if not (go_on := session.report(number, progress)):
                 self._finished(number)
-            return go_on
+        if number in self._asked_at:  # the time that bolab took to answer is not the trial's
+            self._asked_at[number] += time.time() - now
+        return go_on
 
     def advice(self, more: int = 15) -> "Advice":
         """What further trials are likely to add to the best value, going by the search so far.
@@ -289,6 +293,25 @@ class Tuner:
         """
         with self._search.writing() as session:
             session.enqueue(_setting(params))
+
+    def confirm(self, runs: int = USUAL_RUNS) -> None:
+        """Have the next trials, beyond any budget, run the leading settings again.
+
+        The first third choose among the leaders, so tell those before you ask for the rest, if you
+        can. The rest measure the winner: ``recommended`` then has their mean as its ``value``, free
+        of luck, and its ``standard_error``. A further call adds runs of the winner.
+
+        Args:
+            runs: How many. Give each a fresh seed, such as ``trial.seed(0)``.
+
+        Example:
+            >>> tuner.confirm(9)
+            >>> while trial := tuner.ask():
+            ...     tuner.tell(trial, train(**trial.params, seed=trial.seed(0)))
+            >>> tuner.recommended.value, tuner.recommended.standard_error
+        """
+        with self._search.writing() as session:
+            session.confirm(check_runs(runs, self._search.problem))
 
     def withdraw(self, trial: Trial | int) -> None:
         """Take back a pending trial that will never run. It costs nothing and teaches nothing.
@@ -337,7 +360,7 @@ class Tuner:
 
     def _end(self) -> None:
         session = self._search.session
-        if not session.history.pending:
+        if not (session.history.pending or session.is_confirming):
             session.end(self._in_time(), self._search.pick())
 
     def _start_timing(self, trial_id: int) -> None:
@@ -379,6 +402,8 @@ class Tuner:
         """The answer, with ``params`` and ``value``, as in best.yaml; None before any result.
 
         It is ``best``, unless the model takes that for a lucky draw and believes another better.
+        Under noise its measured ``value`` is too hopeful until you ``confirm`` it, and ``estimate``
+        is the model's view. ``standard_error`` is None where there is no evidence of noise.
         """
         with self._search.reading():
             answer = self._search.recommended()

@@ -191,4 +191,7 @@ def _run(search: Search, workers: ParallelWorkers, folder: Path) -> None:
     scoring = partial(score, objective, session.header.seed) if free else lambda trial: None
     with status.shown(), kept_current(folder):
         loop.search(session, versioned, scoring, on_event)
+        if search.request.confirm and session.history.best:
+            session.confirm_in_all(search.request.confirm)
+            loop.search(session, versioned, scoring, on_event)
     search.is_edited = versioned.is_edited

@@ -17,7 +17,7 @@ from bolab.core.errors import InputError
 from bolab.core.metrics import METRICS, listeners, log
 from bolab.core.problem import Problem
 from bolab.core.recipe import locate
-from bolab.core.records import Outcome, as_number
+from bolab.core.records import CONFIRMATION, Outcome, as_number
 from bolab.objectives.program.base import Attempt, Host, Program, arguments
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable
 from bolab.objectives.program.imports import module_files
@@ -32,8 +32,9 @@ from bolab.objectives.program.logged import (
 from bolab.objectives.program.logs import Log
 from bolab.objectives.program.series import Scale
 
-#: The name of the argument by which a function reports.
-REPORT = "report"
+#: The names of the arguments by which a function reports, and gets the trial's seed.
+REPORT, SEED = "report", "seed"
+_NO_DEFAULT = inspect.Parameter.empty
 
 
 class _Stopped(BaseException):
@@ -166,6 +167,7 @@ class FunctionObjective(Program):
     def _run(self, attempt: Attempt) -> Outcome | dict[str, Any]:
         if self._function is None:
             self.load()
+        assert self._function
         trial, series = attempt.trial, attempt.series
         os.chdir(self._base)  # an earlier trial may have moved
         os.environ.update(self._trial_environment(attempt))
@@ -175,6 +177,11 @@ class FunctionObjective(Program):
             del given[self.problem.fidelity.name]  # one that reports is simply stopped there
         offered = {CHECKPOINT_DIR: attempt.checkpoint, REPORT: listener if self._reports else None}
         given |= {name: value for name, value in offered.items() if value and name in self._takes}
+        # A default seed holds while searching, but a confirmation needs fresh ones.
+        if SEED in self._takes and SEED not in self.problem.space.names:
+            is_required = inspect.signature(self._function).parameters[SEED].default is _NO_DEFAULT
+            if is_required or trial.origin in CONFIRMATION:
+                given[SEED] = trial.seed(self.seed)
         with attempt.log.capture():
             value = self._value(given, listener)
             seconds = listener.seconds
@@ -227,7 +234,7 @@ def _check_signature(signature: inspect.Signature, function: str, problem: Probl
     space, parameters = problem.space, signature.parameters.values()
     passed = list(arguments(problem, dict.fromkeys(space.names), None))
     reports = bool(problem.fidelity and problem.fidelity.reports)
-    offered = {CHECKPOINT_DIR: is_resumable(problem), REPORT: reports}
+    offered = {CHECKPOINT_DIR: is_resumable(problem), REPORT: reports, SEED: True}
     named = [p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters):
         for name in space.names if reports else passed:

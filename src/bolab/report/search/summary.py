@@ -12,8 +12,10 @@ from typing import TYPE_CHECKING
 
 import yaml
 
+from bolab.core import confirmation
 from bolab.core.history import History
-from bolab.core.records import Incumbent, Outcome, Result, Trial
+from bolab.core.noise import shows_noise
+from bolab.core.records import CONFIRM, RUNOFF, Incumbent, Outcome, Result, Trial
 from bolab.core.space import Params
 from bolab.report.words import (
     BLANK,
@@ -25,6 +27,7 @@ from bolab.report.words import (
     number,
     shown,
     without_blank_columns,
+    worth,
 )
 from bolab.store.manifest import Entry
 from bolab.store.run import Ending
@@ -59,7 +62,7 @@ class SearchSummary:
             named = re.match(rb"# trial (\d+)", path.read_bytes())
             trial = int(named[1]) if named else None
         pick = None if trial is None else self.history.trials.get(trial)
-        return (pick and self.history.leaderboard.entry(pick.key)) or self.history.best
+        return confirmation.answer_of(self.history, pick)
 
     @cached_property
     def findings(self) -> "Findings":
@@ -84,7 +87,8 @@ class SearchSummary:
     def as_yaml(self, of: Incumbent) -> str:
         return yaml.safe_dump(self.setting(of), sort_keys=False, allow_unicode=True).rstrip()
 
-    def answer_lines(self) -> Iterator[str]:
+    def answer_lines(self, by_model: bool = True) -> Iterator[str]:
+        """Without ``by_model``, as on the page of a running search, no model is fitted."""
         history, problem, best = self.history, self.history.problem, self.history.best
         trials = counted(len(history.own_results), "trial")
         when = f"{self.terms}, which allows {trials}" if self.terms else f"After {trials}"
@@ -100,21 +104,55 @@ class SearchSummary:
             when = "On it"
         metric = f"the best {'feasible ' if problem.limits else ''}{problem.metric}"
         value = f"{best.value:.8g} ({better(problem.direction)})"
-        yield f"{when}, {metric} is {value}, {_source(best)}."
-        if self.answer.trial != best.trial:
+        answer, is_lucky = self.answer, confirmation.is_needed(history, self.answer)
+        if is_lucky and by_model:
+            from bolab.insight.estimate import with_estimate  # it loads PyTorch
+
+            answer = with_estimate(history, answer)
+        if answer.confirmed or answer.estimate:
             yield (
-                "That may have been luck. Allowing for noise, the model recommends the setting "
-                f"that gave {self.answer.value:.8g} {_source(self.answer)}."
+                f"{when}, the {'confirmed' if answer.confirmed else 'recommended'} setting is that "
+                f"of trial {answer.trial}. Its {problem.metric} is {worth(answer)}; "
+                f"{better(problem.direction)}."
             )
+            if not answer.confirmed:
+                yield f"The best result, {best.value:.8g} {_source(best)}, is partly luck."
+        else:
+            yield f"{when}, {metric} is {value}, {_source(best)}."
+            if is_lucky or answer.trial != best.trial:
+                yield "That may have been luck."
+            if answer.trial != best.trial:
+                yield (
+                    "Allowing for noise, the model recommends the setting that gave "
+                    f"{answer.value:.8g} {_source(answer)}."
+                )
         if problem.fidelity and best.fidelity != problem.full_fidelity:
             yield f"No setting has a value at {problem.fidelity.name}={problem.full_fidelity}."
 
     def advice(self) -> Iterator[str]:
         """The same in the closing lines and on the page."""
         if self.answer:
+            yield from self._whether_to_confirm(self.answer)
             yield from self.findings.ranges_to_widen()
             if not (self.ending and self.ending.reason == "exhausted"):
                 yield from self.findings.whether_to_go_on(self._command_to_go_on)
+
+    def _whether_to_confirm(self, answer: Incumbent) -> Iterator[str]:
+        if answer.confirmed and shows_noise(self.history) is False:
+            yield (
+                "Every repeat gave the same value, so there is no sign of noise. A program that "
+                "fixes its own seed hides it: have it use the trial's, {seed} or $BOLAB_SEED."
+            )
+        if not confirmation.is_needed(self.history, answer):
+            return
+        runs, lead = confirmation.USUAL_RUNS, "To measure the answer on fresh seeds, free of luck"
+        key = f"confirm={runs + len(confirmation.latest(self.history))}"
+        if self.command.startswith("bolab tune"):
+            yield f"{lead}: {shlex.join(['bolab', 'tune', f'output={self.folder}', key])}"
+        elif self.command.startswith("bolab ask"):
+            yield f"{lead}: {shlex.join(['bolab', 'ask', str(self.folder), key])}"
+        elif self.command == "bolab.Tuner":
+            yield f"{lead}, call tuner.confirm({runs})."
 
     def _command_to_go_on(self, more: int) -> str | None:
         """None for a search that a program of the user's own drives."""
@@ -189,6 +227,8 @@ class SearchSummary:
             "partly measured": outcome.status == "partial",
             "breaks a limit": has_value and not self.history.problem.is_feasible(outcome),
             "stopped early": outcome.status == "stopped",
+            "runoff between the leaders": trial.origin == RUNOFF,
+            "confirms the winner": trial.origin == CONFIRM,
             "earlier result": trial.imported,
             "cannot be the answer": trial.advisory,
         }
