@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import re
 import shlex
 import shutil
 from pathlib import Path
@@ -290,8 +289,8 @@ def test_a_best_file_that_cannot_be_replaced_ends_no_search(monkeypatch, capsys)
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_answer_is_always_what_today_s_task_gave(seed, monkeypatch):
-    """Over random sequences of history, edits, corrections, stops and resumes."""
-    rng = random.Random(seed)
+    """Over random sequences of history, edits, corrections, stops, confirmations and resumes."""
+    rng, confirms = random.Random(seed), random.Random(seed + 1)
     # The value is n, plus a digit for each part of the task. Each run is entered in a ledger.
     script = """
 value=$(($1 + $(cat $2) + $3 + SHIFT + OFFSET))
@@ -318,7 +317,7 @@ echo "loss=$value"
             patch.setattr(ParallelWorkers, "collect", collect)
             search(name, *args)
 
-    answers = others = 0
+    answers = others = confirmed = 0
     for step in range(8):
         if step and rng.random() < 0.6:
             task[rng.choice(list(task))] ^= 1
@@ -332,6 +331,8 @@ echo "loss=$value"
                 task[rng.choice(list(task))] ^= rng.random() < 0.5
                 offset = write_task()
         args += [f"budget={folders[name]}", f"stop_at={rng.choice(['null', offset + 2])}"]
+        if confirms.random() < 0.4:
+            args.append(f"confirm={confirms.choice([1, 3, 6])}")
         done = search(name, *args)
         if rng.random() < 0.4:  # a correction takes half a unit off, and keeps the task's digits
             result = rng.choice(done.session.history.results)
@@ -353,8 +354,8 @@ echo "loss=$value"
         assert truth in ledger
         if answer.value not in (truth, corrections.get(truth)):
             assert corrections[truth] < answer.value < truth and answer.runs > 1
-        is_labelled = bool(re.search(r"mean of \d+ runs", " ".join(answer_lines(done, answer))))
-        assert (
-            is_labelled == ("mean of" in Path(name, "best.yaml").read_text()) == (answer.runs > 1)
-        )
-    assert answers >= 4 and others
+        is_mean = answer.runs > 1 or answer.confirmed
+        assert ("mean of" in " ".join(answer_lines(done, answer))) == is_mean
+        assert ("mean of" in Path(name, "best.yaml").read_text()) == is_mean
+        confirmed += answer.confirmed
+    assert answers >= 4 and others and confirmed

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bolab.config.task import is_by_hand, todays_task
+from bolab.core import confirmation
 from bolab.core.clock import Clock
 from bolab.core.errors import InputError, StorageError, notify
 from bolab.core.history import History
@@ -78,7 +79,8 @@ class Search:
         self._claimed = self._is_writing = False
         self._lock = threading.RLock()
         self._clock = session.history, Clock(), 0
-        self._best_written: tuple[History, int, bool] | None = None
+        self._best_written: tuple[History, int, bool, bool] | None = None
+        self._estimated: tuple[tuple[History, int], Incumbent] | None = None
         self._best_is_behind = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -158,10 +160,22 @@ class Search:
         if self.session.run.tasks[-1:] != [task]:
             self.session.record(task)
 
-    def recommended(self) -> Incumbent | None:
-        """The answer: the model's pick where noise may flatter the incumbent, or else that."""
-        history, pick = self.session.history, self.pick()
-        return (pick and history.leaderboard.entry(pick.key)) or history.best
+    def recommended(self, estimated: bool = False) -> Incumbent | None:
+        """The answer. One that may be lucky gets the model's estimate once the search has ended.
+
+        Before that it gets one only if ``estimated``, since each costs a fit.
+        """
+        history = self.session.history
+        if self._estimated and self._estimated[0] == (history, len(history.results)):
+            return self._estimated[1]
+        answer = confirmation.answer_of(history, self.pick())
+        is_due = estimated or self.session.run.ending
+        if answer and is_due and confirmation.is_needed(history, answer):
+            from bolab.insight.estimate import with_estimate  # it loads PyTorch
+
+            answer = with_estimate(history, answer)
+            self._estimated = (history, len(history.results)), answer
+        return answer
 
     def pick(self) -> Trial | None:
         """The model's recommendation, where there is one. Only then does ``tell`` load a model."""
@@ -174,7 +188,7 @@ class Search:
     def update_best(self, by_model: bool = True) -> None:
         """The file is only derived, so a failure to write it waits for the next call."""
         history = self.session.history
-        state = history, len(history.results), by_model
+        state = history, len(history.results), by_model, bool(self.session.run.ending)
         if not self.folder or self._best_written == state:
             return
         answer = self.recommended() if by_model else history.best
@@ -215,6 +229,8 @@ def open_search(request: Request) -> Search:
     entry = _entry(request, stored)
     objective = _objective(request, recipe, entry.seed)
     problem = objective.problem if objective else _declared_problem(request, stored)
+    if request.confirm is not None:
+        confirmation.check_runs(request.confirm, problem)
     stops_early = problem.fidelity and not problem.other_goals
     entry.optimizer = entry.optimizer or ("gp_halving" if stops_early else "gp_ei")
     optimizer = _optimizer(request, entry.optimizer, stored)

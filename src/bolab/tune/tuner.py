@@ -406,7 +406,7 @@ class Tuner:
         is the model's view. ``standard_error`` is None where there is no evidence of noise.
         """
         with self._search.reading():
-            answer = self._search.recommended()
+            answer = self._search.recommended(estimated=True)
         return answer and _own_copy(answer)
 
     @property
