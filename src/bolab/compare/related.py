@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bolab.config.variants import _tasks as tasks_of
+from bolab.config.variants import tasks_of
 from bolab.core.errors import InputError
 from bolab.core.history import History
 from bolab.core.problem import Problem

@@ -222,10 +222,10 @@ def _each_task(catalog: Catalog, name: str, recipe: Node) -> list[Any]:
         return [None]
     # A user's class may list other tasks next time, such as the files in a folder.
     is_built_in = name in options((BUILT_IN,), "objective")
-    return list(catalog.inspected(_tasks, recipe)) if is_built_in else _tasks(recipe)
+    return list(catalog.inspected(tasks_of, recipe)) if is_built_in else tasks_of(recipe)
 
 
-def _tasks(recipe: Node) -> list[Any]:
+def tasks_of(recipe: Node) -> list[Any]:
     tasks = getattr(locate(recipe["_target_"]), "tasks", None)
     if tasks is None:
         raise InputError(f"task=all: {recipe['_target_']} has no tasks() to list them; name each")

@@ -17,6 +17,7 @@ _MODULES = {
     "objectives.program.function": "FunctionObjective",
     "objectives.suites.bbob": "Bbob",
     "objectives.suites.curves": "Curves",
+    "objectives.suites.families": "Family",
     "objectives.suites.grids": "Grid",
     "objectives.suites.laboratory": "Arylation Materials TaskSet Tradeoffs",
     "objectives.suites.yahpo": "Yahpo",

@@ -19,6 +19,7 @@ from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.recipe import build
 from bolab.core.records import Incumbent, Trial
+from bolab.core.related import RelatedSearch
 from bolab.objectives.manual import BY_HAND, ManualObjective
 from bolab.runtime.session import Session
 from bolab.store import ownership
@@ -75,6 +76,7 @@ class Search:
         self.is_edited = False
         #: What the first ``writing`` block has to record.
         self.earlier: Earlier | None = None
+        self.related: list[RelatedSearch] | None = None
         self._unsaved = bool(self.folder and request.command)
         self._claimed = self._is_writing = False
         self._lock = threading.RLock()
@@ -146,13 +148,15 @@ class Search:
                 add_pending(session, self.earlier, folder)
         if self.earlier or self.task:
             rerun_leaders(session)
+        if self.related is not None:
+            session.relate(self.related)
         if folder and self._unsaved:
             keys: dict[str, Any] = {"history": source} if source else {}
             if request.purpose == "run":
                 keys |= {"max_time": request.max_time, "workers": request.workers}
             named = [recipe for recipe in (session.header.optimizer, request.objective) if recipe]
             write_settings(request, session, self.entry, keys, named)
-        self.earlier, self._unsaved = None, False
+        self.earlier, self.related, self._unsaved = None, None, False
 
     def record_task(self, task: Task) -> None:
         """From here on, only the results of this task can be the answer."""
@@ -265,9 +269,11 @@ def open_search(request: Request) -> Search:
     search.task, search.code_changed = task, same_code is False
     if search.code_changed:
         notify(f"the code changed since the last trial, or an input did; {CHANGED}")
+    target = getattr(objective, "target", (recipe or {}).get("target"))
     if request.history:
-        target = getattr(objective, "target", (recipe or {}).get("target"))
         search.earlier = _read_history(request.history, problem, target, folder)
+    if request.related is not None:
+        search.related = _read_related(request, problem, target, stored)
     return search
 
 
@@ -359,6 +365,18 @@ def _optimizer(request: Request, name: str, stored: StoredSearch | None) -> dict
         return wanted
     typed = [text.partition("=")[0] for text in request.overrides]
     return own if keeps_its_settings("optimizer", name, typed, own, wanted) else wanted
+
+
+def _read_related(
+    request: Request, problem: Problem, target: str | None, stored: StoredSearch | None
+) -> list[RelatedSearch]:
+    from bolab.data.related import RelatedReader, sources
+
+    reader, known = RelatedReader(problem, target), stored.run.history.handed if stored else []
+    searches = reader.read(sources(request.related), known, request.folder)
+    for note in reader.notes if searches != known else ():
+        notify(f"related: {note}")
+    return searches
 
 
 def _read_history(
