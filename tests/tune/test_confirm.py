@@ -167,7 +167,7 @@ def test_a_noisy_search_gives_an_estimate_and_the_command_that_confirms(scripts,
     assert main(shlex.split(re.search(r"luck: bolab (.*)", texts[0])[1])) == 0
     texts = shown()
     assert len({re.search(r"(\S+) \(the mean of 6 fresh runs; stan", t)[1] for t in texts}) == 1
-    assert "confirm=" not in "".join(texts) and "After 24 trials" in texts[2]
+    assert "free of luck" not in "".join(texts) and "After 24 trials" in texts[2]
 
 
 def test_bolab_ask_confirms(scripts, capsys):

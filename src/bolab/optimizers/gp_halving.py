@@ -16,7 +16,7 @@ import torch
 
 from bolab.core.deadline import Deadline
 from bolab.core.errors import whole_setting
-from bolab.core.history import History
+from bolab.core.history import History, stopping_pays
 from bolab.core.problem import Problem
 from bolab.core.records import Report, Suggestion, Trial
 from bolab.core.space import Key, Params
@@ -93,6 +93,8 @@ class GPHalving:
         if self._low == self._full or not self._problem.space.dim:
             return self.searcher.propose(history, self._full)
         self._seen.update(history)
+        if not stopping_pays(history.startup):
+            return None if report else self._in_full(history)
         design, trust = self.searcher.design, self._trust()
         paused, left = self._paused(history), self._left(history, report)
         gave_up = self._gave_up(history, trust)
@@ -125,6 +127,15 @@ class GPHalving:
             return choice
 
         return model_step(choose, history, self._seed, self._full)
+
+    def _in_full(self, history: History) -> Suggestion | None:
+        """Plain GP-EI. A short run goes on if it is the last chance, or the space is used up."""
+        paused = self._paused(history)
+        is_last = paused and not self._at_full() and self._left(history, None) < 2
+        choice = None if is_last else self.searcher.propose(history, self._full)
+        if choice or not paused:
+            return choice
+        return Suggestion(paused[0].trial.params, self._full, PROMOTED)
 
     def _step(
         self, history: History, rng: np.random.Generator | None
