@@ -26,6 +26,8 @@ from bolab.searchers.gp.warps import LogGap, Scale, Warp
 _REFIT_GROWTH = 1.07
 #: From this noise variance on, a result is judged by the model and not by its own value.
 NOTABLE_NOISE = 0.02
+#: This worst share of the results may hold outliers, once there are so many results.
+_POOR, _ENOUGH = 0.3, 8
 #: At most so many results fit the hyperparameters, and so many condition the model.
 _FIT_ROWS, _ROWS = 128, 1000
 
@@ -179,7 +181,7 @@ class Surrogate:
         targets, variances, suspected = scale.targets(self.losses)[rows], None, None
         if self._errors.any():
             variances = torch.from_numpy(scale.variances(self.losses, self._errors)[rows])
-        if self._settings.robust and not self._whole_range and len(rows) >= 8:
+        if self._settings.robust and not self._whole_range and len(rows) >= _ENOUGH:
             suspected = suspicion(inputs.numpy(), targets)
         suspects = (
             torch.from_numpy(suspected) if suspected is not None and suspected.any() else None
@@ -218,8 +220,8 @@ class Surrogate:
 
     @property
     def leaders(self) -> Array:
-        """The coordinates of the two results most worth searching around."""
-        return self.units[self.ranking[:_LEADERS]].clip(0, 1)
+        """The coordinates of the result most worth searching around."""
+        return self.units[self.ranking[:1]].clip(0, 1)
 
     @property
     def pending(self) -> tuple[Tensor, Array]:
@@ -253,17 +255,13 @@ class Surrogate:
         return Prediction(*self.band(units[None], depth, noise=True)[:, 0].tolist())
 
 
-_LEADERS = 1
-_WORST, _POOR = 0.15, 0.3
-
-
 def suspicion(inputs: Array, targets: Array) -> Array:
-    """How far each result may be a run that diverged by chance: its squared gap below the median.
+    """How far each result may be a run that diverged by chance: its squared gap below the bulk.
 
-    Only a result among sound ones is suspected: in every input it must lie within the range of the
-    best three quarters. One beyond them may be over a cliff, and is believed.
+    Only a result among sound ones is suspected: in every input it must lie within the range of
+    those with under half the worst gap. One beyond them may be over a cliff, and is believed.
     """
-    ordered = np.sort(targets)
-    sound = inputs[targets >= ordered[int(_WORST * len(targets))]]
+    gaps = (np.sort(targets)[int(_POOR * len(targets))] - targets).clip(0)
+    sound = inputs[gaps <= gaps.max() / 2]
     among = ((inputs >= sound.min(axis=0)) & (inputs <= sound.max(axis=0))).all(axis=1)
-    return np.asarray(among * (ordered[int(_POOR * len(targets))] - targets).clip(0) ** 2)
+    return np.asarray(among * gaps**2)
