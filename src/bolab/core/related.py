@@ -141,10 +141,13 @@ def _measurement(result: Result, problem: Problem) -> Measurement:
     )
 
 
-def nearest_setting(space: Space, units: Array) -> Params:
-    """The allowed setting nearest to these coordinates. An unknown one is its default or middle."""
+def filled(space: Space, units: Array) -> Array:
+    """Coordinates within the cube. One that is unknown is its default, or else the middle."""
     middle = np.nan_to_num(space.encode(space.defaults), nan=0.5)
-    units = np.where(np.isnan(units), middle, units).clip(0, 1)
+    return np.where(np.isnan(units), middle, units).clip(0, 1)
+
+
+def _nearest_setting(space: Space, units: Array) -> Params:
     if space.rows is not None:
         return space.rows[int(space.row_distances(units).argmin())]
     return space.nearest(space.decode(units.tolist()))
@@ -155,7 +158,7 @@ def best_settings(searches: Sequence[RelatedSearch], space: Space) -> list[Param
     found = {}
     for search in searches[:TRIED_FIRST]:
         best = search.settings[0]
-        params = nearest_setting(space, search.units(space)[0])
+        params = _nearest_setting(space, filled(space, search.units(space)[0]))
         if space.rows is None and best.keys() == params.keys() and _is_allowed(space, best):
             params = best  # as it was run, not rounded through the cube
         found[space.key(params)] = params

@@ -308,7 +308,7 @@ class RelatedReader:
         columns = {name: c for name, c in further.items() if c and c not in taken}
         numbers = results.read_metrics(sheet, problem, columns, percent=True)[0]
         first = problem.sign * goal.sign * sheet.numbers(goal.metric)
-        return pd.concat([first.rename(problem.metric), numbers], axis=1)
+        return pd.DataFrame({problem.metric: first, **dict(numbers.items())})
 
     def _progress(
         self, sheet: Sheet, parameters: list[str], taken: list[str]

@@ -29,6 +29,7 @@ from gpytorch.kernels import (
 )
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihood
 from gpytorch.likelihoods.noise_models import HomoskedasticNoise
+from gpytorch.means import ConstantMean
 from linear_operator import to_dense
 from linear_operator.utils.cholesky import psd_safe_cholesky
 from torch import Tensor
@@ -71,24 +72,41 @@ class Marginals:
         return getattr(self.joint(), name)
 
 
+Shift = Callable[[Tensor], Tensor]
+
+
+class ShiftedMean(ConstantMean):  # type: ignore[misc]
+    """A constant plus a given function."""
+
+    def __init__(self, shift: Shift) -> None:
+        super().__init__()
+        self._shift = shift
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return super().forward(inputs) + self._shift(inputs)  # type: ignore[no-any-return]
+
+
 class DenseGP(SingleTaskGP):  # type: ignore[misc]
     """Built once a run; ``factorize`` and ``condition`` then give it each step's data."""
 
     train_inputs: tuple[Tensor]
 
-    def __init__(self, kernel: Kernel, width: int, robust: bool = False) -> None:
+    def __init__(
+        self, kernel: Kernel, width: int, robust: bool = False, shift: Shift | None = None
+    ) -> None:
         floor = GreaterThan(0.0, transform=torch.exp, inv_transform=torch.log)
         super().__init__(
             torch.zeros(1, width, dtype=torch.float64),
             torch.zeros(1, 1, dtype=torch.float64),
             likelihood=GaussianLikelihood(noise_constraint=floor),
             covar_module=kernel,
+            mean_module=ShiftedMean(shift) if shift else None,
             outcome_transform=None,
         )
         self.mean_module.raw_constant.requires_grad_(False)
         self.outlier_noise = HomoskedasticNoise(noise_constraint=floor).double() if robust else None
         self.eval()
-        self._built = True
+        self._built, self._shift = True, shift
         self.variances: Tensor | None = None
 
     def _apply(self, fn: Any) -> Self:
@@ -136,7 +154,8 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
     def condition(self, targets: Tensor, mean: float | None) -> None:
         """Take the targets of the inputs last factorised. Without a ``mean``, the likeliest."""
         self.train_targets, self.prediction_strategy = targets, None
-        self._mean, self._alpha = _weights(self._factor, targets, mean)
+        residuals = targets - self._shift(self.train_inputs[0]) if self._shift else targets
+        self._mean, self._alpha = _weights(self._factor, residuals, mean)
         self.mean_module.raw_constant.fill_(self._mean)
 
     def marginals(self, points: Tensor) -> tuple[Tensor, Tensor]:
@@ -144,7 +163,8 @@ class DenseGP(SingleTaskGP):  # type: ignore[misc]
         cross = covariance(self.covar_module, points, self.train_inputs[0])
         half = self.whiten(cross.T)
         prior = covariance(self.covar_module, points, points, diag=True)
-        return cross @ self._alpha + self._mean, prior - half.square().sum(0)
+        mean = self._mean + self._shift(points) if self._shift else self._mean
+        return cross @ self._alpha + mean, prior - half.square().sum(0)
 
     def smoothed(self) -> Tensor:
         """μ(X) = y − σ²α."""

@@ -15,7 +15,7 @@ from bolab.core.recipe import Recipe
 from bolab.searchers.gp.dense import DenseGP
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.hyperparameters import Hyperparameters, LogNormal
-from bolab.searchers.gp.kernels import WithBasis, across_fidelities, build_kernel, fix
+from bolab.searchers.gp.kernels import BasisKernel, WithBasis, across_fidelities, build_kernel, fix
 from bolab.searchers.gp.protocol import Data
 
 #: A lengthscale's median is this times the root of the dimension, as distances in the cube are
@@ -26,6 +26,8 @@ _IF_COARSE, _IF_JOINT = 2.0, 2.5
 _OUTPUTSCALE = LogNormal(3.0, 0.8)
 #: The variance of the trend's slopes and of its bowl, as shares of the output scale.
 _TREND = LogNormal(np.array([0.3, 0.06]), 0.7)
+#: The same of the related searches' consensus, and of their differences.
+_RELATED = LogNormal(np.array([0.05, 0.05]), 1.0)
 #: By whether the results are known to be noisy.
 _NOISE = {False: LogNormal(3e-3, 2.5), True: LogNormal(0.1, 1.5)}
 _OUTLIER_NOISE = LogNormal(0.3, 1.5)
@@ -50,27 +52,56 @@ class ModelSettings(BaseModel):
     robust: bool = False
 
 
+class Prior(BasisKernel):
+    """What is known before any result: a term of the kernel, a mean, and likely lengthscales.
+
+    Those have this ``weight``, from 0 to 1, against the default ones.
+    """
+
+    def __init__(self, lengthscales: Array, weight: float) -> None:
+        super().__init__()
+        self.lengthscales, self.weight = lengthscales, weight
+
+    def weigh(self, data: Data) -> None:
+        """Decide what to trust, given these results."""
+        raise NotImplementedError
+
+    def mean(self, inputs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
 class GaussianProcess:
     """A ``Model``. A ``joint`` one has a last input for the depth below the full fidelity."""
 
     def __init__(
-        self, features: Features, kernel: Recipe, settings: ModelSettings, joint: bool
+        self,
+        features: Features,
+        kernel: Recipe,
+        settings: ModelSettings,
+        joint: bool,
+        prior: Prior | None = None,
     ) -> None:
-        self._mean, self._width = settings.mean, features.width
+        self._mean, self._width, self._prior = settings.mean, features.width, prior
         covariance = build_kernel(kernel, features)
         self._kernel = covariance.kernels[0] if isinstance(covariance, WithBasis) else covariance
+        if prior:
+            covariance = WithBasis(covariance, prior)
         if joint:
             covariance = across_fidelities(covariance, self._width)
-        self.dense = DenseGP(ScaleKernel(covariance), self._width + joint, settings.robust)
+        shift = prior.mean if prior else None
+        self.dense = DenseGP(ScaleKernel(covariance), self._width + joint, settings.robust, shift)
         if settings.noise:
             fix(self.dense.likelihood.noise_covar, "noise", settings.noise)
         if settings.outputscale:
             fix(self.dense.covar_module, "outputscale", settings.outputscale)
-        self._hyperparameters = Hyperparameters(self.dense, _priors(features, joint))
+        self._hyperparameters = Hyperparameters(self.dense, _priors(features, joint, prior))
 
     def fit(self, theta: Array | None, data: Data) -> Array:
         """This θ holds the hyperparameters and then the last step of each."""
         hyperparameters = self._hyperparameters
+        if self._prior:
+            self._prior.weigh(data)
+            data = replace(data, targets=data.targets - self._prior.mean(data.inputs))
         # Stated errors may be all the noise there is.
         hyperparameters.expect_noise(_NOISE[data.noisy and data.variances is None])
         if theta is not None and len(theta) == 2 * len(hyperparameters.start):
@@ -83,6 +114,8 @@ class GaussianProcess:
         size = len(self._hyperparameters.start)
         fits = len(theta) in (size, 2 * size)  # another release's may not
         self._hyperparameters.set((theta if fits else self.fit(None, data))[:size])
+        if self._prior:
+            self._prior.weigh(data)
         self.dense.factorize(data.inputs, self.dense.extra_variances(data))
         self.dense.condition(data.targets, self._mean)
 
@@ -119,15 +152,17 @@ class GaussianProcess:
         return lengths.detach().numpy().ravel()  # type: ignore[no-any-return]
 
 
-def _priors(features: Features, joint: bool) -> dict[str, LogNormal]:
+def _priors(features: Features, joint: bool, prior: Prior | None) -> dict[str, LogNormal]:
     """By the end of a hyperparameter's name."""
-    median = _LENGTHSCALE.median * math.sqrt(len(features.sizes)) * (_IF_JOINT if joint else 1)
+    root, longer = math.sqrt(len(features.sizes)), _IF_JOINT if joint else 1
+    median = _LENGTHSCALE.median * root * longer * np.where(features.coarse, _IF_COARSE, 1)
+    if prior:
+        median = median * (longer * prior.lengthscales / median) ** prior.weight
     priors = {
-        "lengthscale": replace(
-            _LENGTHSCALE, median=median * np.where(features.coarse, _IF_COARSE, 1)
-        ),
+        "lengthscale": replace(_LENGTHSCALE, median=median),
         "outputscale": _OUTPUTSCALE,
         "trend": _TREND,
+        "related": _RELATED,
         "noise": _NOISE[False],
         "outlier_noise.noise": _OUTLIER_NOISE,
     }

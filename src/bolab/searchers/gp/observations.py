@@ -73,9 +73,10 @@ class Observations:
 
     def update(self, history: History) -> None:
         for event in history.log[self._read :]:
-            if isinstance(event, Report):
+            # Another task's results are on a scale of their own: see ``History.related``.
+            if isinstance(event, Report) and not history.trials[event.trial].other_task:
                 self.add_report(history.trials[event.trial], event.step, event)
-            elif isinstance(event, Result):
+            elif isinstance(event, Result) and not event.trial.other_task:
                 self._add_result(event.trial, event.outcome)
         self._read = len(history.log)
         if new := self.rows[len(self.depths) :]:

@@ -39,6 +39,7 @@ from bolab.searchers.gp.maximize import maximize
 from bolab.searchers.gp.noise_check import noise_check
 from bolab.searchers.gp.observations import Metric, Observations, depth
 from bolab.searchers.gp.protocol import Data, Model
+from bolab.searchers.gp.related import EarlierMeans, RelatedModels, RelatedPrior
 from bolab.searchers.gp.score import Score
 from bolab.searchers.gp.surrogate import Fit, Surrogate
 
@@ -110,10 +111,21 @@ class GPSearcher:
         self._grid = validated(_Search, search or {}, "optimizer.search").grid
         self._check_noise, self._metrics = check_noise, modelled_metrics(problem)
         self._costs = CostModel(problem, deadline or Deadline())
-        self.design = Design(problem, seed, initial, design, centre, spread, self._costs)
+        self._related = RelatedModels()
+        self.design = Design(
+            problem,
+            seed,
+            initial,
+            design,
+            centre,
+            spread,
+            self._costs,
+            self._related,
+            not self._model,
+        )
         #: What the models learn from. A scheduler may have it keep trials' reports too.
         self.observations = Observations(problem)
-        self._surrogates: dict[tuple[str, bool], Surrogate] = {}
+        self._surrogates: dict[tuple[str, bool, EarlierMeans | None], Surrogate] = {}
         if problem.space.dim:
             self._check()
 
@@ -129,18 +141,23 @@ class GPSearcher:
         except Exception as error:
             raise InputError(f"optimizer: cannot build the model: {error}") from error
 
-    def _surrogate(self, metric: Metric, joint: bool) -> Surrogate:
-        if (metric.name, joint) not in self._surrogates:
+    def _surrogate(
+        self, metric: Metric, joint: bool, earlier: EarlierMeans | None = None
+    ) -> Surrogate:
+        if (key := (metric.name, joint, earlier)) not in self._surrogates:
             with isolated(self._seed):
+                prior = earlier and RelatedPrior(earlier)
                 model: Model = (
                     BoTorchModel(self._model, self._kernel, self._features, joint, self._seed)
                     if self._model
-                    else GaussianProcess(self._features, self._kernel or {}, self._settings, joint)
+                    else GaussianProcess(
+                        self._features, self._kernel or {}, self._settings, joint, prior
+                    )
                 )
             parts = model, build(self._warp), self._settings
             surrogate = Surrogate(self._problem, metric, self.observations, joint, *parts)
-            self._surrogates[metric.name, joint] = surrogate
-        return self._surrogates[metric.name, joint]
+            self._surrogates[key] = surrogate
+        return self._surrogates[key]
 
     def propose(
         self, history: History, fidelity: float | None, full_only: bool = False
@@ -208,7 +225,12 @@ class GPSearcher:
         seen.update(history)
         has_short_runs = bool(seen.depths.any() or seen.pending_depths.any())
         joint = exactly.joint if exactly else has_short_runs and not full_only
-        first, *further = (self._surrogate(metric, joint) for metric in self._metrics)
+        first, *further = (
+            self._surrogate(
+                metric, joint, None if self._model else self._related.of(history, metric)
+            )
+            for metric in self._metrics
+        )
         found = [first, *(each for each in further if each.read(history) >= 2)]
         for surrogate in found:
             surrogate.update(history, exactly if surrogate is first else None)
