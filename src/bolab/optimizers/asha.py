@@ -72,11 +72,12 @@ class ASHA:
     def restore(self, history: History) -> None:
         for event in history.events[self._read :]:
             if isinstance(event, Result):
-                if rung := self._at.get(event.trial.fidelity):
+                # Another task's values are on another scale, so they have no rank here.
+                if not event.trial.other_task and (rung := self._at.get(event.trial.fidelity)):
                     rung.finished += 1
                     if (value := event.outcome.value) is not None:
                         heapq.heappush(rung.waiting, (self._problem.sign * value, event.trial.id))
-            elif event.origin == PROMOTED and self._problem.noisy:
+            elif event.origin == PROMOTED and self._problem.noisy and not event.other_task:
                 # Where repeats are allowed, ``best`` cannot tell from the history what went up.
                 rung = self._below.get(event.fidelity)
                 if rung and rung.waiting:

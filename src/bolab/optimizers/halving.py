@@ -85,7 +85,9 @@ class Brackets:
                     self._rung.results.append(event)
             elif not event.imported:
                 # A search may have begun under another optimiser, on other rungs.
-                if event.fidelity in self._rule.fidelities and event.origin != TIMING:
+                # Another task's trials are in no bracket, since their values cannot be ranked.
+                is_placed = event.origin != TIMING and not event.other_task
+                if is_placed and event.fidelity in self._rule.fidelities:
                     self._place(event, self._rule.fidelities.index(event.fidelity))
                 self._left -= event.cost
         self._read = len(history.events)

@@ -24,8 +24,13 @@ def require_reports(problem: Problem) -> None:
 
 
 def finished_curve(history: History, result: Result) -> Curve:
-    """A finished trial's reports, and the value that it ended with, if any."""
+    """A finished trial's reports, and the value that it ended with, if any.
+
+    Another task's values are on another scale, so its curves set no threshold.
+    """
     trial, sign = result.trial, history.problem.sign
+    if trial.other_task:
+        return [], []
     points = {report.step: sign * report.value for report in history.curves.get(trial.id, ())}
     if result.outcome.value is not None and trial.fidelity:
         points = {step: loss for step, loss in points.items() if step < trial.fidelity}
