@@ -333,3 +333,36 @@ def test_known_metrics_among_noise(metrics, styles, noise):
     output = Output("\n".join([*noise[::3], earlier, *noise[1::3], last, *noise[2::3]]))
     assert {name: output.named(name).number for name in metrics} == metrics
     assert output.numbers().items() >= metrics.items()
+
+
+BAR = "100%|██████████| 9/9 [00:01<00:00, 8.1it/s, loss={}]"
+KEYS = [{"metric": "loss"}, {"pattern": r"loss=([\w.-]+)"}]
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize("stderr", ["INFO loss=0.9\nINFO loss=0.31", "loss=2", BAR.format(0.31)])
+def test_streams_that_end_on_different_values_are_asked_about(key, stderr):
+    with pytest.raises(UnclearScoreError, match=r"another on standard error: 'loss=2.3'"):
+        score("loss=2.3", stderr=stderr, **key)
+
+
+def test_without_a_key_both_streams_count_too():
+    with pytest.raises(UnclearScoreError, match="standard error"):
+        score("loss=2.3", stderr="loss=0.31")
+
+
+@pytest.mark.parametrize("key", KEYS)
+@pytest.mark.parametrize(
+    ("stdout", "stderr", "expected"),
+    [
+        ("loss=0.31268", BAR.format(0.313), 0.31268),
+        ("loss=0.99961", BAR.format(1), 0.99961),
+        ("loss=0.00001234", BAR.format("1.23e-5"), 0.00001234),
+        ("loss=0.31", "INFO loss=0.31268", 0.31),
+        ("loss=0.5\nloss=0.3", BAR.format(0.27), 0.3),
+        ("loss=0.5", "loss=0.4\nloss=nan", math.nan),
+        ("loss=0.5\nloss=nan", "loss=0.5", math.nan),
+    ],
+)
+def test_a_copy_on_standard_error_is_no_rival(key, stdout, stderr, expected):
+    assert score(stdout, stderr=stderr, **key) == pytest.approx(expected, nan_ok=True, rel=1e-9)

@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain
@@ -33,6 +33,7 @@ _SHOWN = 30
 _COUNTER = re.compile(r"(global_)?(epoch|step|iter|iteration|round|batch|trial|seed|fold)s?")
 _NUMERAL = re.compile(NUMERAL)
 _DURATION = re.compile(r"(.*_)?(took|time|runtime|elapsed|duration|seconds|secs?|eta)(_.*)?")
+_BAR = re.compile(r"\d%\|")
 _WORDS = re.compile(r"[^\W\d_]{3,}")
 
 
@@ -81,7 +82,7 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 
 
 class Output:
-    """What a command printed. Standard error, where loggers write, comes second."""
+    """What a command printed. Loggers and progress bars write to standard error."""
 
     def __init__(self, stdout: str, stderr: str = "") -> None:
         self._lines = [[*filter(str.strip, text.splitlines())] for text in (stdout, stderr)]
@@ -94,29 +95,48 @@ class Output:
 
     def named(self, metric: str) -> Reading:
         """The last value of a metric."""
-        stem = fold(metric).rpartition("_")[2]
+        stem, found = fold(metric).rpartition("_")[2], []
         for lines, readings in zip(self._lines, self._readings, strict=True):
-            earlier = (line for line in lines[:-_LAST_LINES] if stem in line.casefold())
-            if found := find(metric, readings):
-                _refuse_two_series(metric, found, readings)
-            if found := found or find(metric, read_lines([*earlier][-_LAST_LINES:])):
-                return found
-        raise NoScoreError(f"it printed no {metric}", metric)
+            with suppress(UnclearScoreError) if found else nullcontext():
+                earlier = (line for line in lines[:-_LAST_LINES] if stem in line.casefold())
+                if last := find(metric, readings):
+                    _refuse_two_series(metric, last, readings)
+                last = last or find(metric, read_lines([*earlier][-_LAST_LINES:]))
+                found += [last] if last else []
+        if not found:
+            raise NoScoreError(f"it printed no {metric}", metric)
+        # Under a heading, as in "train loss", standard error gives another metric.
+        is_exact = [fold("_".join(last.words)) == fold(metric) for last in found]
+        return found[0] if is_exact == [True, False] else self._final(metric, *found)
 
     def matched(self, pattern: re.Pattern[str]) -> Reading:
         """The number in the last match of a pattern's group."""
+        found: list[Reading] = []
         for lines, readings in zip(self._lines, self._readings, strict=True):
-            text = "\n".join(lines)
-            for match in [*pattern.finditer(text)][-1:]:
-                found = _captured(match)
-                # A pattern of digits skips a final "loss: nan", but an earlier loss is no score.
-                for twin in (r for r in readings if (r.line, r.text) == (found.line, found.text)):
-                    last = [r for r in readings if r.words == twin.words][-1]
-                    return (
-                        _checked(last) if last.number is None or math.isnan(last.number) else found
-                    )
-                return found
-        raise NoScoreError("nothing matched the pattern")
+            with suppress(UnclearScoreError) if found else nullcontext():
+                matches = [*pattern.finditer("\n".join(lines))]
+                found += [_unless_lost(_captured(match), readings) for match in matches[-1:]]
+        if not found:
+            raise NoScoreError("nothing matched the pattern")
+        return self._final("the pattern's number", *found)
+
+    def _final(self, name: str, out: Reading, err: Reading | None = None) -> Reading:
+        """Of each stream's last value. Nothing shows which stream was written to last."""
+        if err is None or not math.isfinite(out.number or 0):
+            return out
+        if not math.isfinite(err.number or 0):
+            return err  # it diverged
+        if _is_copy(out, err):
+            return out
+        # Beside a value for each epoch, a progress bar shows one batch's, or the last epoch's.
+        words = [r.words for r in self._readings[0] if r.number is not None]
+        own = (r.words for r in self._readings[0] if (r.line, r.text) == (out.line, out.text))
+        if _BAR.search(err.line) and words.count(next(own, ())) > 1:
+            return out
+        lines = " and ".join(repr(last.line.strip()[-200:]) for last in (out, err))
+        raise UnclearScoreError(
+            f"{name} ends on one value on standard output and on another on standard error: {lines}"
+        )
 
     def plain(self) -> Reading:
         """The score without a key: a last line of one number, or the only name there is."""
@@ -134,7 +154,7 @@ class Output:
             last = find(name, stdout)
             # "Read 500 rows" names no score, and "Done in 3 s" may follow the score's own line.
             if last and last.line == line and not re.search(r"\d [^\W\d]+\W*$", line):
-                return last
+                return self.named(name)
         if not any(r.number is not None or not r.name for r in (*stdout, *stderr)):
             raise NoScoreError("it printed no number")
         raise NoScoreError("it is not plain which number is the score")
@@ -145,6 +165,27 @@ class Output:
             [r for r in rs if r.number is not None or not r.name] for rs in self._readings
         )
         return not (stdout or stderr) or any(re.search("(?i)nan|inf", r.text) for r in stdout[-1:])
+
+
+def _unless_lost(found: Reading, readings: Sequence[Reading]) -> Reading:
+    """A pattern of digits skips a final "loss: nan", but an earlier loss is no score."""
+    for twin in (r for r in readings if (r.line, r.text) == (found.line, found.text)):
+        last = [r for r in readings if r.words == twin.words][-1]
+        return _checked(last) if last.number is None or math.isnan(last.number) else found
+    return found
+
+
+def _is_copy(first: Reading, second: Reading) -> bool:
+    """Whether they are one value, to the digits that the shorter shows."""
+
+    def half_a_digit(reading: Reading) -> float:
+        digits, _, exponent = re.sub("[dDE]", "e", reading.text).partition("e")
+        if decimals := re.search(r"[.,](\d+)$", digits):
+            return 0.5 * float(f"1e{int(exponent or 0) - len(decimals[1])}")
+        return 0.005 * abs(reading.number or 0)  # tqdm shows three digits, and 0.9996 as 1
+
+    gap = abs((first.number or 0) - (second.number or 0))
+    return gap <= 1.000001 * max(half_a_digit(first), half_a_digit(second))
 
 
 def _numbers(readings: Sequence[Reading]) -> dict[str, float]:
@@ -255,7 +296,7 @@ class PrintedCurve:
                 with suppress(UnclearScoreError):
                     self._others |= {name: r.number} if (r := _find_in(line, name)) else {}
             # A progress bar is redrawn with one batch's value, or still with the last epoch's.
-            is_bar = ending == "\r" or re.search(r"\d%\|", line)
+            is_bar = ending == "\r" or _BAR.search(line)
             is_whole = self._stream in (None, stream) and (not is_bar or "100%" in line)
             score = self._score(line) if is_whole else None
             if not score or (is_bar and score.text == self._last_text):
