@@ -87,9 +87,10 @@ def test_a_stored_gp_search_goes_on_from_its_pending_trial(stored):
 
 
 @pytest.mark.parametrize("name", ["gp_ei", "gp_halving", "gp_study"])
-def test_a_stored_model_is_explained_as_it_was(stored, capsys, name):
+def test_a_stored_model_is_explained_by_today_s(stored, capsys, name):
     assert main(["explain", str(stored / "project" / name), "frames=1"]) == 0
-    assert not capsys.readouterr().err
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "bolab 0.1.0 chose" in warning and "today's model on the same results" in warning
 
 
 def test_a_stored_study_reuses_its_runs(stored, monkeypatch, capsys, study):

@@ -50,7 +50,8 @@ def test_a_stored_gp_search_resumes(capsys, name, file, budget, is_named):
     before = told(name)
     named = [f"objective=./{file}.yaml", f"optimizer={name}"] * is_named
     history = tune([*named, f"output={name}", f"budget={budget}"]).session.history
-    assert "changed" not in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "changed" not in said and said.count("new trials are chosen by today's GP") == 1
     assert [result.outcome.value for result in history.results[: len(before)]] == before
     assert budget - 1 < history.spent <= budget + 1e-9
     assert not any(
@@ -64,7 +65,8 @@ def test_a_stored_gp_search_resumes(capsys, name, file, budget, is_named):
 
 def test_a_stored_gp_search_is_explained(capsys):
     assert main(["explain", "gp_ei", "frames=1"]) == 0
-    assert not capsys.readouterr().err
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "bolab 0.2.0 chose" in warning and "today's model on the same results" in warning
 
 
 def test_a_stored_search_keeps_its_history_and_finds_its_env():
@@ -110,9 +112,11 @@ def test_a_stored_study_reuses_its_runs(capsys, study):
     same = json.loads(Path("study/manifest.json").read_text())["command"].split()[2:]
     for args in (same, ["study=study/config.yaml"]):
         study(*args)
-        assert "4 of 4 runs are already done" in capsys.readouterr().err
+        said = capsys.readouterr().err
+        assert "4 of 4 runs are already done" in said and "today's GP" not in said
     assert journals("study") == before
     study(*same, "budget=8")
+    assert "gp_ei began under bolab 0.2.0" in capsys.readouterr().err
     after = journals("study")
     assert all(after[name].startswith(old) and after[name] != old for name, old in before.items())
 
@@ -130,3 +134,14 @@ def test_a_table_whose_columns_were_inferred_goes_on_with_them(name, command):
     assert journals(name).keys() == before.keys()
     assert sorted(told(name)) == [1, 2, 3, 4]
     assert bolab.load(name).runs["best_value"].tolist() == [4]
+
+
+def test_variants_that_differed_in_a_removed_setting_keep_their_own_runs(study):
+    def listed():
+        runs = json.loads(Path("caution/manifest.json").read_text())["runs"]
+        return {run["optimizer"]: run["journal"] for run in runs}
+
+    before, stored = listed(), journals("caution")
+    study("study=caution/config.yaml")
+    assert listed() == before and len(set(before.values())) == 2
+    assert journals("caution") == stored

@@ -177,6 +177,8 @@ def _execute(settings: Settings, plan: Plan, command: str, engine: Engine | None
     waiting = [job for name, job in plan.jobs.items() if not progress_of[name].finished]
     if len(waiting) < len(plan.jobs):
         notify(f"{len(plan.jobs) - len(waiting):,} of {len(plan.jobs):,} runs are already done")
+    for notice in dict.fromkeys(filter(None, (plan.upgrades.get(job.journal) for job in waiting))):
+        notify(f"{notice}, so the report mixes the two; to compare one method, give a new output=")
     for job in waiting:
         repair(folder, job, progress_of[job.journal])
     errors = {}

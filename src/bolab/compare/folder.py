@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count, product
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from bolab.compare.job import Job, trial_folder
-from bolab.compare.plan import Plan, objectives_unchanged
+from bolab.compare.plan import Plan, objectives_unchanged, run_digest
 from bolab.config.arguments import BUILT_IN, ELSEWHERE, options, output_folder
 from bolab.config.compose import keeps_its_settings
 from bolab.config.settings import Settings
@@ -26,16 +27,19 @@ from bolab.config.sources import (
     dump_config,
     import_roots,
     objective_digest,
+    optimizer_digest,
     read_config,
     recipe_contents,
 )
 from bolab.core.errors import InputError, StorageError, notify
+from bolab.core.names import with_paths
 from bolab.core.recipe import build
 from bolab.store import ownership
 from bolab.store.journal import DamagedError
 from bolab.store.manifest import NAME, Manifest, versions
 from bolab.store.migrations import (
     FormerRuns,
+    change_of_algorithm,
     former_runs,
     with_former_space,
     withhold_former_secrets,
@@ -104,13 +108,15 @@ def keep_former_settings(settings: Settings) -> None:
     """A study that an earlier release began goes on with that release's defaults."""
     for choice in settings.objective:
         choice.recipe = with_former_space(choice.resolved, settings.folder)
-    if not ((settings.folder / CONFIG).exists() and any(former_runs(settings.folder))):
+    if not ((settings.folder / CONFIG).exists() and any(former_runs(settings.folder, latest=2))):
         return
     saved = read_config(settings.folder / CONFIG)
     for kind in ("objective", "optimizer"):
         for choice, old in product(getattr(settings, kind), saved.get(kind, [])):
             same = (choice.name, choice.settings) == (old["name"], old.get("settings", {}))
-            if same and choice.name in options((BUILT_IN,), kind):
+            # A user's own config of a GP builds on bolab's defaults too.
+            is_gp = "searcher" in old["recipe"] and "warp" in old["recipe"]
+            if same and (is_gp or choice.name in options((BUILT_IN,), kind)):
                 new = choice.resolved
                 stored = old["recipe"] | {key: new[key] for key in FOLDER_KEYS if key in new}
                 if keeps_its_settings(kind, choice.name, choice.settings, stored, new):
@@ -121,35 +127,47 @@ def reuse_former_runs(folder: Path, plan: Plan) -> None:
     """Give each run that an earlier release began the journal that it had there."""
     if not (former := list(former_runs(folder, latest=2))):
         return
-    matches, renamed = {}, {}
-    for name, job in list(plan.jobs.items()):
-        if (key := (job.spec, job.seed if job.history or job.related else None)) not in matches:
-            matches[key] = _former_runs_of(former, job, Path(name).name)
-        runs, code = matches[key], Path(name).name.partition("-")[0]
-        if runs and not (folder / name).exists() and runs.may_go_on_as(code, folder):
-            if job.spec.versions:
-                plan.adopted[runs.identity_file(folder)] = code
-            renamed[name] = journal = runs.journal(job.seed)
-            plan.jobs[journal] = replace(plan.jobs.pop(name), journal=journal)
+    # Variants that differed only in a removed setting are one job now. The manifest parts them.
+    earlier = earlier_study(folder) or Manifest()
+    listed = {(e.objective, e.optimizer): Path(e.journal).name for e in earlier.runs}
+    planned, plan.jobs, matches = plan.jobs, {}, {}
     for entry in plan.entries:
-        entry.journal = renamed.get(entry.journal, entry.journal)
+        job, code = planned[entry.journal], Path(entry.journal).name.partition("-")[0]
+        if (key := (job.spec, job.seed if job.history or job.related else None)) not in matches:
+            matches[key] = list(_former_runs_of(former, job))
+        own = listed.get((entry.objective, entry.optimizer), "")
+        runs = max(matches[key], key=lambda each: own.startswith(each.stem), default=None)
+        is_wanted = runs and (own.startswith(runs.stem) or not (folder / entry.journal).exists())
+        if runs and is_wanted and runs.may_go_on_as(code, folder):
+            entry.journal = runs.journal(job.seed)
+            if job.spec.versions and runs.have_former_names:
+                plan.adopted[runs.identity_file(folder)] = code
+            if change := change_of_algorithm(job.spec.optimizer, runs.header["format"]):
+                plan.upgrades[entry.journal] = f"{entry.optimizer} {change}"
+        plan.jobs[entry.journal] = replace(job, journal=entry.journal)
 
 
-def _former_runs_of(former: list[FormerRuns], job: Job, name: str) -> FormerRuns | None:
-    spec = job.spec
-
-    def code_of(recipe: dict[str, Any]) -> str:
-        return objective_digest(recipe, build(spec.objective, seed=job.seed, folder=None).problem)
-
-    if table := next((r for r in former if r.are_of_table(spec.objective, name, code_of)), None):
-        return table
-    if job.related or not (former := [runs for runs in former if runs.have_former_names]):
-        return None
-    run = vars(spec) | {"history": job.history}
+def _former_runs_of(former: list[FormerRuns], job: Job) -> Iterator[FormerRuns]:
+    """Those whose name today's run would have had, with its recipes as they were written then."""
+    spec, code = job.spec, Path(job.journal).name.partition("-")[0]
     problem = build(spec.objective, seed=job.seed, folder=None).problem
-    objective = recipe_contents(spec.objective, problem)
-    optimizer = recipe_contents(spec.optimizer)
-    return next((r for r in former if r.are_of(problem, objective, optimizer, run)), None)
+    contents = cache(lambda: recipe_contents(spec.objective, problem))
+    for runs in () if job.related else former:
+        if not (optimizer := runs.optimizer_then(spec.configured)):
+            continue
+        if runs.have_former_names:
+            run = vars(spec) | {"history": job.history}
+            is_same = runs.are_of(problem, contents(), recipe_contents(optimizer), run)
+        else:
+            is_same = code == runs.stem[:16] or (
+                "table" in spec.objective
+                and objective_digest(runs.as_written(spec.objective), problem) == runs.stem[:16]
+            )
+            is_same = is_same and runs.stem[17:] == run_digest(
+                optimizer_digest(with_paths(optimizer)), spec, job.history
+            )
+        if is_same:
+            yield runs
 
 
 @dataclass(frozen=True, slots=True)

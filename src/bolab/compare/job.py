@@ -59,6 +59,8 @@ class RunSpec:
     workers: int
     batch: int
     max_time: float | None
+    #: The optimiser before a size such as ``2*dim`` was worked out.
+    configured: dict[str, Any]
     #: So many first trials are the same for every optimiser.
     shared_design: int
     #: Its trials leave checkpoints on disk for later ones to continue from.

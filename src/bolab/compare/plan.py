@@ -57,6 +57,8 @@ class Plan:
     named_files: dict[str, str | None] = field(default_factory=dict)
     #: For each program whose runs a migration reuses, a file to hold today's digest of it.
     adopted: dict[Path, str] = field(default_factory=dict)
+    #: By journal, a notice for each run that an older release's algorithm began.
+    upgrades: dict[str, str] = field(default_factory=dict)
     #: The label of the optimiser that the others are tested against.
     reference: str | None = None
     #: The digest of each objective that is a user's code, by its place among the distinct ones.
@@ -123,12 +125,11 @@ def make_plan(settings: Settings) -> Plan:
             related = variant.settings["related"]
             if (spec.shared_design or earlier or related) and may_keep_state(spec.optimizer):
                 entry["model_based"] = _starts_as_a_model(spec, objective.problem, seeds[0])
-            run = _run_digest(code, spec)
             for seed in seeds:
                 rows = _rows(earlier, Header(objective.problem, {}, seed, spec.objective), plan)
-                told = [(*row[:3], row.advisory) for row in rows]
                 searches, *handed = objective.related.get((related, seed), ([],))
-                journal = f"journal/{objective.digest}-{digest(run, told, *handed)}-{seed}.jsonl"
+                run = run_digest(code, spec, rows, *handed)
+                journal = f"journal/{objective.digest}-{run}-{seed}.jsonl"
                 plan.entries.append(Entry(journal=journal, seed=seed, **entry))
                 if journal not in plan.jobs or plan.jobs[journal].spec.reach < spec.reach:
                     plan.jobs[journal] = Job(journal, seed, spec, rows, searches)
@@ -205,6 +206,7 @@ def _spec(settings: Settings, objective: _Objective, variant: Choice) -> RunSpec
         workers,
         run["batch"],
         run["max_time"],
+        configured=variant.resolved,
         shared_design=design,
         versions=frozenset(file_versions(problem.sources if how.isolated else ())),
         checkpointed=bool(how.isolated and problem.fidelity and problem.fidelity.resumable),
@@ -220,21 +222,17 @@ def _size(key: str, given: Any, dim: int, least: int) -> Any:
     return size
 
 
-def _run_digest(optimizer: str, spec: RunSpec) -> str:
+def run_digest(optimizer: str, spec: RunSpec, rows: Sequence[Any], *related: str) -> str:
+    """The middle of a journal's name, from the digests of its optimiser and related searches."""
     # The budget is left out where a larger one only continues the run.
     # With several workers, the last trials of a run depend on where it is to stop.
     plans_ahead = takes(spec.optimizer, "budget") or spec.workers > 1
     plans_ahead |= bool(spec.max_time) and takes(spec.optimizer, "deadline")
     design = [spec.shared_design] if spec.shared_design else []
     rounds = ["rounds"] if spec.batch > 1 else []
-    return digest(
-        optimizer,
-        spec.workers,
-        spec.max_time,
-        spec.budget if plans_ahead else None,
-        *design,
-        *rounds,
-    )
+    budget = spec.budget if plans_ahead else None
+    run = digest(optimizer, spec.workers, spec.max_time, budget, *design, *rounds)
+    return digest(run, [(*row[:3], row.advisory) for row in rows], *related)
 
 
 def _rows(earlier: Earlier | None, header: Header, plan: Plan) -> list[Any]:

@@ -39,6 +39,7 @@ from bolab.core.startup import TIMING, WINDOW, measure_startup, trial_to_time
 from bolab.runtime.evaluation import seeded_generators
 from bolab.runtime.replay import NEVER_STOPPED, restore
 from bolab.store.journal import Journal
+from bolab.store.migrations import FORMAT, change_of_algorithm
 from bolab.store.run import (
     COST_TOLERANCE,
     Ending,
@@ -49,6 +50,7 @@ from bolab.store.run import (
     Repriced,
     Retried,
     Run,
+    Upgraded,
     Withdrawn,
     load,
     to_record,
@@ -192,6 +194,10 @@ class Session:
             suggestion.prediction,
         )
         self._overhead = 0.0
+        if (began := self.run.format_at(trial.id)) < FORMAT:
+            self.record(Upgraded(FORMAT, trial.id))
+            if self.name and (change := change_of_algorithm(self.header.optimizer, began)):
+                notify(f"{self.name} {change}")
         self.record(trial)
         if self.name and trial.origin == FALLBACK:
             notify(f"{self.name}: trial {trial.id} is a random stand-in ({trial.cause})")

@@ -22,6 +22,8 @@ from bolab.store.journal import DamagedError, Journal, Record, seal
 from bolab.store.sharing import Secrets, is_reference, storable
 
 FORMAT = 3
+#: The release that first wrote each format.
+RELEASES = {1: "0.1.0", 2: "0.2.0", 3: "0.3.0"}
 
 
 def check_format(version: object, path: Path) -> int:
@@ -37,7 +39,9 @@ def forward_header(record: Record, version: int) -> Record:
     """A journal's first record in today's format."""
     if version == 1:
         record |= {key: storable(_named(record.get(key))) for key in ("optimizer", "objective")}
-    return record | {"optimizer": forward_recipe(record["optimizer"])}
+    if version < 3:
+        record["optimizer"] = forward_recipe(record["optimizer"])
+    return record
 
 
 #: The GP's settings that 0.3.0 removed, each with what to do instead.
@@ -105,8 +109,20 @@ def forward_recipe(recipe: Any) -> Any:
         today["model"]["robust"] = bool(today["model"].get("outliers"))
     for key in _REMOVED_SETTINGS:
         group, _, name = key.rpartition(".")
-        (today.get(group) or {} if group else today).pop(name, None)
+        part = today.get(group) or {} if group else today
+        if not _is_users(part) or name.endswith("rows"):  # those were bolab's under any model
+            part.pop(name, None)
     return today
+
+
+def change_of_algorithm(recipe: Mapping[str, Any], version: int) -> str | None:
+    """What to say as a run that began in an older format goes on, if its algorithm is gone."""
+    if _searcher(recipe) != "bolab:GPSearcher":
+        return None
+    return (
+        f"began under bolab {RELEASES[version]}, whose GP was another algorithm; its results are "
+        "kept, and new trials are chosen by today's GP"
+    )
 
 
 def forward(record: Record, version: int, space: Space) -> Record:
@@ -201,6 +217,8 @@ def added_columns(name: str, table: Any) -> dict[str, Any]:
     """What a stored table lacks of today's columns; it is read where a folder has no journals."""
     if name == "trials" and "imported" not in table:
         return {"imported": table["origin"] == "history"}
+    if name == "sources" and "method" not in table:
+        return dict.fromkeys(("release", "method"), table["journal"].mask([True] * len(table)))
     return {}
 
 
@@ -339,12 +357,15 @@ class FormerRuns:
     def have_former_names(self) -> bool:
         return bool(self.header["format"] == 1)
 
-    def are_of_table(
-        self, recipe: dict[str, Any], name: str, code_of: Callable[[dict[str, Any]], str]
-    ) -> bool:
-        """Whether the journal ``name`` differs from theirs only by ``with_former_space``."""
-        may_be = "table" in recipe and self.header["format"] == 2 and self.stem[16:] == name[16:33]
-        return may_be and code_of(self.as_written(recipe)) == self.stem[:16]
+    def optimizer_then(self, recipe: dict[str, Any]) -> dict[str, Any] | None:
+        """``recipe`` with their migration undone; None if that migration does not lead to it."""
+        then, recipe = _named(self.header["optimizer"]), with_names(recipe)
+        now = forward_recipe(then)
+        changed = [key for key in then | now if then.get(key, ...) != now.get(key, ...)]
+        if any(recipe.get(key, ...) != now.get(key, ...) for key in changed):
+            return None
+        kept = {key: value for key, value in recipe.items() if key not in changed}
+        return kept | {key: then[key] for key in changed if key in then}
 
     def are_of(
         self, problem: Problem, objective: Contents, optimizer: Contents, run: Mapping[str, Any]
@@ -418,7 +439,11 @@ def with_former_space(recipe: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def former_runs(folder: Path, latest: int = 1) -> Iterator[FormerRuns]:
     journals = sorted(folder.glob("journal/*.jsonl"), reverse=True)
-    for stem, path in {path.name.rpartition("-")[0]: path for path in journals}.items():
+    # Later seeds take the same stem, and are in today's format.
+    older = (
+        path for path in journals if _starts(path, rb'\{"event":"run","format":[1-%d]' % latest)
+    )
+    for stem, path in {path.name.rpartition("-")[0]: path for path in older}.items():
         with suppress(DamagedError, OSError):
-            if (header := next(Journal(path).read(), {})).get("format") in range(1, latest + 1):
+            if header := next(Journal(path).read(), None):
                 yield FormerRuns(stem, header)

@@ -25,7 +25,7 @@ from bolab.core.records import (
 from bolab.core.related import RelatedSearch
 from bolab.core.space import Key
 from bolab.store.journal import Journal, Record
-from bolab.store.migrations import FORMAT, check_format, forward, forward_header
+from bolab.store.migrations import FORMAT, RELEASES, check_format, forward, forward_header
 from bolab.store.sharing import storable
 
 #: Sums of shares such as 1/27 may pass a budget by a rounding error.
@@ -119,8 +119,17 @@ class Related:
     searches: list[dict[str, Any]]
 
 
+@dataclass(frozen=True)
+class Upgraded:
+    """A run that an older release began goes on under the one that writes ``format``."""
+
+    format: int
+    #: The first trial that it chose.
+    trial: int
+
+
 Change = Repriced | Redefined | Related | Task | Enqueued | Withdrawn | Retried
-Event = Change | Trial | Report | Result | Scored | Ending | Machine
+Event = Change | Trial | Report | Result | Scored | Ending | Machine | Upgraded
 Stored = TypeVar("Stored")
 
 #: The events whose record is their fields, by the name that they are stored under.
@@ -128,6 +137,7 @@ _PLAIN_EVENTS: dict[str, type[Any]] = {
     "report": Report,
     "end": Ending,
     "machine": Machine,
+    "upgrade": Upgraded,
     "problem": Redefined,
     "task": Task,
     "related": Related,
@@ -152,6 +162,7 @@ class Run:
     startups: list[float] = field(default_factory=list)
     #: The format that the journal began in.
     version: int = FORMAT
+    upgrades: list[Upgraded] = field(default_factory=list)
     _corrections: dict[int, Result] = field(default_factory=dict)
     _gathering: bool = False
     #: The task that each trial was asked for under, for a result that is told by hand.
@@ -194,8 +205,21 @@ class Run:
             self._relate(event)
         elif isinstance(event, Machine):
             self.machines.append(event.description)
+        elif isinstance(event, Upgraded):
+            self.upgrades.append(event)
         elif not self.history.pending:  # otherwise a result was lost, and its trial is to run again
             self.ending = event
+
+    def format_at(self, trial: int) -> int:
+        """That of the release which chose a trial."""
+        return max([self.version, *(u.format for u in self.upgrades if u.trial <= trial)])
+
+    @property
+    def releases(self) -> list[str]:
+        """The releases of bolab that chose its trials, the oldest first."""
+        own = (trial.id for trial in self.history.trials.values() if not trial.imported)
+        formats = set(map(self.format_at, own)) if self.upgrades else set()
+        return [RELEASES[version] for version in sorted(formats or [self.version])]
 
     def _relate(self, event: Related) -> None:
         """In a new history, so that the optimiser is built again."""

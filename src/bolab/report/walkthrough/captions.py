@@ -73,6 +73,9 @@ def remarks(round_: Round) -> Iterator[str]:
     elif round_.reasons.pending:
         running = counted(round_.reasons.pending, "trial")
         yield f"With {running} still running, the model took its own mean as the result."
+    if round_.reasons and round_.older_release:
+        model = "Its model is rebuilt here" if round_.reasons.faithful else "This is today's model"
+        yield f"{model}; bolab {round_.older_release} chose the trial, by rules that have changed."
     if round_.reasons and round_.reasons.left_out:
         dropped = counted(round_.reasons.left_out, "result")
         yield f"The lower fidelities proved of no use, so this model leaves out their {dropped}."
@@ -96,9 +99,16 @@ def warnings(subject: Subject, rounds: Sequence[Round], pointwise: bool) -> Iter
         )
     if any(LOG_SECONDS in (round_.trial.state or {}).get("others", ()) for round_ in rounds):
         yield "This run also weighed how long each setting takes, which the pictures do not show."
-    if changed := [str(count) for count, found in reasons.items() if not found.faithful]:
+    changed = [r for r in rounds if r.reasons and not r.reasons.faithful]
+    if older := [r for r in changed if r.older_release]:
         yield (
-            f"In round {listed(changed)}, the rebuilt model does not predict what the journal "
+            f"In round {listed(r.number for r in older)}, bolab {older[0].older_release} chose the "
+            "trial, and its model cannot be rebuilt. The pictures and rounds.csv show today's "
+            "model on the same results, which might have chosen another point."
+        )
+    if numbers := [r.number for r in changed if not r.older_release]:
+        yield (
+            f"In round {listed(numbers)}, the rebuilt model does not predict what the journal "
             "recorded, so it is not the one that chose. Use the versions in manifest.json."
         )
 

@@ -25,6 +25,7 @@ from bolab.searchers.gp.observations import depth
 from bolab.searchers.gp.searcher import GPSearcher
 from bolab.searchers.gp.surrogate import Fit, Surrogate
 from bolab.store.manifest import Entry
+from bolab.store.migrations import FORMAT, RELEASES
 from bolab.store.run import Run, read_asks
 
 
@@ -176,6 +177,8 @@ class Round:
     outcome: Outcome | None
     #: None where a random point stood in.
     reasons: Reasons | None
+    #: The release that chose the trial, if that is not today's.
+    older_release: str | None = None
 
 
 class Replay:
@@ -199,7 +202,8 @@ class Replay:
             if trial.origin != FALLBACK:
                 with isolated(header.seed):
                     reasons = self._reasons(searcher, history, trial, number in drawn)
-            yield Round(number, trial, outcomes.get(trial.id), reasons)
+            older = RELEASES[then] if (then := subject.run.format_at(trial.id)) < FORMAT else None
+            yield Round(number, trial, outcomes.get(trial.id), reasons, older)
 
     def _reasons(self, searcher: GPSearcher, history: History, trial: Trial, draw: bool) -> Reasons:
         acquisition = None
