@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import stats
 
 from bolab.core.history import History
 from bolab.core.parameters import Array
@@ -14,9 +13,9 @@ from bolab.searchers.gp.belief import Belief, fit_belief
 
 MATTERS, LITTLE, CANNOT_TELL = "matters", "little effect", "cannot tell"
 
-#: The parameters explain the results if together they add this much to the log density.
+#: The parameters explain the results if together they have this much evidence.
 _EXPLAINED = 3.0
-#: One matters if it adds this much, divided by its share: a small effect needs more evidence.
+#: One matters if it has this much, divided by its share: a small effect needs more evidence.
 _EVIDENCE = 1.5
 #: A parameter with less than this share of the variation has little effect.
 _SMALL = 0.05
@@ -43,19 +42,22 @@ def is_explained(history: History, belief: Belief) -> bool:
 
 
 def _evidence_for(history: History, belief: Belief, names: list[str]) -> float:
-    """How much better the results are predicted with these parameters than without them."""
+    """How much better the results are predicted with these parameters than without them.
+
+    It is the log likelihood ratio of the two models, if their errors follow a Laplace distribution.
+    """
     fixed = {name: history.problem.space.free[name].decode(0.5) for name in names}
     blind = (
         replace(r, trial=replace(r.trial, params=r.trial.params | fixed)) for r in history.results
     )
     without = fit_belief(with_results(history.problem, blind))
     assert without is not None  # it has the same values
-    return _log_density(belief) - _log_density(without)
+    return len(belief.targets) * math.log(_mean_error(without) / _mean_error(belief))
 
 
-def _log_density(belief: Belief) -> float:
-    """The sum, over the results, of the log density that the other results give each."""
-    return float(np.sum(stats.norm.logpdf(belief.targets, *belief.leave_one_out())))
+def _mean_error(belief: Belief) -> float:
+    """Of predicting each result from the others. The model's own bands play no part in it."""
+    return float(np.abs(belief.targets - belief.leave_one_out()[0]).mean()) + 1e-9
 
 
 def effects(history: History, belief: Belief, explained: bool) -> list[Effect]:
