@@ -42,7 +42,16 @@ def test_only_a_narrow_peak_is_enlarged(width, zoomed):
     assert not zoomed or 0.29 < window[0] < 0.3 - width < 0.3 + width < window[1] < 0.31
 
 
-@pytest.mark.parametrize(("mean", "word"), [(2, "exploiting"), (-2, "exploring")])
+@pytest.mark.parametrize(
+    ("mean", "word"),
+    [
+        (2, "exploiting"),
+        (0.6, "exploiting"),
+        (0.3, "exploring"),
+        (-0.1, "exploring"),
+        (-2, "exploring"),
+    ],
+)
 def test_the_reason_follows_the_larger_term(mean, word):
     found = Improvement.of([mean], [1], 0.0)
     assert word in why(found, "model") and "local" not in why(found, "model")

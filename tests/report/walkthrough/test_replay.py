@@ -3,8 +3,9 @@ import pytest
 
 from bolab import Tuner
 from bolab.cli.main import main
-from bolab.report.walkthrough.captions import remarks
-from bolab.report.walkthrough.output import spread
+from bolab.report.walkthrough.captions import remarks, result
+from bolab.report.walkthrough.frame import result_marks
+from bolab.report.walkthrough.output import rounds_table, spread
 from tests.report.walkthrough.searches import LINE, MIXED, bowl, replay, search
 
 EPOCHS = {"name": "epochs", "low": 1, "high": 9}
@@ -64,8 +65,38 @@ def test_a_model_that_drops_the_low_fidelities_is_replayed_and_says_so(tmp_path)
     assert all(found.reasons.faithful for found in rounds)
     low = (tuner.trials["fidelity"] < 9).sum()
     assert (first.reasons.left_out, last.reasons.left_out) == (0, low)
-    assert len(last.reasons.slices["x"].seen_x) == 19 - low
+    piece = last.reasons.slices["x"]
+    assert len(piece.seen_x) == 19 and piece.is_short.sum() == low
+    assert (piece.doubted["left out of the model"] == piece.is_short).all()
     assert f"leaves out their {low} results" in " ".join(remarks(last))
+
+
+def test_a_stopped_trial_has_the_fidelity_that_it_reached(tmp_path):
+    fidelity = EPOCHS | {"reports": True}
+    tuner = Tuner(LINE, optimizer="gp_halving", fidelity=fidelity, directory=tmp_path, budget=5)
+    while trial := tuner.ask():
+        epoch = 1
+        while tuner.report(trial, epoch, bowl(trial.params) + 1 / epoch):
+            epoch += 1
+    rounds, problem = replay(tmp_path), tuner._search.problem
+    table, trials = rounds_table(rounds, problem.space), tuner.trials.set_index("trial")
+    assert table["fidelity"].tolist() == trials["fidelity"][table["trial"]].tolist()
+    stopped = next(found for found in rounds if found.outcome.status == "stopped")
+    assert f"{stopped.trial.fidelity:g} of 9" in result(stopped, problem)
+    assert "value to beat" not in result(stopped, problem)
+
+
+def test_a_wild_result_is_marked_as_capped_suspected_and_off_the_scale(tmp_path):
+    tuner = Tuner(LINE, directory=tmp_path)
+    for x in np.linspace(-1, 2, 12).tolist():
+        tuner.add({"x": x}, bowl({"x": x}))
+    tuner.add({"x": 0.9}, 1e6)
+    tuner.ask()
+    piece = replay(tmp_path)[0].reasons.slices["x"]
+    marks = result_marks(piece, 0, 10)
+    wild = {name for name, flags in marks.items() if flags[-1]}
+    assert wild == {"capped", "suspected outlier", "above the scale"}
+    assert {name for name, flags in marks.items() if flags[5]} == {"observed"}
 
 
 def test_running_trials_were_part_of_the_model(tmp_path):

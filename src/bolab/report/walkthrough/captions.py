@@ -22,7 +22,9 @@ def result(round_: Round, problem: Problem) -> str:
     if (value := round_.outcome.value) is None:
         return "It timed out." if round_.outcome.status == "timeout" else "It failed."
     if problem.fidelity and (fidelity := round_.trial.fidelity) != problem.full_fidelity:
-        return f"It scored {number(value)} when stopped at {problem.fidelity.name} = {fidelity:g}."
+        how = "was stopped at" if round_.outcome.status == "stopped" else "ran only to"
+        place = f"{problem.fidelity.name} {fidelity:g} of {problem.full_fidelity:g}"
+        return f"It {how} {place}, with {number(value)}, which is no final score."
     if round_.reasons is None:
         return f"It scored {number(value)}."
     digits = min(digits_to_part([value, round_.reasons.to_beat]), 12)
@@ -41,15 +43,15 @@ def why(found: Improvement, origin: str) -> str:
     """How the point was chosen, and what the model saw in it."""
     exploit, explore = found.exploit[0], found.explore[0]
     chance = f"It put the chance of an improvement at {share(found.chance[0])}."
-    if exploit > 2 * explore:
-        reason = "expected this point to beat the best so far, so it was mostly exploiting"
+    if exploit > explore:
+        reason = "exploiting: it expected a gain here, and that outweighed its doubt"
     elif exploit > 0:
-        reason = "expected a gain here, and was unsure enough to hope for a larger one"
+        reason = "mostly exploring: it expected a small gain here, but its doubt promised more"
     elif found.chance[0] > 0.4:
-        reason = "expected about the best value so far here, and was unsure enough to hope for more"
+        reason = "exploring: it expected about the best value so far here, but was unsure of it"
     else:
-        reason = "expected a worse value here but was unsure of it, so it was exploring"
-    return f"{_LOCAL_STEPS.get(origin, '')}The model {reason}. {chance}"
+        reason = "exploring: it expected a worse value here, but was unsure of it"
+    return f"{_LOCAL_STEPS.get(origin, '')}The model was {reason}. {chance}"
 
 
 def arithmetic(found: Improvement) -> dict[str, str]:
@@ -113,6 +115,15 @@ def warnings(subject: Subject, rounds: Sequence[Round], pointwise: bool) -> Iter
         )
 
 
+_DOUBTS = {
+    "capped": "A capped result is so poor that the model takes it for a milder one, to keep its "
+    "detail for the good region.",
+    "suspected outlier": "A suspected outlier is a poor result among good ones. The model keeps "
+    "it, but may put it down to noise.",
+    "left out of the model": "A result that is left out had no say in that round's curves.",
+}
+
+
 def notes(subject: Subject, rounds: Sequence[Round]) -> Iterator[str]:
     """How to read this run's pictures."""
     problem = subject.run.header.problem
@@ -131,9 +142,13 @@ def notes(subject: Subject, rounds: Sequence[Round]) -> Iterator[str]:
             "elsewhere are pale, and the band need not pinch at them. A parameter that the chosen "
             "setting does not use has no slice."
         )
-    if any(trial.fidelity != problem.full_fidelity for trial in subject.trials):
+    slices = [piece for r in rounds if r.reasons for piece in r.reasons.slices.values()]
+    for name, meaning in _DOUBTS.items():
+        if any(piece.doubted[name].any() for piece in slices):
+            yield meaning
+    if any(r.trial.fidelity != problem.full_fidelity for r in subject.run.history.results):
         yield (
-            "The curves are for the full fidelity, and results from a lower one are pale. A "
+            "The curves are for the full fidelity, and results from a lower one are hollow. A "
             "setting that goes on to a higher fidelity need not be at the peak of EI."
         )
     if may_be_lucky(subject.run.history):

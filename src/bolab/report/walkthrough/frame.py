@@ -22,8 +22,8 @@ from bolab.core.problem import Problem
 from bolab.report.figures import canvas
 from bolab.report.figures.chart import PALETTE, drawable
 from bolab.report.walkthrough import captions
-from bolab.report.walkthrough.replay import Improvement, Reasons, Round, Slice
-from bolab.report.words import metric_label, shorten, shown
+from bolab.report.walkthrough.replay import Flags, Improvement, Reasons, Round, Slice
+from bolab.report.words import metric_label, number, shorten, shown
 
 #: Of a panel, in inches.
 _SIZE = (4.3, 2.6)
@@ -111,7 +111,9 @@ class Frame:
             upper.set(ylim=upper_range)
             lower.set(ylim=improvement_range([piece], window) if window else lower_range)
             lower.set(xlabel=f"chosen: {chosen}", ylabel=f"EI{units}")
-            belief(upper, piece, reasons.to_beat, value, canvas.is_discrete(parameter))
+            belief(upper, piece, reasons.to_beat, canvas.is_discrete(parameter))
+            if value is not None:
+                result(upper, piece.chosen, value, self._problem.share(round_.trial.fidelity) < 1)
             improvement(lower, piece, canvas.is_discrete(parameter))
 
     def _write(self, round_: Round, reasons: Reasons, units: str) -> None:
@@ -125,6 +127,8 @@ class Frame:
 
 _BLUE, _ORANGE, _GREEN, _RED, _PINK, _, _BLACK, _WINE = PALETTE[:8]
 _DOT: dict[str, Any] = {"linestyle": "none", "zorder": 4}
+_EDGE: dict[str, Any] = {"clip_on": False, **_DOT}
+_HOLLOW: dict[str, Any] = {"fillstyle": "none", "markeredgewidth": 0.8, **_EDGE}
 
 #: A peak of EI is enlarged if it takes up less than this share of the axis.
 _NARROW = 0.1
@@ -137,9 +141,16 @@ MARKS: dict[str, dict[str, Any]] = {
     "incumbent": {"color": _PINK, "linewidth": 1.3},
     "observed": {"color": _BLACK, "marker": "o", "markersize": 4, **_DOT},
     "off the slice": {"color": "#b5b5b5", "marker": "o", "markersize": 2.5, "linestyle": "none"},
+    "at a lower fidelity": {"color": "#8a8a8a", "marker": "o", "markersize": 3.5, **_HOLLOW},
+    "above the scale": {"color": "#666666", "marker": "^", "markersize": 5, **_EDGE},
+    "below the scale": {"color": "#666666", "marker": "v", "markersize": 5, **_EDGE},
+    "capped": {"color": _ORANGE, "marker": "s", "markersize": 8, **_HOLLOW},
+    "suspected outlier": {"color": _WINE, "marker": "D", "markersize": 8, **_HOLLOW},
+    "left out of the model": {"color": _WINE, "marker": "+", "markersize": 8, **_EDGE},
     "failed": {"color": _WINE, "marker": "x", "markersize": 5, "clip_on": False, **_DOT},
     "chosen": {"color": _RED, "linewidth": 0.9},
     "its result": {"color": _RED, "marker": "*", "markersize": 10, "clip_on": False, **_DOT},
+    "its result, not final": {"color": _RED, "marker": "*", "markersize": 10, **_HOLLOW},
     "EI": {"color": _GREEN, "linewidth": 3},
     "exploit": {"color": _BLACK, "linewidth": 0.9},
     "explore": {"color": _ORANGE, "linewidth": 1.3},
@@ -176,23 +187,49 @@ def belief_range(slices: list[Slice], to_beat: float, value: float | None) -> tu
     return _padded(min(low, np.nanmin(others)), max(high, np.nanmax(others)))
 
 
-def belief(panel: Axes, piece: Slice, to_beat: float, value: float | None, apart: bool) -> None:
-    """The panel's limits are set already. A result beyond them is drawn at the edge."""
+def belief(panel: Axes, piece: Slice, to_beat: float, apart: bool) -> None:
+    """The panel's limits are set already. A result beyond them is an arrowhead at the edge."""
     bottom, top = panel.get_ylim()
     median, low, high = piece.band.clip(2 * bottom - top, 2 * top - bottom)
     panel.fill_between(*_dashes(apart, piece.x, low, high), color=MARKS["95% band"]["color"])
-    failed = np.isnan(piece.seen_values)
-    here = piece.on_slice
-    mark(panel, "off the slice", piece.seen_x[~here], piece.seen_values[~here])
-    mark(panel, "observed", piece.seen_x[here], piece.seen_values[here].clip(bottom, top))
-    mark(panel, "failed", piece.seen_x[failed], np.full(failed.sum(), bottom))
+    heights = np.nan_to_num(piece.seen_values.clip(bottom, top), nan=bottom)
+    for name, flags in result_marks(piece, bottom, top).items():
+        mark(panel, name, piece.seen_x[flags], heights[flags])
     mark(panel, "incumbent", panel.get_xlim(), [to_beat, to_beat])
     mark(panel, "median", piece.x, median, apart)
     if piece.truth is not None:
         mark(panel, "hidden truth", piece.x, piece.truth, apart)
     mark(panel, "chosen", [piece.chosen] * 2, [bottom, top])
-    if value is not None:
-        mark(panel, "its result", piece.chosen, np.clip(value, bottom, top))
+
+
+def result_marks(piece: Slice, bottom: float, top: float) -> dict[str, Flags]:
+    """Which of the results so far get each mark, on a panel with these limits."""
+    values = piece.seen_values
+    inside = (bottom <= values) & (values <= top)
+    return {
+        "off the slice": inside & ~(piece.on_slice | piece.is_short),
+        "at a lower fidelity": inside & piece.is_short,
+        "observed": inside & piece.on_slice,
+        "above the scale": values > top,
+        "below the scale": values < bottom,
+        "failed": np.isnan(values) & ~np.isnan(piece.seen_x),
+    } | piece.doubted
+
+
+def result(panel: Axes, x: float, value: float, is_short: bool) -> None:
+    """The round's own. Beyond the panel's limits it is an arrowhead, with its value beside it."""
+    (bottom, top), style = panel.get_ylim(), MARKS["its result" + ", not final" * is_short]
+    if bottom <= value <= top:
+        panel.plot(x, value, **style)
+        return
+    edge, marker, up = (top, "^", -11) if value > top else (bottom, "v", 6)
+    panel.plot(x, edge, **style | {"marker": marker, "markersize": 8})
+    is_left = (panel.transScale + panel.transLimits).transform((x, edge))[0] < 0.5
+    place: dict[str, Any] = {
+        "xytext": (7 if is_left else -7, up),
+        "ha": "left" if is_left else "right",
+    }
+    panel.annotate(number(value), (x, edge), textcoords="offset points", color=_RED, **place)
 
 
 def zoom(piece: Slice, panel: Axes) -> tuple[float, float] | None:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from bolab.analysis.columns import PARAM, objects, parameter_kinds, typed, write_csv
+from bolab.core.problem import Problem
 from bolab.core.space import Space
 from bolab.report.figures.canvas import styled
 from bolab.report.html import render
 from bolab.report.walkthrough import captions
-from bolab.report.walkthrough.frame import MARKS, Frame
+from bolab.report.walkthrough.frame import MARKS, Frame, belief_range, result_marks
 from bolab.report.walkthrough.replay import Replay, Round, Subject
 from bolab.store.ownership import remove, replace_file
 
@@ -38,7 +39,7 @@ def write(subject: Subject, names: Sequence[str], frames: int | None, folder: Pa
     drawn = spread(len(subject.trials), frames or min(_SLICES // widest, _MOST_FRAMES))
     rounds = list(replay.rounds(drawn))
     write_csv(rounds_table(rounds, problem.space), folder / "rounds.csv")
-    slides, key = [round_ for round_ in rounds if round_.number in drawn], _key(rounds)
+    slides, key = [round_ for round_ in rounds if round_.number in drawn], _key(rounds, problem)
     warnings = list(captions.warnings(subject, rounds, replay.pointwise))
     pictures, files = {}, set()
     with styled():
@@ -66,16 +67,19 @@ def write(subject: Subject, names: Sequence[str], frames: int | None, folder: Pa
     return warnings
 
 
-def _key(rounds: Sequence[Round]) -> list[str]:
+def _key(rounds: Sequence[Round], problem: Problem) -> list[str]:
     """The marks that occur in this run's pictures."""
     slices = [s for r in rounds if r.reasons for s in r.reasons.slices.values()]
     occurs = {
         "hidden truth": any(s.truth is not None for s in slices),
-        "observed": any(s.on_slice.any() for s in slices),
-        "off the slice": any(not s.on_slice.all() for s in slices),
-        "failed": any(np.isnan(s.seen_values).any() for s in slices),
+        "its result, not final": any(problem.share(r.trial.fidelity) < 1 for r in rounds),
         "own acquisition, rescaled": any(s.scores is not None for s in slices),
     }
+    for round_ in rounds:
+        if (reasons := round_.reasons) and (own := list(reasons.slices.values())):
+            limits = belief_range(own, reasons.to_beat, round_.outcome and round_.outcome.value)
+            for name, flags in (each for s in own for each in result_marks(s, *limits).items()):
+                occurs[name] = occurs.get(name, False) or bool(flags.any())
     return [name for name in MARKS if occurs.get(name, True)]
 
 

@@ -5,7 +5,7 @@ f⁺ and Z = (μ − f⁺) / σ:  EI = (μ − f⁺) Φ(Z) + σ φ(Z).
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -59,6 +59,10 @@ class Improvement:
 #: The noiseless value of a setting at the full fidelity.
 Truth = Callable[[Params], float | None]
 
+Flags = NDArray[np.bool_]
+
+#: A suspected outlier is marked from one standard deviation below the median on.
+_SUSPECTED = 1.0
 _EVEN = np.linspace(0, 1, 161)
 #: Late in a search, EI is a spike beside the chosen point, which an even grid would miss.
 _BESIDE = np.outer([-1, 1], np.geomspace(2e-5, 0.05, 30)).ravel()
@@ -75,11 +79,14 @@ class Slice:
     improvement: Improvement
     #: The ``(m,)`` scores of the run's own acquisition, where they are not those of EI.
     scores: Array | None
-    #: The ``(n,)`` results so far: their places, their values (NaN if failed), and whether each
-    #: lies on this slice at the full fidelity.
+    #: The ``(n,)`` results so far: their places, their values (NaN if failed), whether each lies on
+    #: this slice at the full fidelity, and whether it is from a lower one.
     seen_x: Array
     seen_values: Array
-    on_slice: NDArray[np.bool_]
+    on_slice: Flags
+    is_short: Flags
+    #: Those that the model does not take at face value, by what it does with them.
+    doubted: dict[str, Flags]
 
 
 def places(parameter: Parameter, units: Array) -> Array:
@@ -101,7 +108,10 @@ def cut(
     acquisition: Acquisition | None,
     truth: Truth | None,
 ) -> Slice:
-    space, seen = surrogate.problem.space, surrogate
+    space, seen = surrogate.problem.space, surrogate.observations
+    values = np.array([surrogate.metric.read(row) for row in seen.rows])
+    # A result that lacks this metric, and did not fail, has no place in the picture.
+    shown = ~np.isnan(values) | np.array([row.failed for row in seen.rows])
     parameter, axis = space.free[name], list(space.free).index(name)
     point = np.array(space.encode(params))
     # What a step along this axis switches on stands at its centre.
@@ -125,10 +135,26 @@ def cut(
         truth=np.array([truth(space.decode(row)) for row in units], float) if truth else None,
         improvement=improvement,
         scores=None if scores is None or _is_ei(scores, improvement.ei) else scores,
-        seen_x=places(parameter, seen.units[:, axis]),
-        seen_values=surrogate.problem.sign * seen.losses,
+        seen_x=np.where(shown, places(parameter, seen.units[:, axis]), np.nan),
+        seen_values=values,
         on_slice=on_slice,
+        is_short=seen.depths > 0,
+        doubted={name: flags & shown for name, flags in _doubted(surrogate).items()},
     )
+
+
+def _doubted(surrogate: Surrogate) -> dict[str, Flags]:
+    """Over all observations."""
+    used, scale = surrogate.rows[surrogate.used], surrogate.scale
+    capped = scale.warp.forward(surrogate.losses[surrogate.used]) > scale.ceiling
+    suspicion = surrogate.data.suspicion
+    suspected = [] if suspicion is None else used[suspicion.numpy() > _SUSPECTED]
+    every = np.arange(len(surrogate.observations.rows))
+    return {
+        "left out of the model": ~np.isin(every, used),
+        "capped": np.isin(every, used[capped]),
+        "suspected outlier": np.isin(every, suspected),
+    }
 
 
 def _is_ei(scores: Array, ei: Array) -> bool:
@@ -172,6 +198,7 @@ class Reasons:
 class Round:
     #: From 1.
     number: int
+    #: As it was run, so one that was stopped has the fidelity that it reached.
     trial: Trial
     #: None while the trial runs.
     outcome: Outcome | None
@@ -191,19 +218,19 @@ class Replay:
         """Every round; those whose number is in ``drawn`` come with their slices."""
         subject, header = self._subject, self._subject.run.header
         numbers = {trial.id: number for number, trial in enumerate(subject.trials, 1)}
-        outcomes = {result.trial.id: result.outcome for result in subject.run.history.results}
         known = None
         for history, trial in read_asks(subject.journal, header):
             if trial.id not in numbers:
                 continue
             if history is not known:  # a searcher remembers the values that it has read
                 known, searcher = history, _searcher(subject.new_optimizer())
-            number, reasons = numbers[trial.id], None
+            number, reasons, told = numbers[trial.id], None, subject.run.history.told.get(trial.id)
+            ran = replace(trial, fidelity=told.trial.fidelity) if told else trial
             if trial.origin != FALLBACK:
                 with isolated(header.seed):
                     reasons = self._reasons(searcher, history, trial, number in drawn)
             older = RELEASES[then] if (then := subject.run.format_at(trial.id)) < FORMAT else None
-            yield Round(number, trial, outcomes.get(trial.id), reasons, older)
+            yield Round(number, ran, told and told.outcome, reasons, older)
 
     def _reasons(self, searcher: GPSearcher, history: History, trial: Trial, draw: bool) -> Reasons:
         acquisition = None
@@ -228,7 +255,7 @@ class Replay:
             not np.array_equal(problem.sign * surrogate.scale.losses(probe), probe),
             _predicts_the_same(surrogate, trial),
             len(surrogate.pending[0]),
-            0 if fit.joint else sum(problem.share(r.trial.fidelity) < 1 for r in history.results),
+            0 if fit.joint else int(np.count_nonzero(surrogate.observations.depths)),
             {n: cut(surrogate, trial.params, n, acquisition, self._subject.truth) for n in names},
         )
 
