@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 import bolab
+from bolab.analysis.measures import floor_of, regret_ratios, regrets_at
+from bolab.analysis.traces import AXES
 from bolab.report.results import Results
 
 RUN = ["objective", "optimizer", "seed"]
@@ -35,14 +37,11 @@ def publish(name: str, headline: pd.DataFrame, regrets: pd.DataFrame | None = No
 
 
 def regret_at(results: Results, column: str, limit: float) -> pd.Series:
-    """Each run's regret when ``column`` of its trials was last within ``limit``.
-
-    A run with nothing to show by then is not left out: it gets the objective's worst regret.
-    """
-    trials, runs = results.trials, pd.MultiIndex.from_frame(results.runs[RUN])
-    reached = trials[trials[column] <= limit + 1e-6].groupby(RUN)["regret"].last().reindex(runs)
-    worst = trials.groupby("objective")["regret"].max().reindex(runs, level="objective")
-    return reached.fillna(worst).astype(float)
+    """Each run's regret when ``column`` of its trials was last within ``limit``."""
+    axis = {name: axis for axis, name in AXES.items()}[column]
+    cohorts = [cohort for cohort in results.cohorts if cohort.has_optimum]
+    found = pd.concat([regrets_at(cohort, axis, limit + 1e-6) for cohort in cohorts])
+    return found.rename_axis(columns="optimizer").stack().dropna().reorder_levels(RUN)
 
 
 def regrets(results: Results, costs: list[float]) -> pd.DataFrame:
@@ -51,14 +50,8 @@ def regrets(results: Results, costs: list[float]) -> pd.DataFrame:
     return pd.concat(tables, names=["at"])
 
 
-def floored_logs(regret: pd.DataFrame, floor: float | str = "median") -> pd.DataFrame:
-    """A floor keeps one exact hit from deciding a mean of logarithms.
-
-    It is a number, or else a thousandth of random search's median or mean on the objective.
-    """
-    if isinstance(floor, str):
-        floor = (regret["random"].groupby(["at", "objective"]).transform(floor) / 1000).clip(1e-12)
-    return np.log(regret.clip(lower=floor, axis=0))
+def floored_logs(regret: pd.DataFrame) -> pd.DataFrame:
+    return np.log(regret.clip(lower=floor_of(regret), axis=0))
 
 
 def ratios(
@@ -67,24 +60,19 @@ def ratios(
     groups: dict[str, str] | None = None,
     floor: float | str = "median",
 ) -> pd.DataFrame:
-    """The geometric-mean regret of ``subject`` over each other optimiser's, on shared seeds.
+    """The regret ratio of ``subject`` to each other optimiser, as in ``Results.ratios``.
 
-    ``groups`` names patterns of objectives. The 95% interval resamples objectives, then seeds.
+    ``groups`` names patterns of objectives. ``floor`` is a number, or else the average of random
+    search's regret of which it is a thousandth.
     """
-    rows = []
-    for at, logs in floored_logs(regret, floor).groupby("at"):
+    rows, pairs = [], [(subject, other) for other in regret.columns.drop(subject)]
+    for at in regret.index.unique("at").sort_values():
         for group, pattern in ({"all": ""} | (groups or {})).items():
-            chosen = logs[logs.index.get_level_values("objective").str.contains(pattern)]
-            for other in logs.columns.drop(subject):
-                if len(gaps := (chosen[subject] - chosen[other]).dropna()):
-                    estimates = np.exp([gaps.mean(), *interval(gaps)])
-                    rows.append((at, group, subject, other, len(gaps), *estimates))
-    columns = ["at", "objectives", "optimizer", "over", "runs", "regret", "low", "high"]
-    return pd.DataFrame(rows, columns=columns)
-
-
-def interval(gaps: pd.Series) -> np.ndarray:
-    table, rng = gaps.unstack("seed").to_numpy(), np.random.default_rng(0)
-    objectives = rng.integers(len(table), size=(2000, len(table), 1))
-    seeds = rng.integers(table.shape[1], size=(2000, *table.shape))
-    return np.quantile(np.nanmean(table[objectives, seeds], axis=(1, 2)), [0.025, 0.975])
+            own = regret.xs(at, level="at")
+            own = own[own.index.get_level_values("objective").str.contains(pattern)]
+            lowest = floor_of(own, average=floor) if isinstance(floor, str) else floor
+            labels = {"at": at, "objectives": group}
+            rows += [row | labels for row in regret_ratios(own, lowest, pairs)]
+    table = pd.DataFrame(rows).rename(columns={"other": "over", "ratio": "regret"})
+    columns = "at objectives optimizer over runs regret low high median_ratio wins losses"
+    return table.reindex(columns=columns.split())

@@ -103,7 +103,7 @@ def schema(spelt: str) -> Schema:
 
 TRIALS = schema("""
     step:int64 trial:int64 fidelity status:str origin:str imported:bool value cost total_cost
-    eval_seconds overhead_seconds wall_seconds
+    eval_seconds overhead_seconds overhead_cpu_seconds wall_seconds
     best_trial:Int64 best_value quality test_quality regret
     observations:int64 predicted predicted_low predicted_high error:str code:str
 """)
@@ -111,7 +111,7 @@ RUNS = schema("""
     objective:str optimizer:str seed:int64 status:str stop_reason:str budget
     evaluations:int64 failures:int64 fallbacks:int64 total_cost quality test_quality regret
     best_trial:Int64 best_value recommended_trial:Int64 recommended_quality recommended_regret
-    eval_seconds overhead_seconds wall_seconds
+    eval_seconds overhead_seconds overhead_cpu_seconds wall_seconds
     nearest_miss:str excess reference_point:str
     model_based:boolean workers:Int64 direction:str metric:str optimum error:str
     fallback_cause:str

@@ -97,6 +97,8 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
         if run:
             columns = trial_columns(run)
             row |= run_row(run, entry) | total_seconds(columns)
+            cpu = columns["overhead_cpu_seconds"][columns["overhead_seconds"] > 0]
+            row["overhead_cpu_seconds"] = cpu.sum() if len(cpu) else math.nan
             for name, values in columns.items():
                 pieces[name].append(values)
             for name in dict.fromkeys(n for result in results for n in result.outcome.metrics):
@@ -233,6 +235,8 @@ def trial_columns(run: Run) -> dict[str, np.ndarray]:
         "total_cost": cost.cumsum().round(9),
         "eval_seconds": _floats([outcome.seconds for outcome in outcomes]),
         "overhead_seconds": _floats([r.trial.overhead + r.overhead for r in history.results]),
+        "overhead_cpu_seconds": _floats([trial.overhead_cpu for trial in trials])
+        + _floats([result.overhead_cpu for result in history.results]),
         "wall_seconds": _floats(Clock().replay(history.events)),
         "best_trial": _floats([best and best.trial for best in history.incumbents]),
         "best_value": _floats([best and best.value for best in history.incumbents]),

@@ -92,6 +92,8 @@ class Trial:
     outside: bool = False
     #: Another task gave its result: see ``config/task.py``. This follows from the result's code.
     other_task: bool = False
+    #: The processor's share of ``overhead``; None where it was not measured.
+    overhead_cpu: float | None = None
 
     @property
     def advisory(self) -> bool:
@@ -207,8 +209,9 @@ class Result:
     outcome: Outcome
     #: The version of the task that gave it, where that may change within a search.
     code: str | None = None
-    #: Seconds that the optimiser took to decide on the trial's reports.
+    #: Seconds that the optimiser took to decide on the trial's reports, and the processor's.
     overhead: float = 0.0
+    overhead_cpu: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,12 @@ from bolab.report.search.summary import SearchSummary
 from bolab.report.words import shorten
 from bolab.store.ownership import REPORT, claim, remove, replace_file
 
+_TEXTS = {
+    "summary.md": tables.markdown,
+    "summary.tex": tables.latex,
+    "problems.tex": tables.problems_by_methods,
+}
+
 
 def write(folder: Path, search: SearchSummary | None = None) -> Results:
     """Rebuild a folder's tables, figures and page from its journals.
@@ -37,12 +43,11 @@ def publish(results: Results, folder: Path, all_figures: bool = False) -> None:
     detailed = len(results.cohorts) if all_figures else DETAILED
     for name in results.written:
         write_table(getattr(results, name), folder, name)
-    formats = {} if results.is_tuning else {"md": tables.markdown, "tex": tables.latex}
-    for suffix, table in formats.items():
-        text = table(results.summary, results.standings)
-        replace_file(folder / f"summary.{suffix}", text.encode())
+    texts = {} if results.is_tuning else _TEXTS
+    for name, table in texts.items():
+        replace_file(folder / name, table(results.summary, results.standings).encode())
     kept = {f"{name}.{suffix}" for name in results.written for suffix in ("csv", "parquet")}
-    kept |= {"report.html", *(f"summary.{suffix}" for suffix in formats)}
+    kept |= {"report.html", *texts}
     remove(folder / name for name in REPORT if name not in kept)
     pictures = draw(results, folder / "plots", detailed)
     replace_file(folder / "report.html", report_page(results, pictures, folder, detailed).encode())
@@ -118,5 +123,8 @@ def _study_figures(results: Results, style: Mapping[str, Look]) -> Iterator[tupl
     for axis, kind in _AXES.items():
         if results.ranks.loc[results.ranks["axis"] == axis, "optimizer"].nunique() > 1:
             yield f"ranks_{kind}", study.ranks(results.ranks, axis, results.is_timed, style)
+    if len(results.ecdf):
+        yield "ecdf", study.ecdf(results.ecdf, len({c.budget for c in results.cohorts}) == 1, style)
+        yield "profile", study.profile(results.profile, style)
     if results.overall["critical_difference"].notna().any():
         yield "critical_difference", study.critical_difference(results.overall, style)

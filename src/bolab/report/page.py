@@ -187,8 +187,13 @@ def report_page(results: Results, pictures: Sequence[Picture], folder: Path, det
     if search := results.search:
         found = {"findings": results.findings, "charts": results.charts}
         return render("search.html", search=search, **found, **shared)
+    # The ratios are shown for the reference, or else for the optimiser with the least regret.
+    usual = results.floors.groupby("optimizer")["ratio"].max()
+    subject = results.reference or next(iter(usual.sort_values().index), "")
     return render(
         "report.html",
+        subject=subject,
+        ratios=tables.ratio_cells(results.floors, subject),
         sections=list(_sections(results)),
         terms={sentences.terms(verdict) for verdict in results.verdicts},
         answers=_answers(results),

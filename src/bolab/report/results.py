@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from bolab.analysis import fronts
+from bolab.analysis import fronts, measures
 from bolab.analysis.break_even import break_even
 from bolab.analysis.calibration import calibration
 from bolab.analysis.columns import read_table, schema, table, with_settings
@@ -46,8 +46,8 @@ class Results:
     """The tables of a study or a search, each a DataFrame that is computed when first used.
 
     They are ``trials``, ``reports``, ``runs``, ``sources``, ``curves``, ``summary``,
-    ``comparisons``, ``break_even``, ``overall``, ``ranks``, ``calibration``, ``importance`` and
-    ``front``.
+    ``comparisons``, ``break_even``, ``overall``, ``ranks``, ``ratios``, ``floors``, ``ecdf``,
+    ``profile``, ``calibration``, ``importance`` and ``front``.
 
     Example::
 
@@ -190,6 +190,23 @@ class Results:
         return ranks_over_time(self.standings)
 
     @cached_property
+    def ratios(self) -> pd.DataFrame:
+        """The regret of ``optimizer`` over that of ``other``; the full budget comes last."""
+        return measures.ratios(self.cohorts)
+
+    @cached_property
+    def floors(self) -> pd.DataFrame:
+        return measures.floors(self.cohorts)
+
+    @cached_property
+    def ecdf(self) -> pd.DataFrame:
+        return measures.ecdf(self.cohorts)
+
+    @cached_property
+    def profile(self) -> pd.DataFrame:
+        return measures.profile(self.cohorts)
+
+    @cached_property
     def trials_in_time(self) -> pd.DataFrame:
         """The rows of ``trials`` that came by the deadline; all of them if there is none."""
         trials = self._records.trials
@@ -206,7 +223,8 @@ class Results:
     def warnings(self) -> list[str]:
         """What a reader must know before trusting the numbers."""
         frames = self.runs, self.sources, self.calibration
-        return list(sentences.warnings(*frames, self.cohorts, self.is_timed))
+        load = [] if self.is_tuning else sentences.disturbed_clock(self.runs)
+        return [*sentences.warnings(*frames, self.cohorts, self.is_timed), *load]
 
     @cached_property
     def search(self) -> SearchSummary | None:

@@ -204,6 +204,23 @@ def elsewhere(cohorts: Sequence[Cohort]) -> str:
     )
 
 
+def disturbed_clock(runs: pd.DataFrame) -> list[str]:
+    """A warning if an optimiser's overhead passes its processor time by a quarter and a second."""
+    times = runs.reindex(columns=["optimizer", "overhead_seconds", "overhead_cpu_seconds"]).dropna()
+    slowed = [
+        f"{name} ({duration(wall)} against {duration(cpu)})"
+        for name, wall, cpu in times.groupby("optimizer").sum().itertuples()
+        if wall > max(1.25 * cpu, cpu + 1)
+    ]
+    if not slowed:
+        return []
+    return [
+        "The clock was disturbed by load, or an optimiser waited: overhead is well above CPU time "
+        f"for {listed(slowed)}. Times and break-evens are inflated; results by cost are not. "
+        "To time it again, use a quiet machine, fewer jobs= and another output=."
+    ]
+
+
 def warnings(
     runs: pd.DataFrame,
     sources: pd.DataFrame,

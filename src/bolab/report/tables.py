@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from bolab.analysis.measures import FLOOR
 from bolab.analysis.ranking import Standing
 from bolab.analysis.statistics import SEEDS_FOR_AN_INTERVAL
 from bolab.analysis.summary import SUMMARY
@@ -90,6 +91,27 @@ def overall_cells(overall: pd.DataFrame) -> Cells:
         }
         for row in overall.itertuples()
     ]
+
+
+def ratio_cells(floors: pd.DataFrame, subject: str) -> Cells:
+    """A row for each rival of ``subject``, at the full budget."""
+    rows = []
+    for other, own in floors[floors["optimizer"] == subject].groupby("other", sort=False):
+        row: Any = own[own["floor"] == FLOOR].iloc[0]
+        rows.append(
+            {
+                "against": one_line(str(other)),
+                "ratio": with_interval(row.ratio, row.low, row.high, 3),
+                "median run": number(row.median_ratio, 3),
+                "runs won–lost": f"{row.wins}–{row.losses} of {row.runs}",
+            }
+            | {
+                f"floor {floor:g}": number(ratio, 3)
+                for floor, ratio in zip(own["floor"], own["ratio"], strict=True)
+                if floor != FLOOR
+            }
+        )
+    return rows
 
 
 def markdown(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
@@ -211,6 +233,51 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     if caveat := sentences.elsewhere([standing.cohort for standing in standings]):
         note += [r"\addlinespace", across(latex_text(caveat))]
     return "\n".join([*lines, r"\bottomrule", *note, r"\end{tabular*}\endgroup", ""])
+
+
+def problems_by_methods(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
+    """A plain table with a row for each objective and a column for each optimiser."""
+    names = list(dict.fromkeys(name for s in standings for name in s.cohort.included))
+    ranked = summary.dropna(subset="rank").groupby("objective")
+    rows = [
+        _problem_row(standing, ranked.get_group(standing.cohort.objective), names)
+        for standing in standings
+        if standing.ranks
+    ]
+    terms = "; ".join(dict.fromkeys(sentences.terms(standing.verdict) for standing in standings))
+    caveat = sentences.elsewhere([standing.cohort for standing in standings])
+    lines = [
+        f"% Needs booktabs. {latex_text(terms)}. Medians over seeds, with the best in bold.",
+        f"% A star marks {_STAR}; a dagger, significantly worse than one in bold",
+        "% (Wilcoxon's signed-rank test at 5%, with Holm's correction on each problem).",
+        rf"\begin{{tabular}}{{ll{'r' * len(names)}}}",
+        r"\toprule",
+        " & ".join(["problem", "measure", *map(latex_text, names)]) + r" \\",
+        r"\midrule",
+        *(" & ".join(row) + r" \\" for row in rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+        *([rf"\par {latex_text(caveat)}"] if caveat else []),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _problem_row(standing: Standing, rows: pd.DataFrame, names: list[str]) -> list[str]:
+    """Of the regret where it is known, and else of the quality."""
+    cohort, verdict = standing.cohort, standing.verdict
+    measure, sign = ("regret", 1) if cohort.has_optimum else (verdict.metric, cohort.sign)
+    medians = rows.set_index("optimizer")["regret" if cohort.has_optimum else "quality"]
+    best = medians.index[sign * medians == (sign * medians).min()]
+    texts = {}
+    for name, value in zip(medians.index, medians, strict=True):
+        text = _latex_figures(number(value, digits_to_part(medians)))
+        texts[name] = rf"\textbf{{{text}}}" if name in best else text
+        if verdict.significant and name == verdict.leader:
+            texts[name] += "$^{*}$"
+        elif any(standing.winner(other, name) == other for other in best):
+            texts[name] += r"$^{\dagger}$"
+    measure = latex_text(measure) + (r" $\downarrow$" if sign > 0 else r" $\uparrow$")
+    return [latex_text(cohort.objective), measure, *(texts.get(name, "--") for name in names)]
 
 
 #: Widths in Computer Modern. A digit takes half an em, and so does a letter on average.

@@ -33,12 +33,22 @@ _WORKING = {
 
 TABLES = (
     *("trials", "runs", "sources", "curves", "summary", "comparisons", "break_even"),
-    *("overall", "ranks", "calibration", "importance", "front"),
+    *(
+        "overall",
+        "ranks",
+        "ratios",
+        "floors",
+        "ecdf",
+        "profile",
+        "calibration",
+        "importance",
+        "front",
+    ),
 )
 #: What each command writes. Other figures are checked as they are saved.
 REPORT = (
     *(f"{table}.{suffix}" for table in TABLES for suffix in ("csv", "parquet")),
-    *("summary.md", "summary.tex", "report.html"),
+    *("summary.md", "summary.tex", "problems.tex", "report.html"),
 )
 WALKTHROUGH = ("explain.html", "rounds.csv")
 STUDY = ("manifest.json", "config.yaml", ".lock", "journal", "work", *REPORT)

@@ -328,6 +328,36 @@ def ranks(table: pd.DataFrame, axis: str, timed: bool, looks: Mapping[str, Look]
     return figure
 
 
+def _shares(
+    rows: pd.DataFrame, x: str, y: str, looks: Mapping[str, Look], title: str, **labels: str
+) -> Figure:
+    """For each optimiser, a share that grows in steps."""
+    key = {name: looks[name] for name in rows["optimizer"].unique()}
+    figure, (panel,) = panels(1, key)
+    for name, look in key.items():
+        line = rows[rows["optimizer"] == name]
+        panel.plot(line[x], line[y], drawstyle="steps-post", markevery=0.2, **vars(look))
+    panel.set(title=f"{title} on {counted(rows['objectives'].max(), 'objective')}", **labels)
+    panel.set_ylim(-0.02, 1.02)
+    linear_axis(panel, "y", "{:.0%}".format)
+    scale(panel, "x", rows[x])
+    return figure
+
+
+def ecdf(table: pd.DataFrame, one_budget: bool, looks: Mapping[str, Look]) -> Figure:
+    x, across = ("cost", _LABELS["cost"]) if one_budget else ("share", "share of the budget")
+    labels = {"xlabel": across, "ylabel": "share of targets reached"}
+    return _shares(table, x, "reached", looks, "Targets reached", **labels)
+
+
+def profile(table: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
+    # Each line goes on past the last step, so that its final level can be seen.
+    ends = table.groupby("optimizer", sort=False).tail(1)
+    rows = pd.concat([table, ends.assign(factor=ends["factor"] * 1.2)])
+    labels = {"xlabel": "cost over the least of any optimiser", "ylabel": "share of runs solved"}
+    return _shares(rows, "factor", "solved", looks, "Performance profile", **labels)
+
+
 def critical_difference(overall: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
     """Each mean rank, on a bar as long as Nemenyi's critical difference (Koning et al. 2005)."""
     reach, count = overall["critical_difference"].iloc[0], len(overall)
