@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast
 
@@ -85,6 +85,21 @@ def build_optimizer(
     return AskTell(built, problem, header.seed)
 
 
+@dataclass
+class _Stopwatch:
+    """Adds up the seconds spent in its ``with`` blocks, by the wall and by the processor."""
+
+    wall: float = 0.0
+    cpu: float = 0.0
+
+    def __enter__(self) -> None:
+        self._cpu_began, self._began = time.process_time(), time.perf_counter()
+
+    def __exit__(self, *error: object) -> None:
+        self.wall += time.perf_counter() - self._began
+        self.cpu += time.process_time() - self._cpu_began
+
+
 class Session:
     """With a journal, call everything inside ``exclusive``; without one, the run is in memory."""
 
@@ -113,9 +128,9 @@ class Session:
         self.out_of_budget = self._out_of_time = False
         self._loaded = False
         self._built: tuple[History, Optimizer] | None = None
-        self._overhead = 0.0
+        self._overhead = _Stopwatch()
         #: For each running trial, the seconds spent deciding on its reports, and the last of them.
-        self._deciding: dict[int, float] = defaultdict(float)
+        self._deciding: dict[int, _Stopwatch] = defaultdict(_Stopwatch)
         self._latest: dict[int, Progress] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -189,11 +204,12 @@ class Session:
             cost,
             history.checkpoint(key, fidelity),
             history.repeats(key, fidelity),
-            self._overhead,
+            self._overhead.wall,
             suggestion.state,
             suggestion.prediction,
+            overhead_cpu=self._overhead.cpu,
         )
-        self._overhead = 0.0
+        self._overhead = _Stopwatch()
         if (began := self.run.format_at(trial.id)) < FORMAT:
             self.record(Upgraded(FORMAT, trial.id))
             if self.name and (change := change_of_algorithm(self.header.optimizer, began)):
@@ -251,13 +267,11 @@ class Session:
         if self.stop_rule():
             return None
         optimizer = self.optimizer
-        with self._seeded(self.history.next_id + 1):
-            began = time.perf_counter()
+        with self._seeded(self.history.next_id + 1), self._overhead:
             try:
                 suggestion, self._out_of_time = optimizer.suggest(self.history), False
             except OutOfTime:
                 suggestion, self._out_of_time = None, True
-            self._overhead += time.perf_counter() - began
         if suggestion and space.defaults and not self.history.spent:
             return self._with_defaults(suggestion)
         return suggestion
@@ -380,10 +394,10 @@ class Session:
             key, outside = problem.space.key(setting), not problem.space.contains(setting)
             trial = replace(trial, params=setting, key=key, outside=outside)
         self._latest.pop(trial_id, None)
-        overhead = self._deciding.pop(trial_id, 0.0)
+        deciding = self._deciding.pop(trial_id, _Stopwatch())
         if trial_id not in self.history.pending:
             first = self.history.told[trial_id]
-            overhead = first.overhead
+            deciding = _Stopwatch(first.overhead, first.overhead_cpu)
             outcome = replace(outcome, source=outcome.source or first.outcome.source)
             if first.outcome.status == "stopped" and outcome.value is not None:
                 outcome = replace(outcome, status="stopped", reached=first.outcome.reached)
@@ -399,7 +413,7 @@ class Session:
             reached = trial.fidelity if outcome.value is None else outcome.reached
             trial = replace(trial, fidelity=reached, cost=cost)
         try:
-            self.record(Result(trial, outcome, self.code, overhead))
+            self.record(Result(trial, outcome, self.code, deciding.wall, deciding.cpu))
         except StorageError as error:
             raise StorageError(f"{error} (trial {trial_id} gave {outcome.value})") from None
         if self._learns_startup:
@@ -491,10 +505,8 @@ class Session:
         optimizer = self.optimizer
         if not isinstance(optimizer, Stopper) or self._trial(report.trial).origin in NEVER_STOPPED:
             return False
-        began = time.perf_counter()
-        stops = optimizer.should_stop(self.history, report)
-        self._deciding[report.trial] += time.perf_counter() - began
-        return stops
+        with self._deciding[report.trial]:
+            return optimizer.should_stop(self.history, report)
 
     def _stop_pays(self, trial: Trial, step: float, outcome: Outcome) -> bool:
         """In a search, whichever optimiser wants the stop. This trial's own times count too."""

@@ -354,7 +354,7 @@ class Run:
         if kind == "tell":
             trial = self._told_trial(record["trial"])
             outcome = _from_keys(Outcome, record["outcome"])
-            return Result(trial, outcome, record.get("code"), record.get("overhead", 0.0))
+            return _from_keys(Result, record | {"trial": trial, "outcome": outcome})
         if kind == "score":
             return Scored(record["trial"], _from_keys(Score, record["score"]))
         event: Event = _from_keys(_PLAIN_EVENTS[kind], record)
@@ -369,8 +369,8 @@ class Run:
         types = list(map(type, keys["params"].values()))
         if keys == _essentials(asked) and types == list(map(type, asked.params.values())):
             return asked
-        notes = {key: getattr(asked, key) for key in ("overhead", "state", "prediction")}
-        return replace(self._trial(keys), **notes)
+        notes = ("overhead", "overhead_cpu", "state", "prediction")
+        return replace(self._trial(keys), **{key: getattr(asked, key) for key in notes})
 
     def _trial(self, keys: Record) -> Trial:
         if "prediction" in keys:
@@ -408,6 +408,8 @@ def _from_keys(kind: type[Stored], keys: Record) -> Stored:
 def to_record(event: Header | Event) -> Record:
     if isinstance(event, Trial):
         record = {"event": "ask", **_essentials(event), "overhead": event.overhead}
+        if event.overhead_cpu is not None:
+            record["overhead_cpu"] = event.overhead_cpu
         if event.state:
             record["state"] = event.state
         if event.prediction:
@@ -417,7 +419,8 @@ def to_record(event: Header | Event) -> Record:
         outcome = {name: getattr(event.outcome, name) for name in Outcome.__slots__}
         # The setting is written again, so that one damaged line never costs a finished result.
         record = {"event": "tell", "trial": _essentials(event.trial), "outcome": outcome}
-        return record | {key: v for key in ("code", "overhead") if (v := getattr(event, key))}
+        notes = ("code", "overhead", "overhead_cpu")
+        return record | {key: v for key in notes if (v := getattr(event, key))}
     if isinstance(event, Header):
         recipes = {"optimizer": storable(event.optimizer), "objective": storable(event.objective)}
         problem = event.problem.to_dict()
