@@ -60,7 +60,7 @@ def test_scale_offset_and_form_change_nothing():
 def test_a_task_column_makes_several_searches():
     both = pd.concat([TABLE.assign(task="a"), TABLE.assign(task="b", value=-TABLE.value)])
     found = {search.name: order(search) for search in read(both)}
-    assert found == {"table 1, a": [0.5, 0.1, 0.9], "table 1, b": [0.9, 0.1, 0.5]}
+    assert found == {"table 1[a]": [0.5, 0.1, 0.9], "table 1[b]": [0.9, 0.1, 0.5]}
 
 
 def test_another_metric_is_asked_about_and_then_has_its_own_direction():

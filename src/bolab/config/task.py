@@ -138,8 +138,8 @@ def rows_for_run(
     cause = cause or (changed[0] if changed else "other code, input files or environment")
     which = "its rows" if count == len(rows) else f"{count:,} of its rows"
     return rows, (
-        f"{earlier.path}: {which} are from another task ({cause}); they inform the model, but are "
-        "never the answer until they are run again"
+        f"{earlier.path}: {which} are from another task ({cause}); they count as a related search, "
+        "and are never the answer until they are run again"
     )
 
 

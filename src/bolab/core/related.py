@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import NamedTuple
 
 import numpy as np
@@ -127,9 +128,11 @@ def other_tasks(results: Iterable[Result], problem: Problem) -> list[RelatedSear
         groups.setdefault(result.code, []).append(result)
     found = []
     for group in groups.values():
-        first, last = group[0].trial.id, group[-1].trial.id
+        name = f"trials {group[0].trial.id} to {group[-1].trial.id}"
+        if source := next((r.outcome.source for r in group if r.trial.imported), None):
+            name = f"{PurePath(source).name}[{name}]"
         measured = [_measurement(result, problem) for result in group]
-        found.append(ranked(f"trials {first} to {last}", measured, problem))
+        found.append(ranked(name, measured, problem))
     return list(filter(None, found))
 
 

@@ -95,7 +95,7 @@ def _from_pairs(history: History, timed: list[Result]) -> Iterator[_Timing]:
     earlier: dict[Key, tuple[float, float]] = {}
     for result in timed:
         trial, seconds = result.trial, result.outcome.seconds or 0.0
-        if result is history.results[0] and not result.outcome.declared:
+        if result is next(iter(history.results), result) and not result.outcome.declared:
             continue  # caches were cold
         progress = history.problem.share(trial.fidelity, trial.start)
         first, took = earlier.setdefault(trial.key, (progress, seconds))

@@ -127,7 +127,7 @@ class RelatedReader:
             if path and folder and path.resolve() == folder.resolve():
                 raise InputError(f"related: {path} is this search's own folder; name another")
             if path and not path.exists():
-                kept = [each for each in stored if f"{each.name}, ".startswith(f"{source.name}, ")]
+                kept = [each for each in stored if f"{each.name}[".startswith(f"{source.name}[")]
                 if not kept:
                     raise InputError(f"related: there is no file or folder {path}")
                 found += kept
@@ -220,7 +220,7 @@ class RelatedReader:
         for (objective, seed, version), measured in groups.items():
             parts = [objective] * (len(objectives) > 1) + [f"seed {seed}"] * (len(seeds) > 1)
             parts += [f"version {version.rpartition(':')[2]}".strip()] if version else []
-            yield ", ".join([source.name, *parts]), measured, goals[objective]
+            yield _named(source, ", ".join(parts)), measured, goals[objective]
 
     def _goal_of_run(self, source: Source, old: Problem, told: list[Result]) -> Goal:
         """The stated goal; else today's metric, if the run recorded it; else the run's own."""
@@ -275,7 +275,7 @@ class RelatedReader:
                 named = None if has_failed else {str(k): v for k, v in metrics.items()}
                 groups[task].append(Measurement(params, named, levels[row]))
         for task, measured in (groups or {"": []}).items():
-            yield f"{source.name}, {task}" if task else source.name, measured, goal
+            yield _named(source, task), measured, goal
 
     def _goal_of_table(self, source: Source, whole: Sheet, sheet: Sheet, taken: list[str]) -> Goal:
         """The result's column, and its direction. Only today's own names imply today's."""
@@ -319,6 +319,10 @@ class RelatedReader:
             results.refuse_curves(sheet, parameters, taken)
             return pd.Series(1.0, sheet.cells.index)
         return sheet.numbers(columns[0]).fillna(0.0)
+
+
+def _named(source: Source, part: str) -> str:
+    return f"{source.name}[{part}]" if part else source.name
 
 
 def _tasks(sheet: Sheet, parameters: list[str]) -> Sequence[str | None]:

@@ -190,7 +190,10 @@ def conclusion(
     yield from answer_lines(search, answer)
     yield from _version_lines(search, answer)
     yield from _time_note(run.history)
-    yield from (summary or _summary_of(search)).advice()
+    summary = summary or _summary_of(search)
+    if run.history.related:
+        yield from summary.findings.related
+    yield from summary.advice()
 
 
 def _version_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:

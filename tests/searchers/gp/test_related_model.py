@@ -1,13 +1,20 @@
 """The GP learns from searches on other tasks, and finds out which to trust."""
 
+import json
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
 
 import bolab
+from bolab.cli.main import main
 from bolab.searchers.gp.isolation import isolated
 from bolab.searchers.gp.related import agreements
+from bolab.tune.status import conclusion
+from bolab.tune.tuning import tune
 
 SPACE = {name: {"type": "float", "low": 0, "high": 1} for name in "abcd"}
 BEST = np.array([0.15, 0.8, 0.25, 0.9])
@@ -93,3 +100,24 @@ def test_a_resumed_search_needs_no_source_and_gives_the_same_trials(tmp_path):
     searched(3, related=earlier(), directory=tmp_path / "a")
     resumed = searched(6, directory=tmp_path / "a").trials
     assert resumed.filter(like="param_").equals(whole.filter(like="param_"))
+
+
+def test_the_page_says_which_searches_agreed(tmp_path):
+    both = pd.concat([earlier().assign(task="<may>"), earlier(1, -1).assign(task="june")])
+    searched(8, related=both, directory=tmp_path / "a")
+    assert main(["report", str(tmp_path / "a")]) == 0
+    page = (tmp_path / "a/report.html").read_text()
+    assert re.search(r"<p>Agreed [^<]*: table 1\[&lt;may&gt;\] \([01]\.\d\d\)\.</p>", page)
+    assert re.search(r"<p>Set aside[^<]*: table 1\[june\] \(-[01]\.\d\d\)\.</p>", page)
+
+
+def test_another_task_s_history_is_not_pooled_with_today_s_results(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    space = {"n": {"type": "int", "low": 0, "high": 99}}
+    Path("p.yaml").write_text(json.dumps({"command": "sh job.sh {n}", "space": space}))
+    Path("job.sh").write_text("echo $((($1 - 10) * ($1 - 10)))")
+    tune(["objective=./p.yaml", "optimizer=sobol", "budget=8", "output=may"])
+    Path("job.sh").write_text("echo $((90000 + ($1 - 80) * ($1 - 80)))")
+    done = tune(["objective=./p.yaml", "budget=9", "history=may", "output=june"])
+    assert abs(done.recommended().params["n"] - 80) <= 5
+    assert "Set aside, as they did not agree: may[trials 0 to 7]" in " ".join(conclusion(done))

@@ -24,6 +24,7 @@ from bolab.insight.effects import (
 from bolab.insight.samples import sample
 from bolab.report.words import listed, number, shown
 from bolab.searchers.gp.belief import Belief, fit_belief
+from bolab.searchers.gp.related import agreements
 
 #: The closing advice is for so many more full evaluations.
 _MORE = 15
@@ -35,6 +36,9 @@ _ENOUGH_FOR_NOISE = 10
 _MARGIN = 0.01
 #: A gain is negligible below these shares of both the search's progress and the best value.
 _OF_PROGRESS, _OF_VALUE = 0.005, 0.001
+#: A related search agrees if, from so many results on, its correlation is so many standard errors
+#: above 0. So many are named for each verdict.
+_FEWEST_TO_AGREE, _AGREED, _NAMED = 3, 1.28, 20
 
 
 class Findings:
@@ -89,9 +93,33 @@ class Findings:
         """Whether the parameters explain nothing of the results. Repeats that agree say no."""
         if len(self._results) < max(_ENOUGH_FOR_NOISE, 3 * self._space.dim) or not self.belief:
             return False
-        # Where two tasks disagree, the model can only take that for noise.
-        is_mixed = any(result.trial.other_task for result in self._history.results)
-        return not (is_mixed or shows_noise(self._history) is False or self._is_explained)
+        return not (shows_noise(self._history) is False or self._is_explained)
+
+    @cached_property
+    def related(self) -> list[str]:
+        """Which related searches agreed with today's results, and which were set aside."""
+        found = sorted(agreements(self._history), key=lambda each: -each.correlation)
+        if not found:
+            return []
+        count = found[0].results
+        if count < _FEWEST_TO_AGREE:
+            names = listed(each.name for each in found)
+            return [f"Too few results to tell whether today's task agrees with {names}."]
+        is_modelled = any(trial.prediction for trial in self._history.trials.values())
+        bar = _AGREED / (count - 1) ** 0.5
+        groups = {
+            "Agreed with today's results": [each for each in found if each.correlation >= bar],
+            "Not yet clear": [each for each in found if 0 < each.correlation < bar],
+            "Set aside, as they did not agree" if is_modelled else "Did not agree": [
+                each for each in found if each.correlation <= 0
+            ],
+        }
+        lines = [
+            f"{verdict}: {listed((f'{e.name} ({e.correlation:.2f})' for e in group), _NAMED)}."
+            for verdict, group in groups.items()
+            if group
+        ]
+        return [f"Related searches, by rank correlation with today's {count:,} results:", *lines]
 
     def advice(self, more: int) -> Advice:
         if not self._answer or len(self._results) < 2:

@@ -121,7 +121,7 @@ class Design:
         space, means = history.problem.space, self._related and self._related.of(history)
         tried = [space.encode(t.params) for t in history.trials.values() if not t.other_task]
         with isolated(self._seed):
-            ranked = means.portfolio(np.array(tried)) if means else []
+            ranked = means.portfolio(np.array(tried)) if means else np.empty((0, space.dim))
         return next(
             filter(None, (untried_at(history, np.nan_to_num(u), fidelity) for u in ranked)), None
         )

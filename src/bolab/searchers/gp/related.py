@@ -151,7 +151,8 @@ class RelatedPrior(Prior):
     def mean(self, inputs: Tensor) -> Tensor:
         width = len(self.lengthscales)  # a joint model's inputs end with a depth
         basis = self._remembered(inputs if inputs.shape[-1] == width else inputs[..., :width])
-        return (basis[..., :1] + basis[..., 1:] * self._root) @ self._trust
+        means: Tensor = basis[..., :1] + basis[..., 1:] * self._root
+        return means @ self._trust
 
 
 class RelatedModels:

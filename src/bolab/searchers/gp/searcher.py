@@ -146,7 +146,7 @@ class GPSearcher:
     ) -> Surrogate:
         if (key := (metric.name, joint, earlier)) not in self._surrogates:
             with isolated(self._seed):
-                prior = earlier and RelatedPrior(earlier)
+                prior = RelatedPrior(earlier) if earlier else None
                 model: Model = (
                     BoTorchModel(self._model, self._kernel, self._features, joint, self._seed)
                     if self._model
