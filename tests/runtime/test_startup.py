@@ -113,3 +113,18 @@ def test_a_benchmark_declares_its_start_up(key):
         assert result.trial.cost == pytest.approx(seconds / 150)
     assert 11 < session.history.spent <= 12
     assert session.history.best.fidelity == 27 > results[0].trial.fidelity
+
+
+def test_where_stopping_cannot_pay_gp_halving_is_gp_ei():
+    halving, plain = (reporting(name, budget=7) for name in ("gp_halving", "gp_ei"))
+    assert drive(halving, 300) == drive(plain, 300) == 7 * 400
+    assert halving.trials["param_x"].tolist() == plain.trials["param_x"].tolist()
+
+
+@pytest.mark.parametrize("startup", [50, 300])
+def test_gp_halving_keeps_to_the_time_of_its_budget_without_reports(startup):
+    tuner, total = Tuner(SPACE, optimizer="gp_halving", budget=6, fidelity=EPOCHS), 0
+    while trial := tuner.ask():
+        total += (seconds := startup + 100 * trial.fidelity / 27)
+        tuner.tell(trial, trial.params["x"] + 1 / trial.fidelity, seconds=seconds)
+    assert 5 <= total / (startup + 100) <= 6.1 and tuner.best.fidelity == 27

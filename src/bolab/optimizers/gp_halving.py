@@ -58,6 +58,7 @@ class GPHalving:
         self._reports = bool(problem.fidelity and problem.fidelity.reports)
         self._seen = Observations(problem, self._rungs if self._reports else ())
         searcher.observations = self._seen
+        self._initial = searcher.design.size
         #: A step's moment and its new setting. After a trial is stopped, the next needs the same.
         self._last: tuple[object, Params | None] | None = None
 
@@ -83,7 +84,7 @@ class GPHalving:
 
     def recommend(self, history: History) -> Trial | None:
         """A trial at the highest fidelity, whichever of its setting's results the model chose."""
-        self._seen.update(history)
+        self._catch_up(history)
         pick = self.searcher.recommend(history, self._gave_up(history, self._trust()))
         entry = pick and history.leaderboard.entry(pick.key)
         return history.trials[entry.trial] if entry else None
@@ -92,7 +93,7 @@ class GPHalving:
         """What a free worker should do, or that of the trial which makes ``report``."""
         if self._low == self._full or not self._problem.space.dim:
             return self.searcher.propose(history, self._full)
-        self._seen.update(history)
+        self._catch_up(history)
         if not stopping_pays(history.startup):
             return None if report else self._in_full(history)
         design, trust = self.searcher.design, self._trust()
@@ -128,11 +129,19 @@ class GPHalving:
 
         return model_step(choose, history, self._seed, self._full)
 
+    def _catch_up(self, history: History) -> None:
+        """A start-up makes short runs dearer, so the design shrinks, down to plain GP-EI's."""
+        self._seen.update(history)
+        cheapness = self._problem.share(self._low) / history.price(None, self._low)
+        least = min(self._initial, _RESTART)
+        self.searcher.design.size = max(round(self._initial * cheapness), least)
+
     def _in_full(self, history: History) -> Suggestion | None:
         """Plain GP-EI. A short run goes on if it is the last chance, or the space is used up."""
         paused = self._paused(history)
         is_last = paused and not self._at_full() and self._left(history, None) < 2
-        choice = None if is_last else self.searcher.propose(history, self._full)
+        full_only = self._gave_up(history, self._trust())
+        choice = None if is_last else self.searcher.propose(history, self._full, full_only)
         if choice or not paused:
             return choice
         return Suggestion(paused[0].trial.params, self._full, PROMOTED)
@@ -254,7 +263,8 @@ class GPHalving:
         """Whether the low results are dropped. A model of the full ones alone needs two."""
         rough = sum(_ROUGH in (trial.state or {}) for trial in history.trials.values())
         full = (r for r in history.results if r.trial.fidelity == self._full)
-        enough = rough >= _ROUGH_LIMIT and sum(r.outcome.value is not None for r in full) >= 2
+        is_futile = rough >= _ROUGH_LIMIT or not stopping_pays(history.startup)
+        enough = is_futile and sum(r.outcome.value is not None for r in full) >= 2
         return enough or trust.misleads
 
     def _check(self, history: History, paused: list[Observation], trust: Trust) -> Trial | None:
