@@ -19,45 +19,16 @@ import torch
 from botorch.models import SingleTaskGP
 from gpytorch.constraints import GreaterThan
 from gpytorch.kernels import (
-    AdditiveKernel,
     Kernel,
-    MaternKernel,
-    ProductKernel,
-    RBFKernel,
-    RQKernel,
-    ScaleKernel,
 )
 from gpytorch.likelihoods import FixedNoiseGaussianLikelihood, GaussianLikelihood
 from gpytorch.likelihoods.noise_models import HomoskedasticNoise
 from gpytorch.means import ConstantMean
-from linear_operator import to_dense
 from linear_operator.utils.cholesky import psd_safe_cholesky
 from torch import Tensor
 
-from bolab.searchers.gp.kernels import BasisKernel, WithBasis
+from bolab.searchers.gp.kernels import covariance
 from bolab.searchers.gp.protocol import Data
-
-
-def covariance(kernel: Kernel, a: Tensor, b: Tensor, diag: bool = False) -> Tensor:
-    """``kernel(a, b).to_dense()``, without the lazy operators in between."""
-    if kernel.active_dims is not None:
-        a, b = a[:, kernel.active_dims], b[:, kernel.active_dims]
-    return _forward(kernel, a, b, diag)
-
-
-def _forward(kernel: Kernel, a: Tensor, b: Tensor, diag: bool) -> Tensor:
-    """As in GPyTorch, the caller has picked the kernel's ``active_dims``."""
-    if type(kernel) in (AdditiveKernel, WithBasis, ProductKernel):
-        first, *rest = (covariance(part, a, b, diag) for part in kernel.kernels)
-        return math.prod(rest, start=first) if type(kernel) is ProductKernel else sum(rest, first)
-    if type(kernel) is ScaleKernel:
-        return _forward(kernel.base_kernel, a, b, diag) * kernel.outputscale  # type: ignore[no-any-return]
-    if isinstance(kernel, BasisKernel):
-        return kernel.forward(a, b, diag)
-    if diag and type(kernel) in (MaternKernel, RBFKernel, RQKernel):
-        return a.new_ones(len(a))
-    values: Tensor = to_dense(kernel.forward(a, b, diag=True) if diag else kernel.forward(a, b))
-    return values.diagonal() if diag and values.ndim == 2 else values  # some kernels ignore diag
 
 
 @dataclass(frozen=True)

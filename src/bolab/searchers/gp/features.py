@@ -34,12 +34,13 @@ class Features:
         #: For each column, whether it has so few values that neighbours are far apart. A choice's
         #: column has two, however many choices there are.
         self.coarse = np.append(self.sizes[self.ordered] < FINE, np.ones(len(self._owner), bool))
-        self._conditional = any(p.when for p in kinds)
+        #: For each coordinate of the cube, whether it may be inactive.
+        self.conditional = np.array([bool(p.when) for p in kinds], dtype=bool)
 
     def __call__(self, units: Array) -> Array:
         """``(m, dim)`` snapped coordinates to ``(m, width)`` inputs."""
         inputs = units[:, self.ordered]
-        if self._conditional:
+        if self.conditional.any():
             inputs = np.where(np.isnan(inputs), 0.5, inputs)
         if len(self._owner):
             chosen = np.abs(units[:, self._owner] - self._cells) < 1e-9

@@ -15,7 +15,7 @@ from bolab.core.recipe import Recipe
 from bolab.searchers.gp.dense import DenseGP
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.hyperparameters import Hyperparameters, LogNormal
-from bolab.searchers.gp.kernels import BasisKernel, WithBasis, across_fidelities, build_kernel, fix
+from bolab.searchers.gp.kernels import AcrossFidelities, BasisKernel, WithBasis, build_kernel, fix
 from bolab.searchers.gp.protocol import Data
 
 #: A lengthscale's median is this times the root of the dimension, as distances in the cube are
@@ -23,9 +23,9 @@ from bolab.searchers.gp.protocol import Data
 _LENGTHSCALE = LogNormal(0.3, spread=0.7, shared=0.3)
 #: It is so many times longer for a parameter with few values, and in a model across fidelities.
 _IF_COARSE, _IF_JOINT = 2.0, 2.5
-_OUTPUTSCALE = LogNormal(3.0, 0.8)
+_OUTPUTSCALE = LogNormal(2.5, 0.8)
 #: The variance of the trend's slopes and of its bowl, as shares of the output scale.
-_TREND = LogNormal(np.array([0.3, 0.06]), 0.7)
+_TREND = LogNormal(np.array([0.1, 0.06]), 1.2)
 #: The same of the related searches' consensus, and of their differences.
 _RELATED = LogNormal(np.array([0.05, 0.05]), 1.0)
 #: By whether the results are known to be noisy.
@@ -87,7 +87,7 @@ class GaussianProcess:
         if prior:
             covariance = WithBasis(covariance, prior)
         if joint:
-            covariance = across_fidelities(covariance, self._width)
+            covariance = AcrossFidelities(covariance)
         shift = prior.mean if prior else None
         self.dense = DenseGP(ScaleKernel(covariance), self._width + joint, settings.robust, shift)
         if settings.noise:
@@ -166,8 +166,4 @@ def _priors(features: Features, joint: bool, prior: Prior | None) -> dict[str, L
         "noise": _NOISE[False],
         "outlier_noise.noise": _OUTLIER_NOISE,
     }
-    if joint:
-        terms = "covar_module.base_kernel.kernels"  # the two of ``across_fidelities``
-        priors[f"{terms}.0.kernels.1.lengthscale"] = _DRIFT
-        priors[f"{terms}.1.kernels.0.variance"] = _OWN_ERROR
-    return priors
+    return priors | {"drift.lengthscale": _DRIFT, "own_error.variance": _OWN_ERROR}

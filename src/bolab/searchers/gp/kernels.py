@@ -14,7 +14,17 @@ from botorch.models.utils.gpytorch_modules import get_covar_module_with_dim_scal
 from botorch.sampling.pathwise.features import FeatureMap, gen_kernel_features
 from botorch.sampling.pathwise.features.generators import GenKernelFeatures
 from gpytorch.constraints import Positive
-from gpytorch.kernels import AdditiveKernel, Kernel, LinearKernel, ProductKernel, RBFKernel
+from gpytorch.kernels import (
+    AdditiveKernel,
+    Kernel,
+    LinearKernel,
+    MaternKernel,
+    ProductKernel,
+    RBFKernel,
+    RQKernel,
+    ScaleKernel,
+)
+from linear_operator import to_dense
 from torch import Tensor
 
 from bolab.core.errors import InputError, nearest
@@ -42,19 +52,51 @@ def with_botorch_priors(kernel: Kernel) -> Kernel:
     return kernel
 
 
-def across_fidelities(kernel: Kernel, width: int) -> Kernel:
-    """k(x, x′) · RBF(d, d′) + v d d′ δ(x, x′), where input ``width`` is the depth d.
+def covariance(kernel: Kernel, a: Tensor, b: Tensor, diag: bool = False) -> Tensor:
+    """``kernel(a, b).to_dense()``, without the lazy operators in between."""
+    if (columns := kernel.active_dims) is not None:
+        a, b = a[..., columns], b[..., columns]
+    return _forward(kernel, a, b, diag)
+
+
+def _forward(kernel: Kernel, a: Tensor, b: Tensor, diag: bool) -> Tensor:
+    """As in GPyTorch, the caller has picked the kernel's ``active_dims``."""
+    kind = type(kernel)
+    if kind in (AdditiveKernel, WithBasis, ProductKernel):
+        first, *rest = (covariance(part, a, b, diag) for part in kernel.kernels)
+        return math.prod(rest, start=first) if kind is ProductKernel else sum(rest, first)
+    if kind is ScaleKernel:
+        return _forward(kernel.base_kernel, a, b, diag) * kernel.outputscale  # type: ignore[no-any-return]
+    if diag and a is b and kind in (MaternKernel, RBFKernel, RQKernel):
+        return a.new_ones(a.shape[:-1])
+    values = kernel.forward(a, b, diag=True) if diag else kernel.forward(a, b)
+    dense: Tensor = to_dense(values)
+    ignores_diag = diag and dense.ndim == a.ndim
+    return dense.diagonal(dim1=-2, dim2=-1) if ignores_diag else dense
+
+
+class AcrossFidelities(Kernel):  # type: ignore[misc]
+    """k(x, x′) · RBF(d, d′) + v d d′ δ(x, x′), where the last input is the depth d.
 
     The first term lets the landscape drift with the fidelity. The second is each setting's own
     error at a low fidelity; without it that error would count as noise at the full one too.
     """
-    settings = torch.arange(width)
-    if kernel.active_dims is None:
-        kernel.active_dims = settings
-    same = RBFKernel(active_dims=settings).double()
-    fix(same, "lengthscale", 1e-4)
-    drifting = ProductKernel(kernel, RBFKernel(active_dims=[width]))
-    return AdditiveKernel(drifting, ProductKernel(LinearKernel(active_dims=[width]), same))
+
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__()
+        self.kernel, self.drift, self.own_error = kernel, RBFKernel(), LinearKernel()
+
+    def forward(self, x1: Tensor, x2: Tensor, diag: bool = False, **params: Any) -> Tensor:
+        a, depths = x1[..., :-1], x1[..., -1:]
+        b, others = (a, depths) if x1 is x2 else (x2[..., :-1], x2[..., -1:])
+        others = others if diag else others.mT
+        values = covariance(self.kernel, a, b, diag)
+        values = values[..., None] if diag else values
+        values = values * (-0.5 * ((depths - others) / self.drift.lengthscale[0]) ** 2).exp()
+        if depths.any():
+            same = 1 if diag else torch.cdist(a, b) < 1e-6
+            values = values + self.own_error.variance[0] * depths * others * same
+        return values[..., 0] if diag else values
 
 
 class BasisKernel(Kernel):  # type: ignore[misc]
@@ -103,7 +145,10 @@ class TrendKernel(BasisKernel):
         # Over a range, x − 1/2 has a variance of 1/12, and its square has one of 1/180.
         self._centre = is_range / 2
         self._slopes = ((2 + 10 * is_range) / dim).sqrt()
-        self._bowl = is_range[:, None] * math.sqrt(180 / max(ranges, 1))
+        # An inactive parameter stands at the centre, which says nothing about the edges.
+        always = torch.zeros_like(is_range)
+        always[:ranges] = torch.from_numpy(~features.conditional[features.ordered])
+        self._bowl = always[:, None] * math.sqrt(180 / max(float(always.sum()), 1))
         self._kinds = (torch.arange(width + 1) == width).long()
         self.register_parameter("raw_trend", torch.nn.Parameter(torch.zeros(2).double()))
         self.register_constraint("raw_trend", Positive())
