@@ -36,6 +36,8 @@ _FULL_EVERY = 3
 _ROUGH_LIMIT, _ROUGH = 2, "rough"
 #: Only so many paused settings, those with the most gain, are weighed. It bounds a step's cost.
 _SHORTLIST = 12
+#: Settings within this share of every range are twins.
+_TWIN = 0.02
 
 
 class GPHalving:
@@ -122,6 +124,7 @@ class GPHalving:
             due = bool(hopeful) and (closing or self._full_is_due(history, report))
             step, new = self._step(history, None if due else rng)
             rivals = hopeful if new or due else paused
+            rivals = rivals + self._twins(paused, hopeful, new)
             choice = self._best(history, step, rivals, new, report, due or closing)
             if choice and left < 1 + history.price(None, choice.fidelity):
                 return step.suggestion(choice.params, self._full, choice.origin)
@@ -245,6 +248,21 @@ class GPHalving:
         design = median_low(groups[self._low][: self.searcher.design.size] or [-math.inf])
         bars = {rung: max(design, median_low(losses)) for rung, losses in groups.items() if losses}
         return [seen for seen in paused if self._loss(seen) <= bars[seen.fidelity]]
+
+    def _twins(
+        self, paused: list[Observation], hopeful: list[Observation], new: Params | None
+    ) -> list[Observation]:
+        """Hopeless settings beside ``new``. Its short run would only repeat what theirs showed."""
+        if not new:
+            return []
+        encode, kept = self._problem.space.encode, set(map(id, hopeful))
+        place = encode(new)
+        return [
+            seen
+            for seen in paused
+            if id(seen) not in kept
+            and np.allclose(encode(seen.trial.params), place, 0, _TWIN, equal_nan=True)
+        ]
 
     def _at_full(self) -> int:
         """How many trials have reached the full fidelity here, or are sure to."""
