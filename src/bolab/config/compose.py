@@ -163,12 +163,13 @@ def keeps_its_settings(
 ) -> bool:
     """Whether ``wanted`` differs from the ``stored`` recipe only where a default has changed.
 
-    If so, a notice names those settings. ``typed`` are the keys that the user overrode. A user's
-    own optimiser is compared with the defaults of ``gp_ei``, on which it may build.
+    If so, a notice names those settings. ``typed`` are the keys that the user overrode. Any
+    optimiser, a user's own too, may build on the GP, so the defaults of ``gp_ei`` count as well.
     """
     is_built_in = name in options((BUILT_IN,), kind)
-    choice = Choice(name=name if is_built_in else "gp_ei")
-    defaults = expand(_built_in(), kind, [choice], [])[0].resolved
+    defaults: dict[str, Any] = {}
+    for source in ["gp_ei"] * (kind == "optimizer") + [name] * is_built_in:
+        defaults |= expand(_built_in(), kind, [Choice(name=source)], [])[0].resolved
     chosen = [
         tuple(re.split(r"[./]", key)[1:]) for key in typed if key.lstrip("+~").startswith(kind)
     ]
