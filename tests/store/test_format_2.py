@@ -9,6 +9,7 @@ import pytest
 
 import bolab
 from bolab.cli.main import main
+from bolab.config.compose import keeps_its_settings, optimizer_recipe
 from bolab.tune.tuning import tune
 
 TRIALS = {"gp_ei": 8, "gp_halving": 14, "job": 5, "lab": 6, "study": 28}
@@ -119,6 +120,24 @@ def test_a_stored_study_reuses_its_runs(capsys, study):
     assert "gp_ei began under bolab 0.2.0" in capsys.readouterr().err
     after = journals("study")
     assert all(after[name].startswith(old) and after[name] != old for name, old in before.items())
+    results = bolab.load("study")
+    (warning,) = [text for text in results.warnings if "chosen by bolab" in text]
+    assert "gp_ei were chosen by bolab 0.2.0 and 0.3.0" in warning
+    assert results.methods.method.str.startswith(
+        "The first trials were chosen by bolab 0.2.0"
+    ).all()
+
+
+def test_a_stored_run_does_not_claim_today_s_method():
+    (text,) = bolab.load("gp_ei").methods.method
+    assert "bolab 0.2.0" in text and "kernel" not in text
+
+
+def test_a_gp_under_another_scheduler_keeps_its_kernel():
+    today = optimizer_recipe("asha", ["optimizer/searcher=gp"])
+    stored = optimizer_recipe("asha", ["optimizer/searcher=gp", "optimizer/kernel=matern52"])
+    assert keeps_its_settings("optimizer", "asha", ["optimizer/searcher"], stored, today)
+    assert not keeps_its_settings("optimizer", "asha", ["optimizer/kernel"], stored, today)
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ from bolab.analysis.columns import (
     table,
     typed,
 )
+from bolab.analysis.method import method
 from bolab.analysis.reports import no_reports, reports_table
 from bolab.core.clock import Clock
 from bolab.core.errors import InputError
@@ -62,7 +63,7 @@ def read_records(folder: Path, manifest: Manifest) -> Records:
                 run.cut(entry.budget)
             yield entry, run
 
-    return tabulate(runs())
+    return tabulate(runs(), manifest)
 
 
 def trials_table(
@@ -74,7 +75,9 @@ def trials_table(
     return tabulate([(entry, run)]).trials
 
 
-def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
+def tabulate(
+    found: Iterable[tuple[Entry, Run | None]], manifest: Manifest | None = None
+) -> Records:
     rows, sources, lengths, reports = [], [], [], [no_reports()]
     pieces: dict[str, list[np.ndarray]] = defaultdict(list)
     params: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
@@ -114,7 +117,7 @@ def tabulate(found: Iterable[tuple[Entry, Run | None]]) -> Records:
                 values = objects([result.trial.params.get(name, pd.NA) for result in results])
                 params[PARAM + name].append((total, values))
         rows.append(row)
-        sources.append(row | _source(entry, run))
+        sources.append(row | _source(entry, run, manifest))
         lengths.append(len(results))
         total += len(results)
 
@@ -152,7 +155,7 @@ def total_seconds(columns: dict[str, np.ndarray]) -> dict[str, float]:
     }
 
 
-def _source(entry: Entry, run: Run | None) -> dict[str, Any]:
+def _source(entry: Entry, run: Run | None, manifest: Manifest | None) -> dict[str, Any]:
     if run is None:
         return {"journal": entry.journal}
     header = run.header
@@ -167,6 +170,9 @@ def _source(entry: Entry, run: Run | None) -> dict[str, Any]:
         "problem": json.dumps(header.problem.to_dict(), ensure_ascii=False),
         "run_on": entry.run_on and entry.run_on.model_dump_json(),
         "max_time": entry.max_time,
+        "release": manifest and " + ".join(run.releases),
+        "method": manifest
+        and method(run, entry.max_time or manifest.rules.get("max_time"), manifest.versions),
     }
 
 

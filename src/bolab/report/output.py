@@ -45,7 +45,10 @@ def publish(results: Results, folder: Path, all_figures: bool = False) -> None:
         write_table(getattr(results, name), folder, name)
     texts = {} if results.is_tuning else _TEXTS
     for name, table in texts.items():
-        replace_file(folder / name, table(results.summary, results.standings).encode())
+        text = table(results.summary, results.standings)
+        if name.startswith("summary."):
+            text = tables.with_methods(text, Path(name).suffix, results.methods)
+        replace_file(folder / name, text.encode())
     kept = {f"{name}.{suffix}" for name in results.written for suffix in ("csv", "parquet")}
     kept |= {"report.html", *texts}
     remove(folder / name for name in REPORT if name not in kept)

@@ -47,7 +47,7 @@ class Results:
 
     They are ``trials``, ``reports``, ``runs``, ``sources``, ``curves``, ``summary``,
     ``comparisons``, ``break_even``, ``overall``, ``ranks``, ``ratios``, ``floors``, ``ecdf``,
-    ``profile``, ``calibration``, ``importance`` and ``front``.
+    ``profile``, ``calibration``, ``importance``, ``front`` and ``methods``.
 
     Example::
 
@@ -218,6 +218,16 @@ class Results:
     @cached_property
     def calibration(self) -> pd.DataFrame:
         return with_settings(calibration(self.trials_in_time), self.runs)
+
+    @cached_property
+    def methods(self) -> pd.DataFrame:
+        """How each optimiser chose its trials, as a paragraph for a paper.
+
+        The columns are ``optimizer``, ``method``, ``objectives`` and ``runs``. An optimiser has
+        several rows where its method differs between objectives, or between releases of bolab.
+        """
+        groups = self.sources.groupby(["optimizer", "method"], sort=False)["objective"]
+        return groups.agg(objectives="unique", runs="size").reset_index()
 
     @cached_property
     def warnings(self) -> list[str]:

@@ -221,6 +221,15 @@ def disturbed_clock(runs: pd.DataFrame) -> list[str]:
     ]
 
 
+def methods(table: pd.DataFrame) -> list[tuple[str, str]]:
+    """A heading and a paragraph for each row of ``Results.methods``."""
+    varies, found = table["optimizer"].duplicated(keep=False), []
+    for row, is_one_of_several in zip(table.to_dict("records"), varies, strict=True):
+        where = f", in {counted(row['runs'], 'run')} on {listed(row['objectives'])}"
+        found.append((row["optimizer"] + where * is_one_of_several, row["method"]))
+    return found
+
+
 def warnings(
     runs: pd.DataFrame,
     sources: pd.DataFrame,
@@ -270,6 +279,14 @@ def warnings(
             f"Runs were timed on different machines ({'; '.join(machines)}), so wall-clock, "
             "overhead and break-even mix their speeds. The sources table says which ran where."
         )
+    modelled = sources[sources["optimizer"].isin(runs.loc[runs["model_based"], "optimizer"])]
+    for name, rows in modelled.dropna(subset="release").groupby("optimizer", sort=False):
+        if len(releases := sorted(set(" + ".join(rows["release"]).split(" + ")))) > 1:
+            yield (
+                f"The trials of {name} were chosen by bolab {listed(releases)}, whose algorithms "
+                "may differ, so its results are not those of one method. The sources table says "
+                "which release chose which run's trials."
+            )
     wrong = calibration[calibration["overconfident"]]
     for optimizer, rows in wrong.groupby("optimizer", sort=False):
         shares = zip(rows["objective"], rows["coverage"], strict=True)

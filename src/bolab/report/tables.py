@@ -114,16 +114,29 @@ def ratio_cells(floors: pd.DataFrame, subject: str) -> Cells:
     return rows
 
 
+def _markdown_text(text: str) -> str:
+    # Brackets alone are plain text, and intervals are full of them; "](" would make a link.
+    return re.sub(r"[\\`*_<>|&$~!]|(?<=\])\(", r"\\\g<0>", one_line(text))
+
+
+def with_methods(table: str, suffix: str, methods: pd.DataFrame) -> str:
+    """The summary, and then each optimiser's method; in LaTeX as a comment, ready to paste."""
+    for heading, text in sentences.methods(methods):
+        if suffix == ".md":
+            table += f"\n**{_markdown_text(heading)}.** {_markdown_text(text)}\n"
+        else:
+            table += f"% {''.join(map(_latex_letter, one_line(f'{heading}. {text}')))}\n"
+    return table
+
+
 def markdown(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     if not (rows := cells(summary)):
         return ""
     lines = [list(rows[0]), ["---"] * len(rows[0])]
-    # Brackets alone are plain text, and intervals are full of them; "](" would make a link.
-    special = re.compile(r"[\\`*_<>|&$~!]|(?<=\])\(")
-    lines += [[special.sub(r"\\\g<0>", cell) for cell in row.values()] for row in rows]
+    lines += [[*map(_markdown_text, row.values())] for row in rows]
     terms = "; ".join(dict.fromkeys(sentences.terms(standing.verdict) for standing in standings))
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
-    caveat = special.sub(r"\\\g<0>", one_line(sentences.elsewhere([s.cohort for s in standings])))
+    caveat = _markdown_text(sentences.elsewhere([s.cohort for s in standings]))
     return f"{table}\n{terms}. {legend(summary)} {caveat}".rstrip() + "\n"
 
 
