@@ -1,10 +1,146 @@
-"""What each idea in GP-EI is worth.
+"""What each part of gp_ei and gp_halving is worth: python experiments/ablation.py [PART ...]
 
-python experiments/ablation.py [OVERRIDE ...]
+Each part is left out on the kind of problem that it is for. None of these problems was used to
+choose a default. The figure is the regret without the part over the regret with it, on the same
+seeds, so above 1 the part pays. Parts that are not named keep their published rows.
 """
 
-from reference import publish, ratios, regrets, run
+import shlex
+import sys
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from reference import ratios
+
+from bolab.compare.job import one_thread
+from bolab.config.compose import single
+from bolab.core.recipe import build
+from bolab.runtime.loop import search
+from bolab.runtime.session import Session
+from bolab.runtime.simulated import SimulatedWorkers
+from bolab.store.run import Header
+
+FOLDER = Path("results/ablation")
+
+
+def tasks(objective: str, names: str, keys: str = "") -> list[str]:
+    return [f"objective={objective} objective.task={name} {keys}" for name in names.split()]
+
+
+def awkward(task: str) -> list[str]:
+    shapes = [("branin", 2), ("ackley", 2), ("ackley", 3), ("hartmann", 3), ("hartmann", 6)]
+    keys = [f"objective.landscape={name} objective.dim={dim}" for name, dim in shapes]
+    return [args for each in keys for args in tasks("awkward", task, each)]
+
+
+class Kind(NamedTuple):
+    objectives: list[str]
+    seeds: int
+    optimizer: str
+    end: str
+
+
+LCBENCH = "167168 167184 167185 167190 167200 167201 168329 168868 189873 189906"
+REPORTS = "objective.fidelity.reports=true objective.fidelity.resumable=false"
+XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
+TIMED = "+objective.mean_time=1h"
+KINDS = {
+    "lcbench": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=15"),
+    "xgboost": Kind(XGBOOST, 38, "gp_ei", "budget=20"),
+    "bbob": Kind(tasks("bbob", "2 7 11 13 15 18", "objective.dim=5"), 50, "gp_ei", "budget=15"),
+    "diverging runs": Kind(awkward("diverging"), 24, "gp_ei", "budget=40"),
+    "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
+    "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
+    "deadline": Kind(tasks("lcbench", LCBENCH, TIMED), 15, "gp_ei", "max_time=3h"),
+    "curves": Kind(tasks("lcbench", LCBENCH, REPORTS), 12, "gp_halving", "budget=6"),
+    "useless rungs": Kind(
+        tasks("lcbench", LCBENCH, "objective.mislead=1"), 5, "gp_halving", "budget=15"
+    ),
+    "rough rungs": Kind(
+        tasks("bbob", "2 7 13 15 22", "objective.dim=3"), 8, "gp_halving", "budget=20"
+    ),
+}
+
+
+class Part(NamedTuple):
+    kind: str
+    #: What leaves it out: overrides, or other values for names in bolab's modules.
+    overrides: str = ""
+    patches: tuple[tuple[str, object], ...] = ()
+
+
+GP, HALVING = "searchers.gp", "optimizers.gp_halving"
+PARTS = {
+    "trend": Part("lcbench", "optimizer.kernel.trend=false"),
+    "cap": Part("diverging runs", "optimizer.model.cap=null"),
+    "warp": Part("bbob", "optimizer/warp=none"),
+    "centred_design": Part("bbob", "optimizer.centre=false optimizer.spread=1"),
+    "coarse_lengthscale": Part("xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
+    "robust": Part("diverging runs", "optimizer.model.robust=false"),
+    "check_noise": Part("undeclared noise", "optimizer.check_noise=false"),
+    "plateau_design": Part("plateau", patches=((f"{GP}.design._on_a_plateau", lambda _: False),)),
+    "time": Part("deadline", "+optimizer.deadline=null"),
+    "quick_design": Part("deadline", patches=((f"{GP}.design.Design._quick", lambda *a: a[-1]),)),
+    "hopeful": Part("curves", patches=((f"{HALVING}.GPHalving._hopeful", lambda _, p: p),)),
+    "full_every": Part("useless rungs", patches=((f"{HALVING}._FULL_EVERY", np.inf),)),
+    "trust": Part("useless rungs", patches=(("optimizers.trust._agreement", lambda *_: 0.0),)),
+    "rough": Part("rough rungs", patches=((f"{HALVING}._ROUGH_LIMIT", np.inf),)),
+}
+
+
+@cache
+def config(args: str) -> dict:
+    return single(shlex.split(args))
+
+
+def regret(args: str, seed: int) -> float:
+    """The true regret of one search's answer, or NaN. Trials past a deadline do not count."""
+    keys = config(args)
+    objective = build(keys["objective"], seed=seed)
+    header, deadline = Header(objective.problem, keys["optimizer"], seed), keys["max_time"]
+    session = Session(header, None if deadline else keys["budget"], max_time=deadline)
+    ending = search(session, SimulatedWorkers(objective, history := session.history, seed))
+    answer = history.best if ending.recommended is None else history.trials[ending.recommended]
+    if deadline:
+        in_time = np.cumsum([result.outcome.seconds for result in history.results]) <= deadline
+        answer = [None, *history.incumbents][in_time.sum()]
+    return objective.problem.regret(objective.score(answer.params).quality) if answer else np.nan
+
+
+@cache
+def regrets(kind: str, overrides: str = "", part: str | None = None) -> pd.Series:
+    objectives, seeds, optimizer, end = KINDS[kind]
+    choice = (
+        overrides if overrides.startswith("optimizer=") else f"optimizer={optimizer} {overrides}"
+    )
+    with one_thread(), ExitStack() as stack:
+        for name, value in PARTS[part].patches if part else ():
+            stack.enter_context(patch(f"bolab.{name}", value))
+        runs = [(objective, seed) for objective in objectives for seed in range(seeds)]
+        found = {run: regret(f"{run[0]} {choice} {end}", run[1]) for run in runs}
+    return pd.Series(found).rename_axis(["objective", "seed"])
+
+
+def measure(name: str) -> pd.DataFrame:
+    kind, overrides, _ = PARTS[name]
+    columns = {"with": regrets(kind), "without": regrets(kind, overrides, name)}
+    table = pd.DataFrame(columns | {"random": regrets(kind, "optimizer=random")})
+    worst = table.max(axis=1).groupby("objective").transform("max")
+    table = pd.concat({0: table.apply(lambda column: column.fillna(worst))}, names=["at"])
+    row = ratios(table, "without").query("over == 'with'")
+    return row[["runs", "regret", "low", "high"]].assign(part=name, kind=kind, end=KINDS[kind].end)
+
 
 if __name__ == "__main__":
-    found = regrets(run("ablation"), [15, 50])
-    publish("ablation", ratios(found, "gp_ei"), found)
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[1:] or PARTS:
+        row, file = measure(name).set_index(["part", "kind", "end"]), FOLDER / "headline.csv"
+        print(row.to_string(header=False, float_format="{:.3g}".format), flush=True)
+        others = [pd.read_csv(file, index_col=[0, 1, 2])] if file.exists() else []
+        table = pd.concat([*others, row])
+        table[~table.index.duplicated(keep="last")].to_csv(file, float_format="%.4g")

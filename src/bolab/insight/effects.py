@@ -51,7 +51,8 @@ def _evidence_for(history: History, belief: Belief, names: list[str]) -> float:
         replace(r, trial=replace(r.trial, params=r.trial.params | fixed)) for r in history.results
     )
     without = fit_belief(with_results(history.problem, blind))
-    assert without is not None  # it has the same values
+    if without is None:  # numerical trouble
+        return 0.0
     return len(belief.targets) * math.log(_mean_error(without) / _mean_error(belief))
 
 
@@ -122,12 +123,11 @@ def slice_along(space: Space, belief: Belief, name: str, centre: Params) -> Slic
     units = np.unique(parameter.snap(np.linspace(0, 1, 121)))
     points = np.tile(np.nan_to_num(space.encode(centre), nan=0.5), (len(units), 1))
     points[:, place] = units
-    mean, std = belief.mean_and_std(space.snap(points))
+    mean, std = belief.mean_and_std(points := space.snap(points))
     height = (mean - mean.min()) / (np.ptp(mean) or 1.0)
     best = np.flatnonzero(height <= _BEST)
     if parameter.type != "categorical":
         stretches = np.split(best, np.flatnonzero(np.diff(best) > 1) + 1)
         best = next(stretch for stretch in stretches if mean.argmin() in stretch)
     is_worse = (height >= _MUCH_WORSE) & (mean - 1.96 * std > mean.min())
-    band = belief.to_values(mean + np.outer([0, -1.96, 1.96], std))
-    return Slice(units, band, best.tolist(), np.flatnonzero(is_worse).tolist())
+    return Slice(units, belief.band(points), best.tolist(), np.flatnonzero(is_worse).tolist())

@@ -5,7 +5,7 @@ import torch
 
 from bolab.core.history import History
 from bolab.core.parameters import Array
-from bolab.searchers.gp.isolation import isolated
+from bolab.searchers.gp.isolation import NUMERICAL, isolated
 from bolab.searchers.gp.observations import Metric, Observations
 from bolab.searchers.gp.surrogate import Surrogate
 
@@ -26,6 +26,11 @@ class Belief:
         with isolated(0):
             mean, variance = self._surrogate.model.marginals(self._surrogate.inputs(points))
         return -mean.numpy(), np.sqrt(variance.numpy().clip(0))
+
+    def band(self, points: Array) -> Array:
+        """The ``(3, m)`` median, low and high of the function's 95% band, in the metric's units."""
+        with isolated(0):
+            return self._surrogate.band(points)
 
     def covariance(self, points: Array) -> Array:
         """The ``(m, m)`` covariance of the noiseless function."""
@@ -64,5 +69,8 @@ def fit_belief(history: History, metric: str | None = None) -> Belief | None:
             surrogate.losses
         ):
             return None
-        surrogate.update(history, afresh=True)
+        try:
+            surrogate.update(history, afresh=True)
+        except NUMERICAL:
+            return None
     return Belief(surrogate)

@@ -20,7 +20,7 @@ from bolab.searchers.gp.protocol import Data
 
 #: A lengthscale's median is this times the root of the dimension, as distances in the cube are
 #: (Hvarfner et al. 2024).
-_LENGTHSCALE = LogNormal(0.3, spread=0.7, shared=0.3)
+_LENGTHSCALE = LogNormal(0.3, 0.75)
 #: It is so many times longer for a parameter with few values, and in a model across fidelities.
 _IF_COARSE, _IF_JOINT = 2.0, 2.5
 _OUTPUTSCALE = LogNormal(2.5, 0.8)

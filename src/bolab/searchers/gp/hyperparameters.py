@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 from gpytorch.constraints import Positive
-from scipy.linalg import block_diag
 from torch import Tensor
 
 from bolab.core.parameters import Array
@@ -31,11 +30,6 @@ class LogNormal:
     median: float | Array = 1.0
     #: The standard deviation of each element's logarithm.
     spread: float = 1.5
-    #: That of a further term which all the elements share, so that they learn from each other.
-    shared: float = 0.0
-
-    def precision(self, size: int) -> Array:
-        return np.asarray(np.linalg.inv(self.spread**2 * np.eye(size) + self.shared**2))
 
 
 class Hyperparameters:
@@ -46,10 +40,9 @@ class Hyperparameters:
         self._own_priors = [entry[1:4] for entry in model.named_priors()]
         found = list(self._describe(priors))
         self._free = [parameter for parameter, *_ in found]
-        #: The mode of the prior, and its precision matrix.
-        self.start = np.array([value for _, start, _, _ in found for value in start])
-        self._precision = block_diag(*(precision for _, _, precision, _ in found))
-        self._bounds = np.array([bounds for _, start, _, bounds in found for _ in start])
+        #: For each element of θ: the mode of its prior, that prior's precision, and its bounds.
+        rows = [(mode, *rest) for _, modes, *rest in found for mode in modes]
+        self.start, self._precision, self._low, self._high = np.reshape(rows, (-1, 4)).T.copy()
         # Every parameter becomes a view of one array, so that setting θ is one copy.
         self._vector = self.start.copy()
         views = torch.split(torch.from_numpy(self._vector), [p.numel() for p in self._free] or [0])
@@ -58,7 +51,7 @@ class Hyperparameters:
 
     def _describe(
         self, priors: dict[str, LogNormal]
-    ) -> Iterator[tuple[Tensor, Array, Array, tuple[float, ...]]]:
+    ) -> Iterator[tuple[Tensor, Array, float, float, float]]:
         """Each free parameter with its start, its prior's precision and its bounds."""
         for path, module in list(self._model.named_modules()):
             for raw, parameter in module.named_parameters(recurse=False):
@@ -73,18 +66,18 @@ class Hyperparameters:
                     prior = priors[max(keys, key=len)] if keys else LogNormal()
                     if np.size(prior.median) != size:  # one lengthscale for all the inputs
                         prior = replace(prior, median=np.exp(np.log(prior.median).mean()))
-                    precision = prior.precision(size) * (f"{name}_prior" not in module._priors)
+                    precision = 0.0 if f"{name}_prior" in module._priors else prior.spread**-2
                     start = np.full(size, np.log(prior.median))
-                    yield parameter, start, precision, (math.log(_LOW), math.log(_HIGH))
+                    yield parameter, start, precision, math.log(_LOW), math.log(_HIGH)
                     continue
                 is_bounded = constraint is not None and not constraint.enforced
                 low, high = map(float, constraint or ()) if is_bounded else (-math.inf, math.inf)
                 start = parameter.detach().numpy().ravel().clip(low, high)
-                yield parameter, start, np.zeros((size, size)), (low, high)
+                yield parameter, start, 0.0, low, high
 
     def expect_noise(self, prior: LogNormal) -> None:
         if self._free and self._free[0] is self._model.likelihood.raw_noise:
-            self.start[0], self._precision[0, 0] = np.log(prior.median), prior.spread**-2
+            self.start[0], self._precision[0] = np.log(prior.median), prior.spread**-2
 
     def set(self, theta: Array) -> None:
         self._vector[:] = theta
@@ -100,7 +93,7 @@ class Hyperparameters:
                 value += term.item()
                 outputs.append(term)
                 slopes.append(torch.ones_like(term))
-        pull = self._precision @ (theta - self.start)
+        pull = self._precision * (theta - self.start)
         gradient = pull
         if gram.requires_grad:  # one vector-Jacobian product carries it through any kernel
             parts = torch.autograd.grad(outputs, self._free, slopes, materialize_grads=True)
@@ -120,5 +113,5 @@ class Hyperparameters:
                 downhill = -np.sign(self.loss(theta, data, mean)[1])
                 sizes = np.abs(steps) * np.where(downhill * steps > 0, _GROW, _SHRINK)
                 steps = downhill * sizes.clip(_SMALLEST, _LARGEST)
-                theta = (theta + steps).clip(*self._bounds.T)
+                theta = (theta + steps).clip(self._low, self._high)
         return np.append(theta, steps)

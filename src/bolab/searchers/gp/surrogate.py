@@ -28,6 +28,8 @@ _REFIT_GROWTH = 1.07
 NOTABLE_NOISE = 0.02
 #: This worst share of the results may hold outliers, once there are so many results.
 _POOR, _ENOUGH = 0.3, 8
+#: A widened band ends this many times the results' range, over their number, beyond that range.
+_BEYOND = 12
 #: At most so many results fit the hyperparameters, and so many condition the model.
 _FIT_ROWS, _ROWS = 128, 1000
 
@@ -244,11 +246,16 @@ class Surrogate:
         mean, variance = (t.numpy() for t in self.model.marginals(self.inputs(units, depth)))
         reach = 1.96 * np.sqrt(variance.clip(0) + noise * self.noise)
         better, worse = self.fit.widths
-        median, least, most, own = self.scale.losses(
-            mean + np.outer([0, better, -worse, -1], reach)
-        )
-        # The warp makes that side grow exponentially, so widening stops at the worst result seen.
-        most = np.minimum(most, np.maximum(own, np.nanmax(self.losses)))
+        edges = mean + np.outer([0, better, -worse, 1, -1], reach)
+        median, least, most, own_least, own_most = self.scale.losses(edges)
+        # A logarithm squeezes the better side against a wall, so past the best it goes on straight.
+        top, (best, worst) = self.targets.max(), (np.nanmin(self.losses), np.nanmax(self.losses))
+        slope = (self.scale.losses(np.array([top - 1e-3]))[0] - best) / 1e-3
+        least = np.where(edges[1] > top, best - slope * (edges[1] - top), least)
+        # And it stretches the worse side without end, so widening stops near the results' range.
+        beyond = (worst - best) * _BEYOND / len(self.losses)
+        least = np.minimum(np.maximum(least, best - beyond), own_least)
+        most = np.maximum(np.minimum(most, worst + beyond), own_most)
         return np.array([median, least, most] if self.metric.sign > 0 else [-median, -most, -least])
 
     def predict(self, units: Array, depth: float) -> Prediction:
