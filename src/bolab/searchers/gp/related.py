@@ -37,7 +37,7 @@ _FITTED, _FIT_ROWS = 4, 64
 #: Every μₛ is interpolated from about so many settings, so that a step's cost is that of one.
 _ANCHORS = 256
 #: The sum of the wₛ, if no search is set aside.
-_TRUST = 0.6
+_TRUST = 0.8
 #: In the portfolio: the weights of the consensus, and of the distance to the trials so far.
 _CONSENSUS, _APART = 0.2, 0.3
 _JITTER = 1e-4
