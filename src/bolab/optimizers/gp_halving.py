@@ -289,8 +289,12 @@ class GPHalving:
         """A design point to run in full, while the evidence is against the lowest rung.
 
         Design points were not selected on their low-fidelity score, so they give an unbiased test
-        of that rung. Plain GP-EI would have run them too.
+        of that rung. Plain GP-EI would have run them too. The first setting from related searches
+        is run in full in any case, since it did well there in full runs.
         """
+        pick = self.searcher.design.related_pick(history)
+        if pick and any(seen.trial.key == pick.key for seen in paused):
+            return pick
         if trust.evidence >= 0 or not trust.pairs:
             return None
         design = [t for t in history.trials.values() if t.origin == "initial"]

@@ -107,6 +107,10 @@ class Design:
         params = params or draw_untried(history, fidelity, step_generator(history, self._seed))
         return None if params is None else Suggestion(params, fidelity, "initial")
 
+    def related_pick(self, history: History) -> Trial | None:
+        """The first trial that related searches gave, unless it has lost its test."""
+        return _pick_and_test(history)[0] if self._follows_related(history) else None
+
     def _follows_related(self, history: History) -> bool:
         """Whether there are related searches, and their first setting has not lost its test."""
         if not (self._related and history.problem.space.dim and history.related):
