@@ -153,20 +153,20 @@ def test_a_local_cluster_listens_on_loopback_only():
 def test_workers_without_the_users_files_are_sent_them(project, tmp_path):
     pytest.importorskip("distributed")
     from bolab.compare.dispatch import dispatch
-    from bolab.engines.bundle import make_bundle
+    from bolab.engines.payload import make_payload
 
     Path("centre.txt").write_text("0.9")
     folder = tmp_path
     plan = planned(*BOWL, "seeds=1", "objective.data=centre.txt", f"output={folder}")
     (job,) = plan.jobs.values()
-    bundle = make_bundle([job.spec.objective, job.spec.optimizer], plan.files)
+    payload = make_payload([job.spec.objective, job.spec.optimizer], plan.files)
     for name in ("user_bowl.py", "centre.txt"):
         Path(name).unlink()
     cluster = "{_target_:distributed.LocalCluster,n_workers:0,threads_per_worker:1}"
     config = single(["engine=dask", f"engine.cluster={cluster}"])["engine"]
     config["cluster"] |= {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with open_engine(config, 1) as engine:
-        [(ended, result)] = dispatch(engine, [job], folder, bundle)
+        [(ended, result)] = dispatch(engine, [job], folder, payload)
         assert (ended, result.error) == (job, None)
     Manifest(runs=plan.entries).write(folder)
     trials = bolab.load(folder).trials

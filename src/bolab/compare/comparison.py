@@ -35,8 +35,8 @@ from bolab.config.settings import Settings, usable_cores
 from bolab.core.errors import InputError, notify
 from bolab.core.recipe import locate, targets
 from bolab.engines.base import Engine, open_engine
-from bolab.engines.bundle import make_bundle
 from bolab.engines.local import LocalEngine, is_local
+from bolab.engines.payload import make_payload
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store import ownership
 from bolab.store.manifest import NAME, Entry, Manifest, command_line, new_manifest
@@ -244,10 +244,10 @@ class _Workers:
             engine = self.engine = self.engine or self.stack.enter_context(
                 open_engine(config, count)
             )
-        bundle = make_bundle(recipes, files) if engine.remote else None
+        payload = make_payload(recipes, files) if engine.remote else None
         with _progress_bar(what) as bar:
             task = bar.add_task(what, total=len(jobs))
-            for ended in dispatch(engine, jobs, self.settings.folder.absolute(), bundle):
+            for ended in dispatch(engine, jobs, self.settings.folder.absolute(), payload):
                 bar.advance(task)
                 yield ended
 

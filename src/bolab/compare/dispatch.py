@@ -9,7 +9,7 @@ from pathlib import Path
 from bolab.compare.job import SCORES, Job, JobResult, RunSpec, run_locally, run_remotely
 from bolab.core.errors import UnclearScoreError, notify
 from bolab.engines.base import Engine
-from bolab.engines.bundle import Bundle, read_files, write_files
+from bolab.engines.payload import Payload, read_files, write_files
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store.ownership import replace_file
 
@@ -17,8 +17,8 @@ from bolab.store.ownership import replace_file
 class RemoteRuns:
     """Sends runs to workers that may share no disk with us, and stores what they record."""
 
-    def __init__(self, engine: Engine, folder: Path, bundle: Bundle) -> None:
-        self._engine, self._folder, self._bundle_id = engine, folder, engine.upload(bundle)
+    def __init__(self, engine: Engine, folder: Path, payload: Payload) -> None:
+        self._engine, self._folder, self._payload_id = engine, folder, engine.upload(payload)
         #: For each run on a worker, the records that it has so far.
         self._journals: dict[str, bytes] = {}
 
@@ -31,7 +31,7 @@ class RemoteRuns:
         journals = [self._journals[job.journal] for job in jobs]
         scores = read_files(self._folder, ScoreFolder(self._folder / SCORES).parts())
         return self._engine.submit(
-            run_remotely, jobs, journals, scores, self._bundle_id, self._engine.relay
+            run_remotely, jobs, journals, scores, self._payload_id, self._engine.relay
         )
 
     def collect(self) -> None:
@@ -87,10 +87,10 @@ class _Queue:
 
 
 def dispatch(
-    engine: Engine, jobs: Iterable[Job], folder: Path, bundle: Bundle | None
+    engine: Engine, jobs: Iterable[Job], folder: Path, payload: Payload | None
 ) -> Iterator[tuple[Job, JobResult]]:
-    """Each job as it ends, with its result. A remote engine needs the ``bundle``."""
-    remote = RemoteRuns(engine, folder, bundle) if bundle else None
+    """Each job as it ends, with its result. A remote engine needs the ``payload``."""
+    remote = RemoteRuns(engine, folder, payload) if payload else None
     queue, deaths = _Queue(jobs), Counter[str]()
     running: dict[Future[list[JobResult]], list[Job]] = {}
     traced: set[RunSpec] = set()

@@ -23,7 +23,7 @@ from bolab.core.protocols import execution
 from bolab.core.recipe import build
 from bolab.core.records import SHARED, Result
 from bolab.core.related import RelatedSearch
-from bolab.engines.bundle import Files, on_this_worker, read_files, write_files
+from bolab.engines.payload import Files, on_this_worker, read_files, write_files
 from bolab.objectives.program.checkpoints import prune
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import ScoreFolder
@@ -120,7 +120,7 @@ def run_remotely(
     jobs: Sequence[Job],
     stored: Sequence[bytes],
     scores: Files,
-    bundle_id: str,
+    payload_id: str,
     relay: Callable[[Any], None],
 ) -> list[JobResult]:
     """Continue the ``stored`` journals in a scratch folder, relaying records as they come."""
@@ -132,7 +132,7 @@ def run_remotely(
                 path.parent.mkdir()
                 path.write_bytes(records)
                 write_files(Path(scratch), scores)
-                done = _attempt(job, Path(scratch), bundle_id, _Relay(job.journal, path, relay))
+                done = _attempt(job, Path(scratch), payload_id, _Relay(job.journal, path, relay))
                 left = read_files(Path(scratch), ScoreFolder(Path(scratch, SCORES)).parts())
                 new = {name: contents for name, contents in left.items() if name not in scores}
                 finished.append(replace(done, records=path.read_bytes(), scores=new))
@@ -157,11 +157,11 @@ class _Relay:
 
 
 def _attempt(
-    job: Job, folder: Path, bundle_id: str | None, on_event: Callable[[Any], None]
+    job: Job, folder: Path, payload_id: str | None, on_event: Callable[[Any], None]
 ) -> JobResult:
     began, error, trace, ran_on = time.perf_counter(), None, None, None
     try:
-        ran_on = _run(job, folder, bundle_id, on_event)
+        ran_on = _run(job, folder, payload_id, on_event)
     except UnclearScoreError as failure:
         return JobResult(time.perf_counter() - began, str(failure), unclear=True)
     except StorageError:  # no other run could be recorded either
@@ -173,15 +173,15 @@ def _attempt(
 
 
 def _run(
-    job: Job, folder: Path, bundle_id: str | None, on_event: Callable[[Any], None]
+    job: Job, folder: Path, payload_id: str | None, on_event: Callable[[Any], None]
 ) -> RunOn | None:
     spec, seed, work = job.spec, job.seed, trial_folder(folder, job.journal)
-    recipe = on_this_worker(bundle_id, spec.objective)
+    recipe = on_this_worker(payload_id, spec.objective)
     objective = build(recipe, seed=seed, folder=work)
     problem = objective.problem
     header = Header(
         problem,
-        on_this_worker(bundle_id, spec.optimizer),
+        on_this_worker(payload_id, spec.optimizer),
         seed,
         spec.objective,
         spec.workers,

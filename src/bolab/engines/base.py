@@ -10,7 +10,7 @@ from typing import Any
 
 from bolab.core.errors import InputError
 from bolab.core.recipe import Recipe, build
-from bolab.engines.bundle import Bundle
+from bolab.engines.payload import Payload
 
 
 class Engine(Executor):
@@ -29,8 +29,8 @@ class Engine(Executor):
         """How many calls can run at once, just now."""
         return 1
 
-    def upload(self, bundle: Bundle) -> str | None:
-        """Install a bundle on every worker, and return its id. Local workers need none."""
+    def upload(self, payload: Payload) -> str | None:
+        """Install a payload on every worker, and return its id. Local workers need none."""
         return None
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:

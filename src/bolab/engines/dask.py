@@ -18,7 +18,7 @@ import distributed
 from bolab.core.errors import InputError, blamed, notify
 from bolab.core.recipe import Recipe, build, locate
 from bolab.engines.base import Engine
-from bolab.engines.bundle import Bundle, install, uninstall
+from bolab.engines.payload import Payload, install, uninstall
 
 _LOOPBACK = "127.0.0.1"
 #: Seconds between counts of the workers.
@@ -33,17 +33,17 @@ _OWN_CLUSTER = _WORKERS | {
 }
 
 
-class _BundlePlugin(distributed.WorkerPlugin):  # type: ignore[misc]
+class _PayloadPlugin(distributed.WorkerPlugin):  # type: ignore[misc]
     """Also reaches workers that join, or restart, later."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        self.bundle = bundle
+    def __init__(self, payload: Payload) -> None:
+        self.payload = payload
 
     def setup(self, worker: object) -> None:
-        install(self.bundle)
+        install(self.payload)
 
     def teardown(self, worker: object) -> None:
-        uninstall(self.bundle.id)
+        uninstall(self.payload.id)
 
 
 def _publish(topic: str, message: Any) -> None:
@@ -149,18 +149,18 @@ class DaskEngine(Engine):
                 self._workers, self._counted = len(self._client.nthreads()), time.monotonic()
         return max(self._workers, 1)
 
-    def upload(self, bundle: Bundle) -> str:
-        self._client.register_plugin(_BundlePlugin(bundle), name=bundle.id)
-        self._undo.callback(self._unregister, bundle.id)
-        return bundle.id
+    def upload(self, payload: Payload) -> str:
+        self._client.register_plugin(_PayloadPlugin(payload), name=payload.id)
+        self._undo.callback(self._unregister, payload.id)
+        return payload.id
 
     def queue(self) -> Any:
         """A new queue, which a call may take along to its worker."""
         return distributed.Queue(client=self._client)
 
-    def _unregister(self, bundle_id: str) -> None:
+    def _unregister(self, payload_id: str) -> None:
         with suppress(Exception):  # the scheduler may be gone, or a worker may be starting
-            self._client.unregister_worker_plugin(bundle_id)
+            self._client.unregister_worker_plugin(payload_id)
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         with warnings.catch_warnings():

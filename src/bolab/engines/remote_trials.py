@@ -18,7 +18,7 @@ from bolab.core.errors import UnclearScoreError, notify
 from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Progress, Trial
 from bolab.engines.base import open_engine
-from bolab.engines.bundle import Files, make_bundle, on_this_worker, read_files, write_files
+from bolab.engines.payload import Files, make_payload, on_this_worker, read_files, write_files
 from bolab.objectives.program.checkpoints import rung_folder, setting_folder
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import SCORES, ScoreFolder
@@ -55,7 +55,7 @@ def _receive(queue: Any, given_up: Callable[[], bool]) -> Any:
 
 
 def run_trial(
-    bundle_id: str,
+    payload_id: str,
     recipe: Recipe,
     trial: Trial,
     seed: int,
@@ -67,7 +67,7 @@ def run_trial(
     with tempfile.TemporaryDirectory(prefix="bolab-") as name:
         folder = Path(name)
         write_files(folder, files)
-        objective = Isolated(on_this_worker(bundle_id, recipe), seed, folder, env)
+        objective = Isolated(on_this_worker(payload_id, recipe), seed, folder, env)
         message: Progress | Outcome | UnclearScoreError
         with _interrupted_if_cancelled(objective) as cancelled, objective:
             try:
@@ -109,17 +109,17 @@ def _interrupted_if_cancelled(objective: Isolated) -> Iterator[Callable[[], bool
 
 
 class RemoteSlot:
-    """One trial at a time on the cluster. ``bundle_id()`` uploads the code if it was edited."""
+    """One trial at a time on the cluster. ``payload_id()`` uploads the code if it was edited."""
 
     def __init__(
         self,
         engine: Any,
-        bundle_id: Callable[[], str],
+        payload_id: Callable[[], str],
         header: Header,
         folder: Path,
         env: Mapping[str, str],
     ) -> None:
-        self._engine, self._bundle_id, self._folder, self._env = engine, bundle_id, folder, env
+        self._engine, self._payload_id, self._folder, self._env = engine, payload_id, folder, env
         self._header, self._interrupted = header, False
 
     def __enter__(self) -> Self:
@@ -151,7 +151,7 @@ class RemoteSlot:
         channel = _ReportChannel(self._engine.queue(), self._engine.queue()) if reports else None
         future = self._engine.submit(
             run_trial,
-            self._bundle_id(),
+            self._payload_id(),
             header.objective,
             trial,
             header.seed,
@@ -199,12 +199,12 @@ def remote_slots(
     @lru_cache(maxsize=1)
     def uploaded(*versions: str | None) -> Any:
         sources = build(recipe, seed=header.seed, folder=None).problem.sources
-        return engine.upload(make_bundle([recipe], sources))
+        return engine.upload(make_payload([recipe], sources))
 
-    def bundle_id() -> str:
+    def payload_id() -> str:
         with lock:
             return str(uploaded(*file_versions(header.problem.sources)))
 
     with open_engine(config, len(envs)) as engine:
-        bundle_id()
-        yield [RemoteSlot(engine, bundle_id, header, folder, env) for env in envs]
+        payload_id()
+        yield [RemoteSlot(engine, payload_id, header, folder, env) for env in envs]

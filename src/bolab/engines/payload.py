@@ -24,7 +24,7 @@ from bolab.store.ownership import replace_file
 
 
 @dataclass(frozen=True)
-class Bundle:
+class Payload:
     """The files that some recipes need. Each worker is sent it once, and jobs name it by id."""
 
     id: str
@@ -38,7 +38,7 @@ class Bundle:
 
 @dataclass(frozen=True)
 class _Installed:
-    bundle: Bundle
+    payload: Payload
     #: The copies lie below this folder, at their client's paths; None where the originals serve.
     mirror: Path | None
     roots: list[str]
@@ -47,7 +47,7 @@ class _Installed:
 _installed: dict[str, _Installed] = {}
 
 
-def make_bundle(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Bundle:
+def make_payload(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Payload:
     unique = {repr(recipe): recipe for recipe in recipes}
     code = [file for recipe in unique.values() for file in code_files(recipe)]
     paths = {file for file in map(Path.resolve, [*sources, *code]) if not is_installed(file)}
@@ -59,33 +59,33 @@ def make_bundle(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Bundle:
 
     absolute = {key: anchored(recipe, paths, as_named) for key, recipe in unique.items()}
     files = {path: (path.read_bytes(), path.stat().st_mode) for path in paths}
-    return Bundle(uuid.uuid4().hex, files, roots, absolute)
+    return Payload(uuid.uuid4().hex, files, roots, absolute)
 
 
 def _below(mirror: Path | None, path: Path) -> Path:
     return mirror / path.relative_to(path.anchor) if mirror else path
 
 
-def install(bundle: Bundle) -> None:
-    """Make a bundle importable on this worker: from the originals if it sees them, else copies."""
+def install(payload: Payload) -> None:
+    """Make a payload importable on this worker: from the originals if it sees them, else copies."""
     same = all(
         os.access(path, os.R_OK) and path.read_bytes() == contents
-        for path, (contents, _) in bundle.files.items()
+        for path, (contents, _) in payload.files.items()
     )
     mirror = None if same else Path(tempfile.mkdtemp(prefix="bolab-")).resolve()
-    for path, (contents, mode) in bundle.files.items() if mirror else ():
+    for path, (contents, mode) in payload.files.items() if mirror else ():
         copy = _below(mirror, path)
         copy.parent.mkdir(parents=True, exist_ok=True)
         copy.write_bytes(contents)
         copy.chmod(mode)
-    roots = [str(_below(mirror, root)) for root in bundle.roots]
+    roots = [str(_below(mirror, root)) for root in payload.roots]
     sys.path[:] = [*roots, *sys.path]
-    _installed[bundle.id] = _Installed(bundle, mirror, roots)
-    _forget_modules(_installed[bundle.id])
+    _installed[payload.id] = _Installed(payload, mirror, roots)
+    _forget_modules(_installed[payload.id])
 
 
-def uninstall(bundle_id: str) -> None:
-    installed = _installed.pop(bundle_id)
+def uninstall(payload_id: str) -> None:
+    installed = _installed.pop(payload_id)
     _forget_modules(installed)
     for root in installed.roots:
         sys.path.remove(root)
@@ -95,22 +95,22 @@ def uninstall(bundle_id: str) -> None:
 
 def _forget_modules(installed: _Installed) -> None:
     """A cluster's workers outlive a study, and must not run the code of an earlier one."""
-    files = {str(_below(installed.mirror, path)) for path in installed.bundle.files}
+    files = {str(_below(installed.mirror, path)) for path in installed.payload.files}
     for name, module in list(sys.modules.items()):
         if getattr(module, "__dict__", {}).get("__file__") in files and name != "__main__":
             del sys.modules[name]
     invalidate_caches()
 
 
-def on_this_worker(bundle_id: str | None, recipe: Recipe) -> dict[str, Any]:
-    """A recipe whose paths hold on this worker. Local workers have no ``bundle_id``."""
-    if bundle_id is None:
+def on_this_worker(payload_id: str | None, recipe: Recipe) -> dict[str, Any]:
+    """A recipe whose paths hold on this worker. Local workers have no ``payload_id``."""
+    if payload_id is None:
         return dict(recipe)
-    installed = _installed[bundle_id]
-    absolute = installed.bundle.recipes[repr(recipe)]
+    installed = _installed[payload_id]
+    absolute = installed.payload.recipes[repr(recipe)]
     if not installed.mirror:
         return dict(absolute)
-    moves = {str(path): str(_below(installed.mirror, path)) for path in installed.bundle.files}
+    moves = {str(path): str(_below(installed.mirror, path)) for path in installed.payload.files}
     for key in folder_keys(absolute):
         (copy := _below(installed.mirror, Path(absolute[key]))).mkdir(parents=True, exist_ok=True)
         moves[absolute[key]] = str(copy)
