@@ -15,6 +15,8 @@ COMMANDS = {
     "ask": "print the next trial of a search that you run by hand",
     "tell": "record a trial's value",
     "report": "rebuild the tables and the report, or re-price a study",
+    "bundle": "pack a study with your code and data, for a blind review",
+    "verify": "run a bundle again, and check that it gives the stored trials",
     "explain": "draw a Gaussian-process search round by round",
     "list": "show the studies, objectives, optimisers and engines",
 }
@@ -27,7 +29,7 @@ examples:
   bolab report results/default --eval-time 40min --deadline 10h
 
 bolab COMMAND --help describes a command.
-Exit status: 0 done, 1 a run failed or every trial did, 2 bad input."""
+Exit status: 0 done, 1 a run failed, every trial did or a bundle differs, 2 bad input."""
 
 
 def _usage() -> str:

@@ -2,9 +2,10 @@
 
 import math
 import re
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from importlib import import_module
 from io import StringIO
@@ -32,11 +33,13 @@ from bolab.compare.run_on import shortfalls
 from bolab.config import compose
 from bolab.config.overrides import parse_arguments
 from bolab.config.settings import Settings, usable_cores
+from bolab.config.sources import input_paths, needed_files
 from bolab.core.errors import InputError, notify
 from bolab.core.recipe import locate, targets
 from bolab.engines.base import Engine, open_engine
 from bolab.engines.local import LocalEngine, is_local
 from bolab.engines.payload import make_payload
+from bolab.objectives.program.inputs import path_version
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store import ownership
 from bolab.store.manifest import NAME, Entry, Manifest, command_line, new_manifest
@@ -117,7 +120,9 @@ def compare(args: Sequence[str]) -> Comparison:
 
 
 @contextmanager
-def executed(settings: Settings, command: str) -> Iterator[tuple[Plan, int]]:
+def executed(
+    settings: Settings, command: str, chosen: Callable[[Entry], bool] = lambda entry: True
+) -> Iterator[tuple[Plan, int]]:
     """Run a study up to its last journal, and give its plan and the number of failed runs.
 
     The folder stays locked until the block ends, so that the report can be written in it.
@@ -125,6 +130,8 @@ def executed(settings: Settings, command: str) -> Iterator[tuple[Plan, int]]:
     with ExitStack() as claim:
         with _early_workers(settings) as engine:
             plan = checked_plan(settings)
+            plan.entries = list(filter(chosen, plan.entries))
+            plan.jobs = {entry.journal: plan.jobs[entry.journal] for entry in plan.entries}
             claim.enter_context(claimed(settings.folder))
             failures = _execute(settings, plan, command, engine)
         yield plan, failures
@@ -189,10 +196,24 @@ def _execute(settings: Settings, plan: Plan, command: str, engine: Engine | None
         for entry in plan.entries:
             entry.error = errors.get(entry.journal)
         try:
+            with suppress(InputError):  # its code was broken by an edit while the study ran
+                manifest.files = _files_read(settings, plan)
             _run_on(plan, folder, progress_of, workers)
         finally:
             manifest.write(folder)
     return _announce_endings(plan, progress_of)
+
+
+def _files_read(settings: Settings, plan: Plan) -> dict[str, str]:
+    """Stored, so that ``bolab bundle`` has to run none of the user's code to find them."""
+    recipes = [choice.resolved for choice in (*settings.objective, *settings.optimizer)]
+    scores = ScoreFolder(settings.folder / SCORES)
+    inputs = [path for recipe in recipes for path in input_paths(recipe, scores)]
+    paths = {*needed_files(recipes, [*plan.files, *inputs]), *settings.earlier_files}
+    if pooch := sys.modules.get("pooch"):  # public data in its cache is fetched again
+        cache = Path(pooch.os_cache("bolab")).resolve()
+        paths = {path for path in paths if not path.is_relative_to(cache)}
+    return {str(path): path_version(path) for path in sorted(paths)}
 
 
 def _run_on(

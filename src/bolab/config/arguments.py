@@ -16,6 +16,17 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}; see {self.prog} --help")
 
+    def path_and_keys(self, argv: list[str], what: str, *known: str) -> tuple[Path, dict[str, str]]:
+        """For a command that takes one path, and some of the ``known`` keys as ``key=value``."""
+        self.add_argument("words", nargs="+", metavar=what)
+        words = self.parse_args(argv).words
+        pairs = [word.split("=", 1) for word in words if "=" in word and not Path(word).exists()]
+        for key in (key for key, _ in pairs if key not in known):
+            raise InputError(f"unknown key {key!r}; {nearest(key, known)}")
+        if len(paths := [word for word in words if word.split("=", 1) not in pairs]) != 1:
+            self.error(f"expected one {what}")
+        return Path(paths[0]).expanduser(), dict(pairs)
+
 
 def output_folder(given: str | Path) -> Path:
     if not given:

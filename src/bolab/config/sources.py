@@ -24,6 +24,7 @@ from bolab.core.problem import Problem
 from bolab.core.recipe import Recipe, build, locate, targets
 from bolab.objectives.program.base import Program
 from bolab.objectives.program.imports import file_digest, with_local_imports
+from bolab.objectives.program.inputs import mentioned_files
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store.migrations import Contents, forward_config, forward_recipe
 from bolab.store.sharing import is_reference, private_digest, storable
@@ -122,6 +123,28 @@ def anchored(
     return dict(map_paths(recipe, files, change)) | folders
 
 
+def needed_files(recipes: Collection[Recipe], sources: Iterable[Path]) -> set[Path]:
+    """The user's code and data that another machine needs in order to build the recipes."""
+    code = [file for recipe in recipes for file in code_files(recipe)]
+    paths = {file for file in map(Path.resolve, [*sources, *code]) if not is_installed(file)}
+
+    def as_named(path: Path) -> str:
+        paths.add(path)  # which may be a link to the source
+        return str(path)
+
+    for recipe in recipes:
+        map_paths(recipe, paths, as_named)
+    return paths
+
+
+def input_paths(recipe: Recipe, scores: ScoreFolder) -> list[Path]:
+    """The further files and folders that a user's command or code names, and did not write."""
+    if _is_program(recipe):
+        return list(build(recipe).input_paths(scores))
+    own = [file for file in code_files(recipe) if not is_installed(file)]
+    return mentioned_files(own, Path.cwd().resolve())
+
+
 def import_roots(files: Collection[Path]) -> list[Path]:
     return sorted({import_root(file) for file in files if file.suffix == ".py"})
 
@@ -176,12 +199,12 @@ def optimizer_digest(recipe: Recipe) -> str:
 
 CONFIG = "config.yaml"
 #: The key that holds where the folder was when its config was written.
-_SAVED_IN = "saved_in"
+SAVED_IN = "saved_in"
 
 
 def dump_config(keys: Mapping[str, Any], folder: Path) -> str:
     """The text of a config whose objectives and optimisers are resolved."""
-    stored = dict(keys) | {_SAVED_IN: str(folder.resolve())}
+    stored = dict(keys) | {SAVED_IN: str(folder.resolve())}
     for choice, recipe in _resolved(stored):
         choice["recipe"] = storable(recipe)
         if isinstance(env := recipe.get("env"), dict):
@@ -196,9 +219,9 @@ def dump_config(keys: Mapping[str, Any], folder: Path) -> str:
 def read_config(file: Path) -> dict[str, Any]:
     """The keys of a study file, which may be the ``config.yaml`` of a folder in any format."""
     keys, folder = read_yaml(file), file.parent.resolve()
-    if _SAVED_IN not in keys:
+    if SAVED_IN not in keys:
         keys = forward_config(keys, folder)
-    then = Path(str(keys.pop(_SAVED_IN, folder)))
+    then = Path(str(keys.pop(SAVED_IN, folder)))
     for choice, recipe in _resolved(keys):
         recipe = forward_recipe(_relocated(choice["name"], recipe, then, folder))
         choice["recipe"] = recipe = with_paths(recipe)
@@ -206,10 +229,10 @@ def read_config(file: Path) -> dict[str, Any]:
             in_file = _env_in_file(choice["name"], recipe)
             env |= {n: in_file.get(n, f"${{{n}}}") for n, value in env.items() if value is None}
     if then != folder and isinstance(imports := keys.get("imports"), list):
-        moved = [_moved(str(path), then, folder) for path in imports]
+        moved = [moved_path(str(path), then, folder) for path in imports]
         keys["imports"] = list(dict.fromkeys([*moved, *imports]))
     if then != folder and "history" in keys:
-        keys["history"] = map_names(keys["history"], lambda path: _moved(path, then, folder))
+        keys["history"] = map_names(keys["history"], lambda path: moved_path(path, then, folder))
     return keys
 
 
@@ -251,7 +274,7 @@ def _relocated(name: object, recipe: dict[str, Any], then: Path, now: Path) -> A
     if then == now:
         return recipe
     if base := recipe.get("base"):
-        there = Path(_moved(str(base), then, now))
+        there = Path(moved_path(str(base), then, now))
         words = f"{recipe.get('function')} {recipe.get('command')} {recipe.get('table')}".split()
         scripts = (there / word.partition(".py:")[0] for word in words if "." in word)
         has_script = any(os.path.isfile(f"{s}{end}") for s in scripts for end in ("", ".py"))  # noqa: PTH113
@@ -260,13 +283,13 @@ def _relocated(name: object, recipe: dict[str, Any], then: Path, now: Path) -> A
 
     def moved(path: str) -> str:
         inside = not base or Path(path).is_relative_to(base)
-        return _moved(path, then, now, sure=bool(base) and inside)
+        return moved_path(path, then, now, sure=bool(base) and inside)
 
     env = {key: recipe[key] for key in recipe.keys() & {"env"}}
     return map_names(recipe, moved) | env
 
 
-def _moved(path: str, then: Path, now: Path, sure: bool = False) -> str:
+def moved_path(path: str, then: Path, now: Path, sure: bool = False) -> str:
     """Where ``path`` is if it moved along with a folder that went from ``then`` to ``now``.
 
     Unless that is ``sure``, it stays as it is where there is no file at the new place.

@@ -13,11 +13,10 @@ from typing import Any
 
 from bolab.config.sources import (
     anchored,
-    code_files,
     folder_keys,
     import_roots,
-    is_installed,
     map_names,
+    needed_files,
 )
 from bolab.core.recipe import Recipe
 from bolab.store.ownership import replace_file
@@ -49,17 +48,10 @@ _installed: dict[str, _Installed] = {}
 
 def make_payload(recipes: Iterable[Recipe], sources: Iterable[Path]) -> Payload:
     unique = {repr(recipe): recipe for recipe in recipes}
-    code = [file for recipe in unique.values() for file in code_files(recipe)]
-    paths = {file for file in map(Path.resolve, [*sources, *code]) if not is_installed(file)}
-    roots = import_roots(paths)
-
-    def as_named(path: Path) -> str:
-        paths.add(path)  # which may be a link to the source
-        return str(path)
-
-    absolute = {key: anchored(recipe, paths, as_named) for key, recipe in unique.items()}
+    paths = needed_files(unique.values(), sources)
+    absolute = {key: anchored(recipe, paths) for key, recipe in unique.items()}
     files = {path: (path.read_bytes(), path.stat().st_mode) for path in paths}
-    return Payload(uuid.uuid4().hex, files, roots, absolute)
+    return Payload(uuid.uuid4().hex, files, import_roots(set(map(Path.resolve, paths))), absolute)
 
 
 def _below(mirror: Path | None, path: Path) -> Path:

@@ -80,6 +80,8 @@ class Manifest(_Versioned):
     skipped: list[Skipped] = []
     #: The optimiser that each other one is tested against; without it, every pair is tested.
     reference: str | None = None
+    #: The version of each file or folder of the user's that a finished study read, by its path.
+    files: dict[str, str] | None = None
     #: What ends one search besides its budget: ``max_time``, ``stop_at`` and ``patience``.
     rules: dict[str, int | float] = {}
 

@@ -18,7 +18,7 @@ from bolab.core.names import map_code, with_names
 from bolab.core.recipe import Recipe, locate
 
 _REFERENCE = re.compile(r"\$\{\w+\}")
-_SECRET_NAME = re.compile(r"(?i)pass(w|phrase|$)|pwd|secret|credential|(key|token|(\b|_)pin)$")
+SECRET_NAME = re.compile(r"(?i)pass(w|phrase|$)|pwd|secret|credential|(key|token|(\b|_)pin)$")
 
 
 class Secrets:
@@ -34,7 +34,7 @@ class Secrets:
             spelt.encode(errors="replace"): f"${{{name}}}".encode()
             for name, value in sorted(env.items(), key=lambda entry: -len(entry[1]))
             if (len(value) >= 8 and not re.fullmatch(r"[-+\d.,e]{1,12}", value))
-            or (len(value) >= 4 and _SECRET_NAME.search(name))
+            or (len(value) >= 4 and SECRET_NAME.search(name))
             # As in a printed dict, where line ends and backslashes are escaped.
             for spelt in (json.dumps(value)[1:-1], repr(value)[1:-1], value)
         }

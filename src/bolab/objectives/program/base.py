@@ -166,6 +166,13 @@ class Program(Declared, ABC):
         paths = (Path(os.path.realpath(path)) for path in self._other_paths())
         return PossibleInputs(paths, self._base, scores.path)
 
+    def input_paths(self, scores: ScoreFolder) -> set[Path]:
+        """What it reads besides its sources. A file that ``env`` names may be a key, so is not."""
+        named = (path for key, path in self._keyed_paths().items() if not scores.is_output(key))
+        paths = {*filter(os.path.isfile, named), *self.possible_inputs(scores).not_written()}
+        values = (value for value in self._variables.values() if "\0" not in value)
+        return paths - {Path(os.path.realpath(self._base / value)) for value in values}
+
     def confirms(self, result: Result, folder: Path) -> bool:
         """Whether a result from before the score had a name has the value of today's ``metric``."""
         return not result.outcome.metrics or (

@@ -51,28 +51,28 @@ class PossibleInputs:
             if os.path.exists(path) and not base.is_relative_to(path)  # noqa: PTH110
         }
 
-    def _not_written(self) -> dict[Path, Path]:
+    def not_written(self) -> dict[Path, Path]:
         return {p: n for p, n in self._notes.items() if not n.with_suffix(".written").exists()}
 
     @contextmanager
     def watched(self) -> Iterator[None]:
         """Around a trial. The first to leave a path as it was records its version."""
-        before = {path: _dates(path) for path in self._not_written()}
+        before = {path: _dates(path) for path in self.not_written()}
         yield
         for path, dates in before.items():
             if _dates(path) != dates:
                 replace_file(self._notes[path].with_suffix(".written"), b"")
             elif not self._notes[path].exists():
-                replace_file(self._notes[path], _version(path).encode())
+                replace_file(self._notes[path], path_version(path).encode())
 
     def changes(self) -> list[str]:
         """The version of each input that is not as the first trial found it."""
-        known = {path: note for path, note in self._not_written().items() if note.exists()}
-        versions = ((_version(path), note.read_text()) for path, note in known.items())
+        known = {path: note for path, note in self.not_written().items() if note.exists()}
+        versions = ((path_version(path), note.read_text()) for path, note in known.items())
         return sorted(now for now, then in versions if now != then)
 
 
-def _files(path: Path) -> Iterator[Path]:
+def files_in(path: Path) -> Iterator[Path]:
     """Without hidden files, Python's caches and bolab's own folders."""
     if path.is_file():
         yield path
@@ -87,14 +87,14 @@ def _files(path: Path) -> Iterator[Path]:
 
 def _dates(path: Path) -> dict[Path, tuple[int, int]]:
     dates = {}
-    for file in islice(_files(path), _FILES):
+    for file in islice(files_in(path), _FILES):
         with suppress(OSError):  # another trial has just removed it
             status = file.stat()
             dates[file] = status.st_size, status.st_mtime_ns
     return dates
 
 
-def _version(path: Path) -> str:
+def path_version(path: Path) -> str:
     """By the contents of its files or, if those would take too long to read, by their dates."""
     dates = _dates(path)
     is_small = sum(size for size, _ in dates.values()) <= HASHED_BYTES

@@ -209,13 +209,14 @@ class ScoreFolder:
         path = self.path / "files.json"
         return json.loads(path.read_bytes()) if path.exists() else {}
 
+    def is_output(self, key: str) -> bool:
+        """Whether every trial wrote such a file."""
+        written, unwritten = (self.path / f"{how}-{key}" for how in ("written", "unwritten"))
+        return written.exists() and not unwritten.exists()
+
     def unless_written(self, versions: Mapping[str, str | None]) -> dict[str, str | None]:
-        """A file that every trial wrote is output, and no edit: it keeps its pinned version."""
-
-        def seen(how: str) -> set[str]:
-            return {key for key in versions if (self.path / f"{how}-{key}").exists()}
-
-        outputs = seen("written") - seen("unwritten")
+        """Output is no edit: it keeps its pinned version."""
+        outputs = filter(self.is_output, versions)
         return {**versions, **{key: self._pinned().get(key) for key in outputs}}
 
     def parts(self, seed: int | None = None) -> list[Path]:
