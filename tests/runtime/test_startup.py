@@ -96,6 +96,19 @@ def test_measured_times_give_the_start_up():
     assert measured([10, 30, 50, 70, 90], at_once=True) == 0.5  # the later ones waited
 
 
+def test_a_short_run_is_priced_against_runs_that_end_by_themselves():
+    tuner = reporting(budget=10)
+    while trial := tuner.ask():
+        for epoch in range(1, 7):  # of 27
+            if not tuner.report(trial, epoch, trial.params["x"], seconds=2 + epoch):
+                break
+        else:
+            tuner.tell(trial, trial.params["x"], seconds=8)
+    trials = tuner.trials
+    assert (trials["status"] == "stopped").sum() > 5
+    assert trials["eval_seconds"].sum() == pytest.approx(10 * 8, rel=0.15)
+
+
 def test_measured_time_steers_no_study():
     assert measured([10, 10], repeatable=True) == 0
 

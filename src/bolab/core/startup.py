@@ -7,7 +7,7 @@ show the first two. Each part is the median over the latest runs, so a cold firs
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import median, median_low
+from statistics import fmean, median, median_low
 
 from bolab.core.history import History
 from bolab.core.records import Result, Trial
@@ -27,11 +27,12 @@ _MOST = 0.99
 
 @dataclass(frozen=True)
 class _Timing:
-    """In seconds. ``training`` is that of a full run, and a stopped run shows no ``wrap_up``."""
+    """In seconds. ``training`` is that of all steps."""
 
     startup: float
     training: float
-    wrap_up: float | None = None
+    #: Of a full run: the share of the steps that it ran before it ended by itself, and its wrap-up.
+    ending: tuple[float, float] | None = None
 
 
 def measure_startup(history: History, results: Sequence[Result], workers: int) -> float | None:
@@ -43,9 +44,15 @@ def measure_startup(history: History, results: Sequence[Result], workers: int) -
     startup = median_low(timing.startup for timing in timings)
     if startup <= (0.0 if all(result.outcome.declared for result in timed) else _JITTER):
         return 0.0
-    wrap_up = median([timing.wrap_up for timing in timings if timing.wrap_up is not None] or [0.0])
-    rest = median(timing.training for timing in timings) + wrap_up
-    return min(round(startup / (startup + max(rest, 0.0)), 2), _MOST)
+    training = max(median(timing.training for timing in timings), 0.0)
+    ends = [timing.ending for timing in timings if timing.ending] or [(1.0, 0.0)]
+    length, wrap_up = map(median, zip(*ends, strict=True))
+    full = startup + training * length + max(wrap_up, 0.0)
+    # The share for which ``History.price`` gives a typical short run its true part of a full one.
+    shares = (history.problem.share(r.trial.fidelity, r.trial.start) for r in timed)
+    short = fmean([share for share in shares if share <= 0.5] or [0.0])
+    share = ((startup + training * short) / full - short) / (1 - short)
+    return min(max(round(share, 2), 0.0), _MOST)
 
 
 def trial_to_time(
@@ -84,9 +91,8 @@ def _from_reports(history: History, result: Result) -> _Timing | None:
     (first, began), (last, ended) = points.items()
     training = (ended - began) / (last - first)
     if trial.fidelity == history.problem.full_fidelity:
-        # A program may end by itself before the last step, and then trains for less.
-        trained = training * (last + 1 - share(trial.fidelity, trial.start))
-        return _Timing(began - training * first, trained, total - ended)
+        length = last + share(trial.start or 0)
+        return _Timing(began - training * first, training, (length, total - ended))
     # All that a short run takes beside its training, even after its last report, is not saved.
     return _Timing(total - training * share(trial.fidelity, trial.start), training)
 
