@@ -95,7 +95,8 @@ class Output:
 
     def named(self, metric: str) -> Reading:
         """The last value of a metric."""
-        stem, found = fold(metric).rpartition("_")[2], []
+        stem = fold(metric).rpartition("_")[2]
+        found: list[Reading] = []
         for lines, readings in zip(self._lines, self._readings, strict=True):
             with suppress(UnclearScoreError) if found else nullcontext():
                 earlier = (line for line in lines[:-_LAST_LINES] if stem in line.casefold())
