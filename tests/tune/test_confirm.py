@@ -80,6 +80,16 @@ def test_it_takes_none_of_the_budget_and_stands_until_a_later_setting_leads(tmp_
     assert (later.best.value, later._search.recommended().confirmed) == (-50, False)
 
 
+def test_undeclared_noise_gets_an_estimate_from_the_other_trials():
+    tuner = searched(optimizer="gp_ei", budget=16)
+    assert "noise_check" in set(tuner.trials["origin"])
+    answer = tuner.recommended
+    assert answer.value < answer.estimate.median < answer.estimate.high
+    assert answer.estimate.low <= (answer.params["x"] - 0.3) ** 2 <= answer.estimate.high
+    assert answer.standard_error > 0 and not answer.confirmed
+    assert "the model's estimate" in repr(tuner) and "tuner.confirm(9)" in repr(tuner)
+
+
 def test_without_noise_there_is_no_standard_error():
     tuner = searched(exact := lambda trial: trial.params["x"])
     assert tuner.recommended.standard_error is None and "confirm" not in repr(tuner)

@@ -53,7 +53,8 @@ def compare_repeats(
         trial, value = result.trial, read(result) if read else result.outcome.value
         if value is None or math.isnan(value):
             continue
-        setting = history.trials[(trial.state or {}).get(REPEATS, trial.id)].key, trial.fidelity
+        original = history.trials.get((trial.state or {}).get(REPEATS, trial.id), trial)
+        setting = original.key, trial.fidelity
         if setting in first:
             differences.append(abs(value - first[setting]))
         first.setdefault(setting, value)

@@ -23,7 +23,7 @@ _GAPS = 10
 
 def with_estimate(history: History, answer: Incumbent) -> Incumbent:
     """With its ``estimate``, and a ``standard_error`` that covers the luck in its value."""
-    problem, others = history.problem, History(history.problem)
+    problem, others = history.problem, History(replace(history.problem, noisy=True))
     for result in history.results:
         if result.trial.key != history.trials[answer.trial].key and not result.trial.other_task:
             others.add(result.trial)
