@@ -79,12 +79,17 @@ def test_a_page_on_other_terms_names_the_command_that_gives_it(tmp_path, monkeyp
         (write_study(Path(name), scripts, command="bolab run") / "config.yaml").write_text("")
     Path("theirs.csv").write_text("objective,optimizer,seed,value\nf,c,0,3\nf,c,0,2\n")
     results = rebuild([Path("one"), Path("two"), Path("theirs.csv")], 2400, 1e-5, "b")
-    *runs, report = re.findall(r"<pre>(bolab \w+ .*)</pre>", report_page(results, [], Path(), 0))
+    Path("priced").mkdir()
+    page = report_page(results, [], Path("priced"), 0)
+    assert "not the recorded ones" in page and "re-priced at 40 min" in page
+    *runs, report = re.findall(r"<pre>(bolab \w+ .*)</pre>", page)
+    monkeypatch.chdir("priced")
     for line in runs:  # as if each had been run
         *_, config, output = (word.partition("=")[2] for word in line.split())
         shutil.copytree(Path(config).parent, output)
     assert main(shlex.split(report)[1:]) == 0
     assert_frame_equal(load("page").summary, results.summary, check_dtype=False)
+    monkeypatch.chdir(tmp_path)
     assert "bolab report" not in report_page(load("one"), [], Path("one"), 0).split("reproduce")[-1]
 
 

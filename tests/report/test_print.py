@@ -1,14 +1,18 @@
 import re
 import shutil
 import subprocess
+from itertools import pairwise
 
 import matplotlib
 import pytest
 from matplotlib.figure import Figure
 
+from bolab.core.clock import parse_duration
 from bolab.core.errors import InputError
 from bolab.core.problem import Problem
 from bolab.report import tables
+from bolab.report.figures import canvas
+from bolab.report.page import report_page
 from bolab.report.results import load
 from tests.analysis.scripted import LINE, Script, race, write_study
 
@@ -56,6 +60,46 @@ def test_the_table_compiles_within_the_text_width(tmp_path, options, values):
     assert r"Overfull \hbox" not in done.stdout
     width, room = map(float, re.search(r"WIDTH ([\d.]+)ptOF ([\d.]+)pt", done.stdout).groups())
     assert width <= room + 0.01
+
+
+def test_the_latex_of_ordinary_names_reads_as_typed(results):
+    for table in (tables.latex, tables.problems_by_methods):
+        text = table(results.summary, results.standings)
+        assert "evaluations" in text and r"\penalty" not in text
+
+
+@pytest.mark.parametrize(
+    ("label", "recipe", "title"),
+    [
+        ("bbob", {"benchmark": "bolab:Bbob", "task": 8, "dim": 1}, "BBOB f8, 1-D"),
+        ("bbob[task=8,noise=1]", {"benchmark": "bolab:Bbob", "task": 8}, "BBOB f8 [noise=1]"),
+        ("levy[dim=1]", {"benchmark": "bolab:Continuous", "dim": 1}, "levy, 1-D"),
+        ("mine", {"task": "of my own"}, "mine"),
+    ],
+)
+def test_a_title_names_its_task(tmp_path, label, recipe, title):
+    results = load(write_study(tmp_path, [Script("a", [2, 1], objective=label, recipe=recipe)]))
+    assert results.plot(ax=Figure().add_subplot()).get_title() == title
+
+
+@pytest.mark.parametrize("low", [3e-5, 0.7, 47.0, 5000.0])
+@pytest.mark.parametrize("factor", [1.003, 1.5, 9, 30, 900, 1e8])
+def test_time_ticks_are_round_and_do_not_overlap(low, factor):
+    with canvas.styled():
+        figure, (panel,) = canvas.panels(1, {}, (4.3, 2.9))
+        panel.plot([low, low * factor], [0, 1])
+        canvas.scale(panel, "x", [low, low * factor], seconds=True)
+        labels = panel.get_xticklabels()
+        boxes = [label.get_window_extent(figure.canvas.get_renderer()) for label in labels]
+    assert boxes and all(left.x1 < right.x0 for left, right in pairwise(boxes))
+    for label, tick in zip(labels, panel.get_xticks(), strict=True):
+        assert parse_duration(label.get_text(), "tick") == pytest.approx(tick)
+        assert factor < 1.1 or len(label.get_text().split()[0].replace(".", "").strip("0")) <= 2
+
+
+def test_the_break_even_stands_with_the_verdict(tmp_path):
+    page = report_page(load(write_study(tmp_path, race(60))), [], tmp_path, 0)
+    assert "is worth its overhead" in page.partition('id="your-case"')[0]
 
 
 def test_greek_and_accents_are_spelt_for_latex():

@@ -127,6 +127,7 @@ def test_the_fields_answer_as_the_command_does(tmp_path, visit, capsys, seed, wo
 
     page.fill("#eval-time", "37 min")
     page.fill("#deadline", "2h30m")
+    assert "At 37 min an evaluation and a deadline of 2.5 h:" in page.inner_text("#reply")
     command = page.inner_text("#reply pre").replace("report .", f"report {tmp_path}").split()
     assert main(command[1:-1]) == 0
     lines = capsys.readouterr().out.splitlines()

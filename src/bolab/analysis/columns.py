@@ -119,6 +119,7 @@ RUNS = schema("""
 SOURCES = schema("""
     objective:str optimizer:str seed:int64 journal:str machine:str
     objective_recipe:str optimizer_recipe:str problem:str run_on:str max_time release:str method:str
+    task:str
 """)
 
 

@@ -170,10 +170,20 @@ def _source(entry: Entry, run: Run | None, manifest: Manifest | None) -> dict[st
         "problem": json.dumps(header.problem.to_dict(), ensure_ascii=False),
         "run_on": entry.run_on and entry.run_on.model_dump_json(),
         "max_time": entry.max_time,
+        "task": _task(recipe, header.problem.space.dim),
         "release": manifest and " + ".join(run.releases),
         "method": manifest
         and method(run, entry.max_time or manifest.rules.get("max_time"), manifest.versions),
     }
+
+
+def _task(recipe: dict[str, Any], dim: int) -> str | None:
+    """Which one of a built-in family of objectives it is, as in ``f8, 4-D``."""
+    if "benchmark" not in recipe:
+        return None
+    prefix = "f" if str(recipe["benchmark"]).endswith("Bbob") else ""
+    parts = [f"{prefix}{recipe['task']}"] if recipe.get("task") is not None else []
+    return ", ".join(parts + [f"{dim}-D"] * ("dim" in recipe)) or None
 
 
 def _digest(data: object) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -49,6 +50,7 @@ class Trace:
     #: As JSON, how a baseline went on past its budget.
     run_on: Any = None
     max_time: Any = None
+    task: Any = None
     #: The optimum differs by seed, as on BBOB, so only regrets can be set side by side.
     by_regret: bool = False
 
@@ -224,12 +226,13 @@ def traces(records: Records) -> Iterator[Trace]:
     columns = {name: records.trials[name].to_numpy() for name in _COLUMNS}
     lengths = records.trials.groupby(RUN, sort=False).size().to_dict()
     runs, start = records.runs.reindex(columns=list(RUNS)).itertuples(index=False), 0
-    stored = (records.sources.get(name, repeat(None)) for name in ("problem", "run_on", "max_time"))
+    notes = ("problem", "run_on", "max_time", "task")
+    stored = (records.sources.get(name, repeat(None)) for name in notes)
     optima = records.runs.groupby("objective")["optimum"].nunique().to_dict()
-    for run, problem, run_on, max_time in zip(runs, *stored, strict=False):
+    for run, problem, run_on, max_time, task in zip(runs, *stored, strict=False):
         rows = slice(start, start + lengths.get((run.objective, run.optimizer, run.seed), 0))
         own = {name: values[rows] for name, values in columns.items()}
-        yield Trace(run, own, rows, problem, run_on, max_time, optima[run.objective] > 1)
+        yield Trace(run, own, rows, problem, run_on, max_time, task, optima[run.objective] > 1)
         start = rows.stop
 
 
@@ -273,6 +276,16 @@ class Cohort:
         """Without the optimisers that have no clock."""
         runs = {name: ts for name, ts in self.runs.items() if all(t.is_timed for t in ts)}
         return self if len(runs) == len(self.runs) else replace(self, runs=runs)
+
+    @cached_property
+    def title(self) -> str:
+        """For a reader who has not seen the config: ``BBOB f8, 4-D`` for ``bbob[task=8]``."""
+        if not (task := next((t.task for t in self.traces if isinstance(t.task, str)), None)):
+            return self.objective
+        name, rest = re.findall(r"([^\[]*)(.*)", self.objective)[0]
+        rest = re.sub(r"\b(task|dim)=[^,\]]*,?", "", rest).replace(",]", "]").replace("[]", "")
+        comma = "," if re.fullmatch(r"\d+-D", task) else ""
+        return f"{'BBOB' if name == 'bbob' else name}{comma} {task} {rest.strip()}".strip()
 
     @cached_property
     def is_provisional(self) -> bool:

@@ -108,12 +108,16 @@ def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str,
             seed = rows["seed"].min()
             groups = rows[rows["seed"] == seed].groupby("optimizer", sort=False)
             points = {str(optimizer): part for optimizer, part in groups}
-            title = f"Fronts on {shorten(name, 20)}, seed {seed}"
+            title = f"Fronts on {shorten(cohort.title, 20)}, seed {seed}"
             yield name, "front", study.fronts(cohort.problem, title, points, style)
         if place < detailed and cohort.timed.is_a_race:
             yield name, "map", study.leaders(standing, leader_map(cohort.timed), style)
         if place < detailed and cohort.problem and len(rows := made[made["objective"] == name]):
-            yield name, "predictions", study.calibration(name, cohort.problem.metric, rows, style)
+            yield (
+                name,
+                "predictions",
+                study.calibration(cohort.title, cohort.problem.metric, rows, style),
+            )
     for kind, figure in _study_figures(results, style):
         yield None, kind, figure
 

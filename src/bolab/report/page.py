@@ -1,5 +1,6 @@
 """``report.html``: one file that needs nothing else, with the verdict first."""
 
+import os
 import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -137,8 +138,15 @@ def _answers(results: Results) -> dict[str, Any] | None:
         "units": UNITS,
         "part": DURATION_PART.pattern,
         "command": f"bolab report .{reference}",
+        "priced": results.eval_time,
     }
     return syntax | {"objectives": objectives} if objectives else None
+
+
+def _from(folder: Path, path: Path) -> str:
+    """A path as it is typed in the page's folder."""
+    path, folder = path.resolve(), folder.resolve()
+    return os.path.relpath(path, folder) if path.anchor == folder.anchor else str(path)
 
 
 def _origins(results: Results, folder: Path) -> Iterator[dict[str, Any]]:
@@ -146,7 +154,7 @@ def _origins(results: Results, folder: Path) -> Iterator[dict[str, Any]]:
     sources = zip(results.folders, results.manifests, strict=True)
     for place, (source, manifest) in enumerate(sources, 1):
         here = source.resolve() == folder.resolve()
-        config = "config.yaml" if here else f"{source.resolve().name}/config.yaml"
+        config = _from(folder, source / "config.yaml")
         output = f"again-{place}" if len(results.folders) > 1 else "again"
         again = f"bolab {manifest.kind} study={shlex.quote(config)} output={output}"
         # Trials that were run by hand, or by another program, cannot be run again from a config.
@@ -157,14 +165,14 @@ def _origins(results: Results, folder: Path) -> Iterator[dict[str, Any]]:
             "here": here,
             "config": config,
             "again": known and again,
-            "folder": output if known else source.resolve().name,
+            "folder": output if known else _from(folder, source),
         }
 
 
-def _report_command(results: Results, folders: list[str]) -> str | None:
+def _report_command(results: Results, folders: list[str], folder: Path) -> str | None:
     """The ``bolab report`` that gives this page from the ``folders``, if it is not their own."""
     times = {"--eval-time": results.eval_time, "--deadline": results.deadline}
-    words = [*folders, *(file.name for file in results.files)]
+    words = [*folders, *(_from(folder, file) for file in results.files)]
     words += [f"{flag}={seconds:.15g}s" for flag, seconds in times.items() if seconds is not None]
     if results.reference not in (None, *(manifest.reference for manifest in results.manifests)):
         words.append(f"reference={results.reference}")
@@ -182,7 +190,9 @@ def report_page(results: Results, pictures: Sequence[Picture], folder: Path, det
         "colors": {name: look.color for name, look in looks(results.runs["optimizer"]).items()},
         "figures": figures,
         "origins": origins,
-        "report_command": _report_command(results, [origin["folder"] for origin in origins]),
+        "report_command": _report_command(
+            results, [origin["folder"] for origin in origins], folder
+        ),
     }
     if search := results.search:
         found = {"findings": results.findings, "charts": results.charts}

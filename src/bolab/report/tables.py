@@ -170,8 +170,8 @@ _ACCENTS = dict(
         strict=True,
     )
 )
-#: A name may be broken after these and underscores. If it must, so may a longer word anywhere.
-_BREAKS, _UNBROKEN = (",", "=", "/"), 8
+#: A name may be broken after these and underscores, and a longer word than this anywhere.
+_BREAKS, _UNBROKEN = (",", "=", "/"), 12
 
 
 def _latex_letter(letter: str) -> str:
@@ -189,16 +189,21 @@ def _latex_letter(letter: str) -> str:
 
 def latex_text(text: str) -> str:
     """Any text, as pdfLaTeX prints it with no package."""
+    return "".join(map(_latex_letter, unicodedata.normalize("NFC", one_line(text))))
+
+
+def _latex_name(name: str) -> str:
+    """With places to break, if it may be too wide for its column."""
     parts = []
-    for word in re.split(r"([ _,=/])", unicodedata.normalize("NFC", one_line(text))):
-        long = len(word) > _UNBROKEN or "U+" in "".join(map(_latex_letter, word))
+    for word in re.split(r"([ _,=/])", unicodedata.normalize("NFC", one_line(name))):
+        long = len(word) > _UNBROKEN or "U+" in latex_text(word)
         parts.append((r"\penalty9000{}" if long else "").join(map(_latex_letter, word)))
         parts.append(r"\allowbreak{}" if word in _BREAKS else "")
     return "".join(parts)
 
 
 def _latex_figures(cell: str) -> str:
-    return re.sub(r"(?<!e)-(?=\d)", "$-$", "".join(map(_latex_letter, cell)))
+    return re.sub(r"(?<!e)-(?=\d)", "$-$", latex_text(cell)).replace("{[}", "[")
 
 
 def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
@@ -216,7 +221,7 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
     def line(row: dict[str, str]) -> str:
         texts = (
             (r"\raggedright " if name in wrapped else "")
-            + (latex_text if name == "optimiser" else _latex_figures)(cell)
+            + (_latex_name if name == "optimiser" else _latex_figures)(cell)
             for name, cell in row.items()
         )
         return " & ".join(texts) + r" \tabularnewline"
@@ -238,7 +243,7 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
         verdict, when = standing.verdict, sentences.terms(standing.verdict)
         about = f": {verdict.metric}, {better(verdict.direction)}; {when[0].lower()}{when[1:]}"
         about += f", ranked within {counted(verdict.seeds, 'seed')}"
-        title = rf"\textit{{{latex_text(verdict.objective)}}}{latex_text(about)}"
+        title = rf"\textit{{{_latex_name(standing.cohort.title)}}}{latex_text(about)}"
         own = (summary["objective"] == verdict.objective).tolist()
         lines += [r"\midrule", across(title)]
         lines += [line(row) for row, is_own in zip(rows, own, strict=True) if is_own]
@@ -290,7 +295,7 @@ def _problem_row(standing: Standing, rows: pd.DataFrame, names: list[str]) -> li
         elif any(standing.winner(other, name) == other for other in best):
             texts[name] += r"$^{\dagger}$"
     measure = latex_text(measure) + (r" $\downarrow$" if sign > 0 else r" $\uparrow$")
-    return [latex_text(cohort.objective), measure, *(texts.get(name, "--") for name in names)]
+    return [latex_text(cohort.title), measure, *(texts.get(name, "--") for name in names)]
 
 
 #: Widths in Computer Modern. A digit takes half an em, and so does a letter on average.

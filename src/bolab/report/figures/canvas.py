@@ -29,7 +29,7 @@ from PIL import Image
 from bolab.core.errors import one_line
 from bolab.core.parameters import Choice, Parameter
 from bolab.report.figures.chart import PALETTE, Chart, Style, drawable, spans_decades
-from bolab.report.words import duration, number, shorten, shown
+from bolab.report.words import number, shorten, shown
 from bolab.store.ownership import replace_file
 
 # Under a caller's INFO logging, as in a Hydra sweep, it would print a hundred lines for each PDF.
@@ -145,7 +145,17 @@ _LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 1.0, 0.25, 0.35, 0.55, 0.17
 #: Up to this many values of an integer are drawn apart, like choices.
 _FEW = 12
 
-_TIMES = (1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 120, 1200, 10800, 172800, 1728000)
+_TIME_UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
+#: In seconds, rising: 1, 2, 5 and 10 of each unit, and so on.
+_ROUND_TIMES = np.concatenate(
+    [
+        np.outer(10.0 ** np.arange(-7, 1), [1, 2, 5]).ravel(),
+        np.outer([1, 60], [10, 20, 60, 120, 300]).ravel(),
+        [36000, *86400 * np.outer(10.0 ** np.arange(5), [1, 2, 5]).ravel()],
+    ]
+)
+#: The share of an axis that the label of a time needs.
+_TIME_LABEL = 0.17
 
 
 def _legend_columns(labels: list[str], width: float) -> int:
@@ -195,20 +205,47 @@ def panels(
     return figure, axes
 
 
-def log_axis(panel: Axes, which: str, label: Callable[[float], str] = number) -> None:
-    """Call it after drawing. With ``duration`` as the label, ticks are at round times."""
+def log_axis(panel: Axes, which: str) -> None:
+    """Call it after drawing."""
     panel.set(**{f"{which}scale": "log"})
     axis: Axis = getattr(panel, f"{which}axis")
     low, high = axis.get_view_interval()
     decades = math.log10(high) - math.log10(low)
     subs = (1.0,) if decades > 2.5 else (1.0, 3.0) if decades > 1.5 else (1.0, 2.0, 5.0)
     ticks: Sequence[float] = list(LogLocator(subs=subs, numticks=8).tick_values(low, high))
-    if label is duration and decades > 2.5:
-        ticks = _TIMES
     inside = [tick for tick in ticks if low <= tick <= high]
     inside = inside[:: math.ceil(len(inside) / 6) or 1]
-    axis.set_ticks(inside, [label(tick) for tick in inside])
+    axis.set_ticks(inside, [number(tick) for tick in inside])
     axis.set_minor_locator(NullLocator())
+
+
+def time_axis(panel: Axes, which: str, is_log: bool) -> None:
+    """Call it after drawing. Its ticks are at round times, and their labels never overlap."""
+    panel.set(**{f"{which}scale": "log" if is_log else "linear"})
+    axis: Axis = getattr(panel, f"{which}axis")
+    low, high = axis.get_view_interval()
+    if is_log:
+        room = (high / low) ** _TIME_LABEL
+        inside = _ROUND_TIMES[(low <= _ROUND_TIMES) & (high >= _ROUND_TIMES)].tolist()
+        ticks: list[float] = []
+        # 1 and 10 of a unit are placed first, and the others where room is left.
+        for tick in sorted(inside, key=lambda tick: not _time_label(tick, tick).startswith("1")):
+            ticks += [tick] if all(max(tick / t, t / tick) >= room for t in ticks) else []
+        labels = [_time_label(tick, tick) for tick in sorted(ticks)]
+    else:
+        # Over a narrow range, the labels are long.
+        room = (high - low) * _TIME_LABEL * (1 if low < 50 * (high - low) else 1.6)
+        step = next(iter(_ROUND_TIMES[room <= _ROUND_TIMES]), room)
+        ticks = [n * step for n in range(max(math.ceil(low / step), 0), int(high / step) + 1)]
+        labels = [_time_label(tick, step if step >= 1 else min(high, 1)) for tick in ticks]
+    axis.set_ticks(sorted(ticks), labels)
+    axis.set_minor_locator(NullLocator())
+
+
+def _time_label(seconds: float, size: float) -> str:
+    """In the largest unit that is no larger than ``size``."""
+    unit = next((name for name, length in _TIME_UNITS.items() if length <= size * 1.001), "µs")
+    return f"{seconds / _TIME_UNITS[unit]:.8g} {unit}" if seconds else "0"
 
 
 def gap_axis(panel: Axes, sign: int, origin: float, best: float, worst: float) -> None:
@@ -236,10 +273,12 @@ def linear_axis(
 
 def scale(panel: Axes, which: str, values: Any, seconds: bool = False) -> None:
     """A log axis where ``values`` call for one, else a linear one."""
-    if spans_decades(values):
-        log_axis(panel, which, duration if seconds else number)
+    if seconds:
+        time_axis(panel, which, spans_decades(values))
+    elif spans_decades(values):
+        log_axis(panel, which)
     else:
-        linear_axis(panel, which, duration if seconds else None)
+        linear_axis(panel, which)
 
 
 def places(parameter: Parameter, values: Iterable[Any]) -> Any:

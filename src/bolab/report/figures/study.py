@@ -30,10 +30,11 @@ from bolab.report.figures.canvas import (
     panels,
     say_empty,
     scale,
+    time_axis,
 )
 from bolab.report.figures.chart import drawable, spans_decades
 from bolab.report.tables import latex_text
-from bolab.report.words import counted, duration, metric_label, shorten
+from bolab.report.words import counted, metric_label, shorten
 
 _LABELS = {"cost": "cost, in full evaluations", "wall_seconds": "wall-clock time"}
 _MOMENT: dict[str, Any] = {"color": "#444444", "linewidth": 0.8}
@@ -53,7 +54,7 @@ def _draw(
     regret = "regret" if cohort.metric == "value" else f"regret in {cohort.metric}"
     metric = regret if cohort.has_optimum else cohort.metric
     label = metric_label(metric, 1 if cohort.has_optimum else cohort.sign)
-    panel.set(title=shorten(cohort.objective, 36), xlabel=_LABELS[axis], ylabel=label)
+    panel.set(title=shorten(cohort.title, 36), xlabel=_LABELS[axis], ylabel=label)
     rows = curves[(curves["axis"] == axis) & (curves["objective"] == cohort.objective)]
     names = (
         ["regret", "regret_low", "regret_high"] if cohort.has_optimum else ["median", "low", "high"]
@@ -238,11 +239,11 @@ def leaders(standing: Standing, found: LeaderMap, looks: Mapping[str, Look]) -> 
     for code in set(present) - {TIE}:  # each region carries its leader's marker, for print in grey
         across, up = np.nonzero(found.leaders[2::5, 2::5] == code)
         panel.plot(found.eval_times[2::5][across], found.deadlines[2::5][up], ms=3, **marks[code])
-    panel.set(title=f"Leader on {shorten(standing.cohort.objective, 26)}", ylabel="deadline")
+    panel.set(title=f"Leader on {shorten(standing.cohort.title, 26)}", ylabel="deadline")
     panel.set(xlabel="evaluation time (pale: ahead, but no winner)")
     panel.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
-    log_axis(panel, "x", duration)
-    log_axis(panel, "y", duration)
+    time_axis(panel, "x", is_log=True)
+    time_axis(panel, "y", is_log=True)
     notes: dict[str, Any] = {"size": 8, "color": "#444444", "transform": panel.transAxes}
     panel.text(0.98, 0.03, "no result yet", ha="right", **notes)
     return figure
@@ -338,9 +339,10 @@ def _shares(
         line = rows[rows["optimizer"] == name]
         panel.plot(line[x], line[y], drawstyle="steps-post", markevery=0.2, **vars(look))
     panel.set(title=f"{title} on {counted(rows['objectives'].max(), 'objective')}", **labels)
-    panel.set_ylim(-0.02, 1.02)
-    linear_axis(panel, "y", "{:.0%}".format)
-    scale(panel, "x", rows[x])
+    panel.set_ylim(np.array([-0.02, 1.05]) * max(rows[y].max(), 0.1))
+    linear_axis(panel, "y", "{:.0%}".format, bins=6)
+    if spans_decades(rows[x], 3):
+        log_axis(panel, "x")
     return figure
 
 

@@ -42,6 +42,12 @@ function element(tag, ...children) {
   return made;
 }
 
+// A time as it was understood, so that "1m" is seen to be a minute.
+function duration(time) {
+  const [unit] = ["h", "min", "s", "ms", "µs"].filter(name => asked.units[name] <= time || name === "µs");
+  return time ? `${+(time / asked.units[unit]).toPrecision(4)} ${unit}` : "0 s";
+}
+
 function update() {
   const texts = [form.time.value.trim(), form.deadline.value.trim()], times = texts.map(seconds);
   if (times.some(time => time !== null && !Number.isFinite(time))) {
@@ -51,10 +57,14 @@ function update() {
   const lines = asked.objectives.map(objective => element(
     "li", element("strong", objective.name), ` (${objective.metric}): `,
     element("span", answer(objective, ...times))));
+  const price = times[0] ?? asked.priced, deadline = times[1];
+  const terms = element("p", `At ${price === null ? "the recorded evaluation times" : `${duration(price)} an evaluation`}` +
+    `${deadline === null ? ", when the first run has used its budget" : ` and a deadline of ${duration(deadline)}`}:`);
+  if (!texts[0] && price !== null) texts[0] = `${price}s`;
   const flags = ["--eval-time", "--deadline"].map(
     (flag, i) => texts[i] && ` ${flag} ${texts[i].replace(/\s/g, "")}`).join("");
   const hint = element("p", "For tables and figures on these terms, run this in the report's folder:");
-  reply.replaceChildren(element("ul", ...lines), hint, element("pre", `${asked.command}${flags} output=asked`));
+  reply.replaceChildren(terms, element("ul", ...lines), hint, element("pre", `${asked.command}${flags} output=asked`));
 }
 
 form.addEventListener("input", update);
