@@ -66,6 +66,8 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
     aside = set_aside(folder)
     notify(f"every trial so far failed, so the search starts again; they are in {aside}")
     with search.session.exclusive():
+        if search.related is None:
+            search.related = stored.run.history.handed or None
         for old in (result for result in results if result.trial.imported):
             trial = old.trial
             # A table's rows were not measured by the version that failed; a folder's were.

@@ -58,6 +58,11 @@ def test_a_parameter_that_no_search_varied_is_still_searched():
     assert tuner.trials.param_d[0] == 0.5 and abs(tuner.best.params["d"] - BEST[3]) < 0.15
 
 
+def test_results_far_outside_today_s_range_do_no_harm():
+    narrow = SPACE | {"a": {"type": "float", "low": 0.15, "high": 0.150001}}
+    assert searched(5, space=narrow, related=earlier()).best.value < 0.1
+
+
 def test_the_quick_posterior_is_that_of_the_single_task_gp():
     session = searched(6, related=[earlier(), earlier(1)])._search.session
     points = torch.from_numpy(np.random.default_rng(0).random((9, 4)))

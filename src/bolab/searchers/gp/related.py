@@ -40,6 +40,8 @@ _ANCHORS = 256
 _TRUST = 0.8
 #: In the portfolio: the weights of the consensus, and of the distance to the trials so far.
 _CONSENSUS, _APART = 0.2, 0.3
+#: A result more than so many ranges outside today's counts as that far, or the trend overflows.
+_REACH = 3.0
 _JITTER = 1e-4
 
 
@@ -76,7 +78,8 @@ class EarlierMeans:
         self._weights = torch.cholesky_solve(sides, cholesky(gram))
 
     def inputs(self, units: Array) -> Tensor:
-        return torch.from_numpy(np.nan_to_num(self._features(units), nan=0.5))
+        near = units.clip(-_REACH, 1 + _REACH)
+        return torch.from_numpy(np.nan_to_num(self._features(near), nan=0.5))
 
     def __call__(self, inputs: Tensor) -> Tensor:
         flat = torch.where(self._varied, inputs, self._anchors[0]).flatten(end_dim=-2)
