@@ -10,6 +10,7 @@ import pytest
 
 from bolab.cli.main import main
 from bolab.report.results import load
+from bolab.store.blinding import Blinder
 
 METHOD = """\
 # Written by Mirabel on lab-node7.
@@ -151,3 +152,19 @@ def test_bad_bundles_are_refused(unpacked, capsys):
     journal = next(unpacked.glob("journal/*"))
     journal.write_text(journal.read_text().replace('"cost":1.0', '"cost":0.5'))
     assert main(["verify", "paper", "--trust"]) == 1 and "not as written" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("text", "blind"),
+    [
+        ("open('/home/ada/paper/data/x.csv')", "open('data/x.csv')"),
+        ("/home/ada/paper2/x.csv", "x.csv"),
+        ("run --api-key=abc12345xyz", "run --api-key=${API_KEY}"),
+        ("#!/usr/bin/env python", None),
+        ("folder + '/data/train.csv', a /b/c, https://example.org/home/x", None),
+        ("key = 'validation'; split = 'validation'", None),
+    ],
+)
+def test_blinding_changes_only_what_is_private(text, blind):
+    blinder = Blinder({Path("/home/ada/paper"): "project"}, {"SPLIT": "validation"})
+    assert blinder.text(text) == (blind or text)

@@ -40,8 +40,8 @@ It holds {runs} runs of {optimizers} on {objectives}.
 | `constraints.txt` | the versions that ran it, on Python {python} |
 | `manifest.json`, `journal/` | the runs, and every trial of each |
 
-Install bolab with `pip install -c constraints.txt`, and likewise any library there that the study
-uses.{variables} Then, in this folder:
+Install bolab, and any library that `project/` imports, with pip's option `-c constraints.txt`.
+{variables}Then, in this folder:
 
     bolab report . output=report        # the tables and figures; runs none of the authors' code
     bolab verify . --trust              # runs their code, and compares every trial
@@ -201,7 +201,7 @@ def _constraints(manifest: Manifest, own: dict[str, bytes]) -> str:
 
 
 def _readme(manifest: Manifest, variables: Collection[str]) -> str:
-    needed = f" Set {', '.join(sorted(variables))}: the bundle holds no variable's value."
+    needed = f"Set {', '.join(sorted(variables))}: the bundle holds no variable's value. "
     return _README.format(
         runs=len(manifest.runs),
         optimizers=", ".join(dict.fromkeys(entry.optimizer for entry in manifest.runs)),

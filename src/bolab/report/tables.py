@@ -199,7 +199,7 @@ def _latex_name(name: str) -> str:
         long = len(word) > _UNBROKEN or "U+" in latex_text(word)
         parts.append((r"\penalty9000{}" if long else "").join(map(_latex_letter, word)))
         parts.append(r"\allowbreak{}" if word in _BREAKS else "")
-    return "".join(parts)
+    return "".join(parts).replace(r"\allowbreak{} ", " ")
 
 
 def _latex_figures(cell: str) -> str:

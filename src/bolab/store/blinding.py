@@ -99,5 +99,7 @@ def _variable(match: re.Match[str]) -> str:
 def _file_name(match: re.Match[str]) -> str:
     """Only the last part is kept of a path that begins in a folder of this machine."""
     path = Path(match[0])
-    is_private = len(path.parts) > 2 and os.path.isdir(Path(*path.parts[:2]))  # noqa: PTH112
+    # Code may hold a piece such as "/data/train.csv", which it joins to a folder.
+    exists = len(path.parts) > 2 and os.path.exists(Path(*path.parts[:3]))  # noqa: PTH110
+    is_private = exists or match[0].startswith(("/tmp/", "/home/", "/Users/"))
     return path.name if is_private and not match[0].startswith(SYSTEM) else match[0]
