@@ -84,7 +84,7 @@ def test_undeclared_noise_gets_an_estimate_from_the_other_trials():
     tuner = searched(optimizer="gp_ei", budget=16)
     assert "noise_check" in set(tuner.trials["origin"])
     answer = tuner.recommended
-    assert answer.value < answer.estimate.median < answer.estimate.high
+    assert tuner.best.value < answer.estimate.median < answer.estimate.high
     assert answer.estimate.low <= (answer.params["x"] - 0.3) ** 2 <= answer.estimate.high
     assert answer.standard_error > 0 and not answer.confirmed
     assert "the model's estimate" in repr(tuner) and "tuner.confirm(9)" in repr(tuner)

@@ -33,10 +33,11 @@ def with_estimate(history: History, answer: Incumbent) -> Incumbent:
         return answer
     (mean,), (std,) = belief.mean_and_std(np.array([problem.space.encode(answer.params)]))
     targets = mean + Z95 * np.array([0, -std, np.sqrt(std**2 + belief.noise)])
-    # As gaps above the answer's own loss. Having been chosen, it is no better than it seemed.
+    # As gaps above the answer's own loss. The estimate is never better than the best result.
+    least = problem.sign * ((history.best or answer).value - answer.value)
     most = _GAPS * max(compare_repeats(history)[0], default=0.0) or np.inf
     gaps = (problem.sign * (belief.to_values(targets) - answer.value)).clip(-most, most)
-    luck, better, worse = max(gaps[0], 0.0), min(gaps[1], 0.0), max(gaps[2], 0.0)
+    luck, better, worse = max(gaps[0], least), min(gaps[1], 0.0), max(gaps[2], 0.0)
     low, high = sorted(float(answer.value + problem.sign * gap) for gap in (better, worse))
     estimate = Prediction(float(answer.value + problem.sign * luck), low, high)
     return replace(answer, estimate=estimate, standard_error=float(max(worse, -better) / Z95))

@@ -278,7 +278,7 @@ def answer_lines(search: Search, answer: Incumbent | None) -> Iterator[str]:
             return
         if answer.estimate:
             gave = f"{answer.value:.6g}{_mean_note(answer)}"
-            yield f"It gave {gave}, but the best of noisy results is partly luck."
+            yield f"It gave {gave}, but a noisy result is partly luck."
         if not is_best:
             yield f"Trial {best.trial} gave {best.value:.6g}, which the model puts down to luck."
     if problem.fidelity and answer.fidelity != problem.full_fidelity:
