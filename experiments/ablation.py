@@ -56,7 +56,7 @@ KINDS = {
     "diverging runs": Kind(awkward("diverging"), 24, "gp_ei", "budget=40"),
     "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
     "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
-    "deadline": Kind(tasks("lcbench", LCBENCH, TIMED), 15, "gp_ei", "max_time=3h"),
+    "deadline": Kind([f"{task} {TIMED}" for task in XGBOOST], 16, "gp_ei", "max_time=1h"),
     "curves": Kind(tasks("lcbench", LCBENCH, REPORTS), 12, "gp_halving", "budget=6"),
     "useless rungs": Kind(
         tasks("lcbench", LCBENCH, "objective.mislead=1"), 5, "gp_halving", "budget=15"

@@ -4,7 +4,6 @@ objective:
   - {name: lcbench, overrides: ["objective.task=167168,189906"]}
 optimizer:
   - gp_ei
-  - {name: gp_ei, label: scale_from_all, overrides: [optimizer.model.scale_rows=null]}
   - {name: optuna_gp, seeds: 2}
   - random
 seeds: 4

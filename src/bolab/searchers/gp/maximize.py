@@ -17,9 +17,9 @@ from bolab.searchers.gp.features import FINE, Features
 from bolab.searchers.gp.surrogate import Surrogate
 
 #: Candidates over the whole space, and mutations in each round.
-_UNIFORM, _MUTATIONS = 128, 160
+_UNIFORM, _MUTATIONS = 128, 256
 #: The largest step of each round, as a share of a range. The smallest is so many times smaller.
-_RADII, _STEP_RANGE = (1.2, 0.4, 0.1), 40.0
+_RADII, _STEP_RANGE = (1.2, 0.3), 100.0
 #: So many of the best candidates are mutated in a later round.
 _PARENTS = 4
 #: The chance that a parameter with few values leaves its own for certain, when it is mutated.

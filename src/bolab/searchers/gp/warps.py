@@ -15,6 +15,7 @@ from scipy import special, stats
 
 from bolab.core.parameters import Array
 
+#: The logarithm's offset, in median gaps.
 _OFFSET = 0.6
 
 
@@ -85,10 +86,10 @@ class _Asinh:
 
 
 class LogGap:
-    """log(gap to the best + the median gap).
+    """log(gap to the best + an offset).
 
-    Over a whole range the logarithm may instead be taken from zero or from the worst loss, or
-    not at all. Those maps cover the whole line, since a limit may lie beyond every result.
+    Over a whole range the logarithm may instead be taken from zero, from the worst loss or
+    from the median, or not at all. Those maps cover the whole line, since a limit may lie beyond every result.
     """
 
     def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
@@ -97,7 +98,9 @@ class LogGap:
             return [_Log(low, _OFFSET * gap)]
         from_zero = _Asinh(0.0, min(abs(low), abs(high)) / 2 if low > 0 or high < 0 else gap)
         from_best, from_worst = _Asinh(low - gap / 2, gap / 2), _Asinh(high + gap / 2, gap / 2)
-        return [from_zero, from_best, Identity(), from_worst]
+        middle = float(np.median(losses))
+        both_tails = _Asinh(middle, typical_gap(np.append(np.abs(losses - middle), 0.0)))
+        return [from_zero, from_best, Identity(), from_worst, both_tails]
 
 
 @dataclass(frozen=True)
