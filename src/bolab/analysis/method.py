@@ -199,7 +199,7 @@ def _scale(warp: Any, model: Settings, has_one_metric: bool) -> str:
     if _target(warp) == "bolab:LogGap" and has_one_metric:
         steps.append("warped by the logarithm of their gap to the best plus an offset")
     elif _target(warp) == "bolab:LogGap":
-        steps.append("warped by the likeliest of four maps (the identity, or one of three asinh)")
+        steps.append("warped by the likeliest of five maps (the identity, or one of four asinh)")
     elif _target(warp) != "bolab:Identity":
         steps.append(f"warped by {_part(warp)}")
     if cap and has_one_metric:
