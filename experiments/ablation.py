@@ -48,6 +48,7 @@ class Kind(NamedTuple):
 LCBENCH = "167168 167184 167185 167190 167200 167201 168329 168868 189873 189906"
 REPORTS = "objective.fidelity.reports=true objective.fidelity.resumable=false"
 XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
+HPOBENCH = "australian blood_transfusion credit_g phoneme segment"
 TIMED = "+objective.mean_time=1h"
 KINDS = {
     "lcbench": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=15"),
@@ -56,13 +57,16 @@ KINDS = {
     "diverging runs": Kind(awkward("diverging"), 24, "gp_ei", "budget=40"),
     "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
     "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
-    "deadline": Kind([f"{task} {TIMED}" for task in XGBOOST], 16, "gp_ei", "max_time=1h"),
+    "deadline": Kind(tasks("hpobench", HPOBENCH, TIMED), 40, "gp_ei", "max_time=3h"),
     "curves": Kind(tasks("lcbench", LCBENCH, REPORTS), 12, "gp_halving", "budget=6"),
     "useless rungs": Kind(
         tasks("lcbench", LCBENCH, "objective.mislead=1"), 5, "gp_halving", "budget=15"
     ),
     "rough rungs": Kind(
-        tasks("bbob", "2 7 13 15 22", "objective.dim=3"), 8, "gp_halving", "budget=20"
+        tasks("bbob", "2 4 7 11 13 15 16 18 22 24", "objective.dim=3"),
+        12,
+        "gp_halving",
+        "budget=20",
     ),
 }
 

@@ -62,7 +62,7 @@ def test_each_change_of_the_config_or_the_run_changes_the_paragraph():
 def test_with_several_metrics_nothing_is_capped_or_suspected(problem):
     text = said(problem=problem)
     assert "capped" in said() and "outlier" in said()
-    assert "capped" not in text and "outlier" not in text and "four maps" in text
+    assert "capped" not in text and "outlier" not in text and "five maps" in text
     assert ("hypervolume" in text, "size <= 3" in text) == (problem is GOALS, problem is LIMIT)
 
 

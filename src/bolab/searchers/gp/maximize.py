@@ -18,7 +18,10 @@ from bolab.searchers.gp.surrogate import Surrogate
 
 #: Candidates over the whole space, and mutations in each round.
 _UNIFORM, _MUTATIONS = 128, 256
-#: The largest step of each round, as a share of a range. The smallest is so many times smaller.
+#: The later rounds, without and with a coarse parameter, which a mutation moves less often.
+_ROUNDS = 1, 2
+#: The largest step of the first round and of a later one, as a share of a range. The smallest
+#: is so many times smaller.
 _RADII, _STEP_RANGE = (1.2, 0.3), 100.0
 #: So many of the best candidates are mutated in a later round.
 _PARENTS = 4
@@ -71,8 +74,9 @@ def maximize(
     if acquisition.optimum is not None:
         first.append(space.snap(features.inverse(acquisition.optimum.numpy())))
     consider(np.vstack(first))
-    for radius in _RADII[1:] if acquisition.pointwise and len(pool) else ():
-        consider(near(pool[:_PARENTS], radius))
+    rounds = _ROUNDS[bool(features.coarse.any())]
+    for _ in range(rounds if acquisition.pointwise and len(pool) else 0):
+        consider(near(pool[:_PARENTS], _RADII[1]))
     return pool
 
 
