@@ -36,7 +36,8 @@ _TOLERANCE = 0.1
 
 def _measurable(cohorts: Iterable[Cohort]) -> list[Cohort]:
     """Those on which some run has a result within the common budget."""
-    return [c for c in cohorts if any(t.at("cost", c.budget) < np.inf for t in c.traces)]
+    begun = (cohort for cohort in cohorts if cohort.budget > 0)
+    return [c for c in begun if any(t.at("cost", c.budget) < np.inf for t in c.traces)]
 
 
 def _regrets(cohort: Cohort, losses: Array) -> Array:
@@ -57,8 +58,8 @@ def regrets_at(cohort: Cohort, axis: str, x: float) -> pd.DataFrame:
     worst = [max(t.losses[np.isfinite(t.losses)], default=np.nan) for t in cohort.traces]
     found = _regrets(cohort, cohort.arrange([t.at(axis, x) for t in cohort.traces])[0])
     found = np.minimum(found, np.nanmax(_regrets(cohort, cohort.arrange(worst))))
-    rows = [[cohort.objective], list(cohort.seed_places)]
-    index = pd.MultiIndex.from_product(rows, names=["objective", "seed"])
+    rows = [(cohort.objective, seed) for seed in cohort.seed_places]
+    index = pd.MultiIndex.from_tuples(rows, names=["objective", "seed"])
     return pd.DataFrame(found.T, index, list(cohort.included))
 
 
@@ -67,7 +68,7 @@ def floor_of(regrets: pd.DataFrame, share: float = FLOOR, average: str = "median
 
     Without random search, the worst optimiser's counts. Where that is zero, the worst run's does.
     """
-    objectives = regrets.groupby(list(regrets.index.names[:-1]))
+    objectives: Any = regrets.groupby(list(regrets.index.names[:-1]))
     usual = objectives.transform(average)
     scale = usual.max(axis=1)
     if "random" in usual:

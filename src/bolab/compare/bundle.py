@@ -177,7 +177,7 @@ def _portable(recipe: dict[str, Any], blinder: Blinder, place: Callable[[Path], 
 
 def _variables(folder: Path) -> dict[str, str]:
     """Those that a study's programs are given or name, with their values where these are known."""
-    found = {}
+    found: dict[str, str] = {}
     for choice in read_config(folder / CONFIG)["objective"]:
         env = choice["recipe"].get("env") or {}
         named = re.findall(r"\$\{?(\w+)", f"{choice['recipe'].get('command')} {env}")
