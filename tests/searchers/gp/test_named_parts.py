@@ -72,7 +72,7 @@ def test_nothing_is_added_to_a_kernel_or_an_acquisition(optimizer):
     kernels = [type(part) for part in model.modules() if isinstance(part, Kernel)]
     assert kernels == [ScaleKernel, RBFKernel]
     assert model.train_targets.std(correction=0).item() == pytest.approx(1)
-    assert model.seen_best == pytest.approx(model.marginals(model.train_inputs[0])[0].max().item())
+    assert model.seen_best == model.train_targets.max().item()
 
 
 def test_gp_plain_models_the_standardised_values_of_a_sobol_design():
@@ -89,7 +89,7 @@ def test_gp_plain_models_the_standardised_values_of_a_sobol_design():
     assert model.mean_module.constant.item() == 0 and model.variances is None
 
 
-def test_the_page_and_the_cost_model_use_the_parts_of_gp_ei():
+def test_the_page_uses_the_parts_of_gp_ei():
     recipe = optimizer_recipe("gp_ei")
     assert (recipe["kernel"], ModelSettings(**recipe["model"])) == (DEFAULT_KERNEL, DEFAULT_MODEL)
 

@@ -19,13 +19,18 @@ from bolab.core.errors import InputError
 from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Result
-from bolab.searchers.gp.gaussian_process import ModelSettings
+from bolab.searchers.gp.features import Features
+from bolab.searchers.gp.gaussian_process import GaussianProcess, ModelSettings
 from bolab.searchers.gp.observations import Metric, Observation, Observations
 from bolab.searchers.gp.surrogate import Surrogate
 from bolab.searchers.gp.warps import Identity
 
 #: The name under which a trial's state holds the fit.
 LOG_SECONDS = "log seconds"
+#: Times are mostly products of a few factors, so their logarithm is nearly linear. Long
+#: lengthscales and a large amplitude carry a trend on to the edges, where the slowest settings are.
+_KERNEL, _LONGER = {"_target_": "gpytorch.kernels.MaternKernel", "nu": 2.5}, 5.0
+_SETTINGS = ModelSettings(standardize=True, outputscale=15.0)
 #: Below this log chance to end in time, a setting is late.
 LATE = math.log(0.6)
 #: A shorter time counts as this one, so that zero has a logarithm.
@@ -113,7 +118,9 @@ class CostModel:
             return None
         seen.update(history)
         if (joint := bool(seen.depths.any())) not in self._surrogates:
-            parts = None, Identity(), ModelSettings(standardize=True)
+            features = Features(self._problem.space)
+            model = GaussianProcess(features, _KERNEL, _SETTINGS, joint, longer=_LONGER)
+            parts = model, Identity(), _SETTINGS
             self._surrogates[joint] = Surrogate(self._problem, self._metric, seen, joint, *parts)
         surrogate = self._surrogates[joint]
         if not surrogate.read(history):

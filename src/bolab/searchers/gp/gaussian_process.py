@@ -71,7 +71,10 @@ class Prior(BasisKernel):
 
 
 class GaussianProcess:
-    """A ``Model``. A ``joint`` one has a last input for the depth below the full fidelity."""
+    """A ``Model``. A ``joint`` one has a last input for the depth below the full fidelity.
+
+    ``longer`` is a factor on the lengthscales that it expects.
+    """
 
     def __init__(
         self,
@@ -80,6 +83,7 @@ class GaussianProcess:
         settings: ModelSettings,
         joint: bool,
         prior: Prior | None = None,
+        longer: float = 1.0,
     ) -> None:
         self._mean, self._width, self._prior = settings.mean, features.width, prior
         covariance = build_kernel(kernel, features)
@@ -94,7 +98,8 @@ class GaussianProcess:
             fix(self.dense.likelihood.noise_covar, "noise", settings.noise)
         if settings.outputscale:
             fix(self.dense.covar_module, "outputscale", settings.outputscale)
-        self._hyperparameters = Hyperparameters(self.dense, _priors(features, joint, prior))
+        longer = max(longer, _IF_JOINT) if joint else longer
+        self._hyperparameters = Hyperparameters(self.dense, _priors(features, longer, prior))
 
     def fit(self, theta: Array | None, data: Data) -> Array:
         """This θ holds the hyperparameters and then the last step of each."""
@@ -152,9 +157,9 @@ class GaussianProcess:
         return lengths.detach().numpy().ravel()  # type: ignore[no-any-return]
 
 
-def _priors(features: Features, joint: bool, prior: Prior | None) -> dict[str, LogNormal]:
+def _priors(features: Features, longer: float, prior: Prior | None) -> dict[str, LogNormal]:
     """By the end of a hyperparameter's name."""
-    root, longer = math.sqrt(len(features.sizes)), _IF_JOINT if joint else 1
+    root = math.sqrt(len(features.sizes))
     median = _LENGTHSCALE.median * root * longer * np.where(features.coarse, _IF_COARSE, 1)
     if prior:
         median = median * (longer * prior.lengthscales / median) ** prior.weight

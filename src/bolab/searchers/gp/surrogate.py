@@ -33,7 +33,7 @@ _BEYOND = 12
 #: At most so many results fit the hyperparameters, and so many condition the model.
 _FIT_ROWS, _ROWS = 128, 1000
 
-#: The kernel and the model of ``gp_ei``, for what no config describes: times, and a search's page.
+#: The kernel and the model of ``gp_ei``, for what no config describes, such as a search's page.
 DEFAULT_KERNEL = {
     "_target_": "gpytorch.kernels.MaternKernel",
     "nu": 1.5,
@@ -240,6 +240,8 @@ class Surrogate:
             believed = self.model.marginals(inputs)[0]
             self.model.add_fantasies(inputs, believed)
             self.best = float(believed.numpy()[depths == 0].max(initial=self.best))
+            # Otherwise a batch piles up on one place, for gains that the noise hides.
+            self.best += self.noisy * self.noise**0.5
 
     def band(self, units: Array, depth: float = 0.0, noise: bool = False) -> Array:
         """The ``(3, m)`` median, low and high of a 95% band, in the user's units."""
