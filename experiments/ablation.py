@@ -46,7 +46,6 @@ class Kind(NamedTuple):
 
 
 LCBENCH = "167168 167184 167185 167190 167200 167201 168329 168868 189873 189906"
-REPORTS = "objective.fidelity.reports=true objective.fidelity.resumable=false"
 XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
 HPOBENCH = "australian blood_transfusion credit_g phoneme segment"
 TIMED = "+objective.mean_time=1h"
@@ -58,7 +57,6 @@ KINDS = {
     "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
     "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
     "deadline": Kind(tasks("hpobench", HPOBENCH, TIMED), 40, "gp_ei", "max_time=3h"),
-    "curves": Kind(tasks("lcbench", LCBENCH, REPORTS), 12, "gp_halving", "budget=6"),
     "useless rungs": Kind(
         tasks("lcbench", LCBENCH, "objective.mislead=1"), 5, "gp_halving", "budget=15"
     ),
@@ -90,7 +88,6 @@ PARTS = {
     "plateau_design": Part("plateau", patches=((f"{GP}.design._on_a_plateau", lambda _: False),)),
     "time": Part("deadline", "+optimizer.deadline=null"),
     "quick_design": Part("deadline", patches=((f"{GP}.design.Design._quick", lambda *a: a[-1]),)),
-    "hopeful": Part("curves", patches=((f"{HALVING}.GPHalving._hopeful", lambda _, p: p),)),
     "full_every": Part("useless rungs", patches=((f"{HALVING}._FULL_EVERY", np.inf),)),
     "trust": Part("useless rungs", patches=(("optimizers.trust._agreement", lambda *_: 0.0),)),
     "rough": Part("rough rungs", patches=((f"{HALVING}._ROUGH_LIMIT", np.inf),)),

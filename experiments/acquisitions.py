@@ -8,4 +8,4 @@ from reference import publish, ratios, regrets, run
 if __name__ == "__main__":
     names = "log_ei,ei,pi,ucb,posterior_mean,noisy_ei,thompson,mes,jes,kg"
     found = regrets(run("acquisitions", f"optimizer/acquisition={names}", "seeds=4"), [30])
-    publish("acquisitions", ratios(found, "gp_ei[acquisition=log_ei]"), found)
+    publish("acquisitions", ratios(found, "gp_plain[acquisition=log_ei]"), found)

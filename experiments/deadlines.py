@@ -6,7 +6,7 @@ task, so the ratios are also given with a floor from its mean.
 """
 
 import pandas as pd
-from reference import publish, ratios, regret_at, run
+from reference import publish, ratios, regret_at, run, with_published
 
 if __name__ == "__main__":
     results, tables = run("deadlines"), {}
@@ -14,7 +14,7 @@ if __name__ == "__main__":
         names = {label: label.partition("[")[0] for label in labels}
         regret = regret_at(results, "wall_seconds", seconds).unstack("optimizer")
         tables[seconds / 3600] = regret[list(names)].rename(columns=names)
-    found = pd.concat(tables, names=["at"])
+    found = with_published("deadlines", pd.concat(tables, names=["at"]))
     parts = [
         ratios(found, "gp_ei", floor=floor).assign(floor=floor) for floor in ("median", "mean")
     ]

@@ -4,11 +4,11 @@ python experiments/flanks.py [OVERRIDE ...]
 """
 
 import pandas as pd
-from reference import publish, ratios, regrets, run
+from reference import publish, ratios, regrets, run, with_published
 
 if __name__ == "__main__":
     groups = {name: f"^{name}" for name in ("categorical", "conditional", "noisy", "wide")}
-    found = regrets(run("flanks"), [1, 50])
+    found = with_published("flanks", regrets(run("flanks"), [1, 50]))
     # What a start at the centre is worth: our first trial against the others' whole runs.
     start = found.loc[[50]].assign(first_trial=found.loc[1, "gp_ei"].to_numpy())
     wide = {name: name for name in start.index.unique("objective") if name.startswith("wide")}

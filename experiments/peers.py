@@ -3,7 +3,7 @@
 python experiments/peers.py [OVERRIDE ...]
 """
 
-from reference import publish, ratios, regrets, run
+from reference import publish, ratios, regrets, run, with_published
 
 if __name__ == "__main__":
     groups = {
@@ -13,5 +13,5 @@ if __name__ == "__main__":
         "multimodal": r"task=(?:4|15|16|18|22|23|24),",
         "tables": "^(?:hpo|nas)",
     }
-    found = regrets(run("peers"), [15, 50])
+    found = with_published("peers", regrets(run("peers"), [15, 50]))
     publish("peers", ratios(found, "gp_ei", groups), found)

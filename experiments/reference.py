@@ -1,6 +1,7 @@
 """What the runners share: run a study into ``results/``, and write its headline table.
 
 A runner's arguments are further overrides. With ``shared_design=N`` it writes ``NAME_shared``.
+With ``optimizer=NAME`` only that one runs, and the others keep their published regrets.
 """
 
 import sys
@@ -27,9 +28,21 @@ def run(name: str, *overrides: str) -> Results:
     return bolab.run(list(_overrides(name, *overrides).values()))
 
 
+def with_published(name: str, found: pd.DataFrame) -> pd.DataFrame:
+    """``found``, and the regrets of the optimisers that the command line left out."""
+    if not any(arg.startswith("optimizer=") for arg in sys.argv):
+        return found
+    kept = pd.read_csv(_folder(name) / "regrets.csv", index_col=found.index.names)
+    return found.join(kept.drop(columns=found.columns, errors="ignore"))
+
+
+def _folder(name: str) -> Path:
+    return Path(_overrides(name)["output"].removeprefix("output="))
+
+
 def publish(name: str, headline: pd.DataFrame, regrets: pd.DataFrame | None = None) -> None:
     """``regrets`` are kept beside the headline, so that it can be checked without a run."""
-    folder = Path(_overrides(name)["output"].removeprefix("output="))
+    folder = _folder(name)
     headline.to_csv(folder / "headline.csv", index=False, float_format="%.4g")
     if regrets is not None:
         regrets.to_csv(folder / "regrets.csv", float_format="%.5g")

@@ -3,9 +3,9 @@
 Regret is the hypervolume missing, or the gap of the best feasible value.
 """
 
-from reference import publish, ratios, regrets, run
+from reference import publish, ratios, regrets, run, with_published
 
 if __name__ == "__main__":
     groups = {"several goals": "^goals", "limits": "^limits"}
-    found = regrets(run("tradeoffs"), [50])
+    found = with_published("tradeoffs", regrets(run("tradeoffs"), [50]))
     publish("tradeoffs", ratios(found, "gp_ei", groups), found)

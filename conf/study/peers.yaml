@@ -9,6 +9,7 @@ objective:
   - {name: lcbench, overrides: ["objective.task=167168,189873,189906"]}
 optimizer:
   - gp_ei
+  - gp_plain
   - random
   - optuna_gp
   - optuna_tpe

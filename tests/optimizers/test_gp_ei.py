@@ -72,9 +72,9 @@ def test_it_learns_to_stay_away_from_failures(search_with):
     def half_broken(p, _):
         return None if p["x"] > 0.5 else (p["x"] - 0.3) ** 2 + (p["y"] - 0.6) ** 2
 
-    history = search_with("gp_ei", 30, function=half_broken).run().history
-    assert sum(result.outcome.value is None for result in history.results[10:]) <= 4
-    assert history.best.value < 1e-3
+    runs = [search_with("gp_ei", 30, function=half_broken, seed=seed).run() for seed in range(4)]
+    late = [result.outcome.failed for run in runs for result in run.history.results[10:]]
+    assert np.mean(late) <= 0.2 and all(run.history.best.value < 1e-3 for run in runs)
 
 
 def test_one_huge_value_does_not_ruin_the_search(search_with):

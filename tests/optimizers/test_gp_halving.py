@@ -182,14 +182,3 @@ def test_it_keeps_a_limit_on_a_metric_and_still_stops_trials(reported):
             tuner.tell(trial, {"loss": loss} | size, seconds=trial.fidelity)
     assert 0.6 <= tuner.best.params["x"] < 0.68 and tuner.best.fidelity == 9
     assert (tuner.trials.fidelity < 9).sum() >= 8
-
-
-def test_a_paused_setting_that_is_among_the_worst_is_never_taken_further(search_with):
-    def cliff(p, epochs):
-        return honest(p, epochs) + 1e3 * (p["x"] > 0.45)
-
-    for seed in range(3):
-        search = search_with("gp_halving", 5, function=cliff, fidelity=(1, 27, True), seed=seed)
-        history = search.run().history
-        lost = [r.trial for r in history.results if r.outcome.value > 1e3]
-        assert lost and all(trial.origin != "promoted" for trial in lost)

@@ -14,7 +14,7 @@ from bolab.searchers.gp.belief import Belief, fit_belief
 MATTERS, LITTLE, CANNOT_TELL = "matters", "little effect", "cannot tell"
 
 #: The parameters explain the results if together they have this much evidence.
-_EXPLAINED = 3.0
+_EXPLAINED = 5.0
 #: One matters if it has this much, divided by its share: a small effect needs more evidence.
 _EVIDENCE = 1.5
 #: A parameter with less than this share of the variation has little effect.

@@ -7,9 +7,7 @@ Where the lowest rung proves useless or too rough, the search goes on as plain G
 """
 
 import math
-from collections import defaultdict
 from dataclasses import replace
-from statistics import median_low
 
 import numpy as np
 import torch
@@ -36,8 +34,8 @@ _FULL_EVERY = 3
 _ROUGH_LIMIT, _ROUGH = 2, "rough"
 #: Only so many paused settings, those with the most gain, are weighed. It bounds a step's cost.
 _SHORTLIST = 12
-#: Settings within this share of every range are twins.
-_TWIN = 0.02
+#: The full results that plain GP-EI starts from, as many as its own design has.
+_RESTART = 5
 
 
 class GPHalving:
@@ -120,12 +118,9 @@ class GPHalving:
             closing = True  # the space has no new setting, so the paused ones are all that is left
 
         def choose(rng: np.random.Generator) -> Suggestion | None:
-            hopeful = self._hopeful(paused)
-            due = bool(hopeful) and (closing or self._full_is_due(history, report))
+            due = bool(paused) and (closing or self._full_is_due(history, report))
             step, new = self._step(history, None if due else rng)
-            rivals = hopeful if new or due else paused
-            rivals = rivals + self._twins(paused, hopeful, new)
-            choice = self._best(history, step, rivals, new, report, due or closing)
+            choice = self._best(history, step, paused, new, report, due or closing)
             if choice and left < 1 + history.price(None, choice.fidelity):
                 return step.suggestion(choice.params, self._full, choice.origin)
             return choice
@@ -229,40 +224,8 @@ class GPHalving:
                 ended.add(key)
             elif key not in furthest or (seen.fidelity or 0) > (furthest[key].fidelity or 0):
                 furthest[key] = seen
-        return sorted((furthest[key] for key in furthest if key not in ended), key=self._loss)
-
-    def _loss(self, seen: Observation) -> float:
-        return self._problem.losses(seen.numbers)[0]
-
-    def _hopeful(self, paused: list[Observation]) -> list[Observation]:
-        """Without those that are worse than the median of their rung, and of the design.
-
-        Capping hides from the model how poor these results are. Under limits none is capped.
-        """
-        if self._problem.limits:
-            return paused
-        groups = defaultdict(list)
-        for seen in self._seen.rows:
-            if seen.numbers.value is not None and not seen.trial.other_task:
-                groups[seen.fidelity].append(self._loss(seen))
-        design = median_low(groups[self._low][: self.searcher.design.size] or [-math.inf])
-        bars = {rung: max(design, median_low(losses)) for rung, losses in groups.items() if losses}
-        return [seen for seen in paused if self._loss(seen) <= bars[seen.fidelity]]
-
-    def _twins(
-        self, paused: list[Observation], hopeful: list[Observation], new: Params | None
-    ) -> list[Observation]:
-        """Hopeless settings beside ``new``. Its short run would only repeat what theirs showed."""
-        if not new:
-            return []
-        encode, kept = self._problem.space.encode, set(map(id, hopeful))
-        place = encode(new)
-        return [
-            seen
-            for seen in paused
-            if id(seen) not in kept
-            and np.allclose(encode(seen.trial.params), place, 0, _TWIN, equal_nan=True)
-        ]
+        paused = (seen for key, seen in furthest.items() if key not in ended)
+        return sorted(paused, key=lambda seen: self._problem.losses(seen.numbers))
 
     def _at_full(self) -> int:
         """How many trials have reached the full fidelity here, or are sure to."""
@@ -324,7 +287,3 @@ class GPHalving:
         pace = seconds / sum(result.trial.cost for result in own)
         running = history.price(None, report.step) if report else 0.0
         return min(left, deadline.left(history) / pace - running)
-
-
-#: The full results that plain GP-EI starts from, as many as its own design has.
-_RESTART = 5

@@ -32,7 +32,7 @@ LOG_SECONDS = "log seconds"
 _KERNEL, _LONGER = {"_target_": "gpytorch.kernels.MaternKernel", "nu": 2.5}, 5.0
 _SETTINGS = ModelSettings(standardize=True, outputscale=15.0)
 #: Below this log chance to end in time, a setting is late.
-LATE = math.log(0.6)
+LATE = math.log(0.8)
 #: A shorter time counts as this one, so that zero has a logarithm.
 _SHORTEST = 1e-6
 #: No trial counts as quicker than this share of ``max_time``, or free ones would crowd out all.

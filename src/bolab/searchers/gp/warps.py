@@ -89,7 +89,8 @@ class LogGap:
     """log(gap to the best + an offset).
 
     Over a whole range the logarithm may instead be taken from zero, from the worst loss or
-    from the median, or not at all. Those maps cover the whole line, since a limit may lie beyond every result.
+    from the median, or not at all. Those maps cover the whole line, since a limit may lie beyond
+    every result.
     """
 
     def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
