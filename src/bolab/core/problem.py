@@ -36,7 +36,7 @@ class Fidelity(BaseModel):
     levels: tuple[int | float, ...] | None = None
     #: The share of a full run's time that a run pays whatever its length. By default a search
     #: learns it, and a study takes it for 0.
-    startup_share: float | None = Field(None, ge=0, lt=1)
+    startup_share: float | None = Field(default=None, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

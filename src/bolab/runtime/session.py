@@ -559,7 +559,8 @@ class Session:
         history, best = self.history, self.history.best
         if best is None:
             return None
-        if confirmation.latest(history) and (winner := confirmation.confirmed(history)):
+        measures = any(trial.origin == CONFIRM for trial in confirmation.latest(history)[:1])
+        if measures and (winner := confirmation.confirmed(history)):
             return history.trials[winner.trial]
         if may_be_lucky(history) and isinstance(self.optimizer, Recommender):
             pick = self.optimizer.recommend(history)

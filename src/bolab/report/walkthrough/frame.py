@@ -223,7 +223,8 @@ def result(panel: Axes, x: float, value: float, is_short: bool) -> None:
         panel.plot(x, value, **style)
         return
     edge, marker, up = (top, "^", -11) if value > top else (bottom, "v", 6)
-    panel.plot(x, edge, **style | {"marker": marker, "markersize": 8})
+    style = style | {"marker": marker, "markersize": 8}
+    panel.plot(x, edge, **style)
     is_left = (panel.transScale + panel.transLimits).transform((x, edge))[0] < 0.5
     place: dict[str, Any] = {
         "xytext": (7 if is_left else -7, up),

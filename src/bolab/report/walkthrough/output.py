@@ -77,7 +77,8 @@ def _key(rounds: Sequence[Round], problem: Problem) -> list[str]:
     }
     for round_ in rounds:
         if (reasons := round_.reasons) and (own := list(reasons.slices.values())):
-            limits = belief_range(own, reasons.to_beat, round_.outcome and round_.outcome.value)
+            value = round_.outcome.value if round_.outcome else None
+            limits = belief_range(own, reasons.to_beat, value)
             for name, flags in (each for s in own for each in result_marks(s, *limits).items()):
                 occurs[name] = occurs.get(name, False) or bool(flags.any())
     return [name for name in MARKS if occurs.get(name, True)]

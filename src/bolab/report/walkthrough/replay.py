@@ -148,7 +148,7 @@ def _doubted(surrogate: Surrogate) -> dict[str, Flags]:
     used, scale = surrogate.rows[surrogate.used], surrogate.scale
     capped = scale.warp.forward(surrogate.losses[surrogate.used]) > scale.ceiling
     suspicion = surrogate.data.suspicion
-    suspected = [] if suspicion is None else used[suspicion.numpy() > _SUSPECTED]
+    suspected = used[:0] if suspicion is None else used[suspicion.numpy() > _SUSPECTED]
     every = np.arange(len(surrogate.observations.rows))
     return {
         "left out of the model": ~np.isin(every, used),
@@ -230,7 +230,7 @@ class Replay:
                 with isolated(header.seed):
                     reasons = self._reasons(searcher, history, trial, number in drawn)
             older = RELEASES[then] if (then := subject.run.format_at(trial.id)) < FORMAT else None
-            yield Round(number, ran, told and told.outcome, reasons, older)
+            yield Round(number, ran, told.outcome if told else None, reasons, older)
 
     def _reasons(self, searcher: GPSearcher, history: History, trial: Trial, draw: bool) -> Reasons:
         acquisition = None
