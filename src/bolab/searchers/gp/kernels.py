@@ -90,7 +90,7 @@ class AcrossFidelities(Kernel):  # type: ignore[misc]
         a, depths = x1[..., :-1], x1[..., -1:]
         b, others = (a, depths) if x1 is x2 else (x2[..., :-1], x2[..., -1:])
         others = others if diag else others.mT
-        values = covariance(self.kernel, a, b, diag)
+        values: Tensor = covariance(self.kernel, a, b, diag)
         values = values[..., None] if diag else values
         values = values * (-0.5 * ((depths - others) / self.drift.lengthscale[0]) ** 2).exp()
         if depths.any():

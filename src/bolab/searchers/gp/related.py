@@ -23,11 +23,12 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.related import RelatedSearch, filled, ranking_sign
 from bolab.core.space import Space
-from bolab.searchers.gp.dense import cholesky, covariance
+from bolab.searchers.gp.dense import cholesky
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.front import LIMITED
 from bolab.searchers.gp.gaussian_process import GaussianProcess, ModelSettings, Prior
 from bolab.searchers.gp.isolation import isolated
+from bolab.searchers.gp.kernels import covariance
 from bolab.searchers.gp.observations import Metric, Observations, representatives
 from bolab.searchers.gp.protocol import Data
 from bolab.searchers.gp.surrogate import DEFAULT_KERNEL, Surrogate
