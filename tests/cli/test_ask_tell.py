@@ -112,12 +112,12 @@ def test_history_is_refused_where_the_report_would_write_over_it(ask, capsys):
 
 
 def test_an_edited_row_is_a_correction_after_a_call_without_history(ask):
-    Path("runs.csv").write_text("x,value\n0.5,3\n")
+    Path("runs.csv").write_text("x,value\n0.5,3\n0.2,7\n")
     ask(*START, "history=runs.csv")
     ask("budget=9")
-    Path("runs.csv").write_text("x,value\n0.5,4\n")
+    Path("runs.csv").write_text("x,value\n0.5,4\n0.2,7\n")
     ask("history=runs.csv")
-    assert bolab.Tuner(SPACE, directory="lab").trials.value.tolist() == [4]
+    assert bolab.Tuner(SPACE, directory="lab").trials.value.tolist() == [4, 7]
 
 
 @pytest.mark.parametrize("start", ["tune", "Tuner"])

@@ -99,6 +99,23 @@ def test_a_repeat_under_a_used_name_writes_over_nothing(search):
     assert search.load(week, name="week2.csv") == [7, 5.5, 8, 1]
 
 
+@pytest.mark.parametrize("values", [[8.0], [8.0, 6.5, 1.0], [8.0, 6.5, 0.0]])
+def test_new_results_at_all_the_same_settings_are_asked_about(search, values):
+    first = [(0.1, 1, 7.0), (0.2, 1, 5.5), (0.3, 2, 0.0)][: len(values)]
+    before = search.load(first)
+    week = [(lr, layers, value) for (lr, layers, _), value in zip(first, values, strict=True)]
+    with pytest.raises(InputError, match="may correct trial 0"):
+        search.load(week)
+    assert search.load(first) == before
+
+
+def test_many_repeats_are_no_change_of_unit(search):
+    search.load(rows := many(50))
+    noise = np.random.default_rng(1).normal(0, 1e-3, 50).tolist()
+    with pytest.raises(InputError, match="may correct trial 0"):
+        search.load([(*row[:2], row[2] + e) for row, e in zip(rows, noise, strict=True)])
+
+
 def many(count):
     rng = np.random.default_rng(0)
     columns = 10 ** rng.uniform(-3, 0, count), rng.integers(1, 5, count), rng.normal(size=count)

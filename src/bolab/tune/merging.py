@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from numpy.polynomial import Polynomial
 
 from bolab.config.task import rows_for_run
 from bolab.core.errors import InputError, notify
@@ -125,12 +126,12 @@ def merge(
     closed = matcher.pair(range(len(results), len(trials)))
     corrected = {r: t for r, t in rounded.items() if t in edited and matcher.was_edited(r, t)}
     again = matcher.pair(edited)
-    # A file is the one that was read before if it keeps a row, or if it keeps all its settings.
-    is_kept = bool(edited & {*known.values(), *rounded.values()})
-    if again and not (is_kept or len(again) == len(edited)):
+    # New results at the old settings may be repeats, of which a few give the old result by chance.
+    kept = edited & {*known.values(), *rounded.values()}
+    if len(again) > len(kept) and not matcher.is_converted(again):
         advice = "for repeats, give the file a name that was not used before"
         raise _correction_or_repeat(source, rows, results, again, advice)
-    moved = matcher.pair(edited, values="alone") if is_kept else {}
+    moved = matcher.pair(edited, values="alone") if kept else {}
     corrected |= again | moved
     if doubtful := _edits_in_a_copy(matcher, results, known | rounded, edited):
         advice = "for other experiments, delete the file's rows that the search has already"
@@ -180,7 +181,8 @@ def _correction_or_repeat(
     return InputError(
         f"history: {source} has {row.outcome.value} at {_spell(row.params)}, which may correct "
         f"trial {old.trial.id} ({old.outcome.value} at {_spell(old.trial.params)}) or be another "
-        f"experiment. Nothing was added: for a correction, first tell that trial again; {advice}"
+        f"experiment. Nothing was added: for a correction, first run `bolab tell` for that "
+        f"trial, or for many with a sheet that has their ids; {advice}"
     )
 
 
@@ -280,6 +282,19 @@ class _Matcher:
         few = [len(np.unique(column[:100])) < _FEW for column in self._rows.T[self._floats :]]
         return bool(
             (np.abs(new - old) > np.where(few, np.minimum(slack, _EDIT * abs(old)), slack)).any()
+        )
+
+    def is_converted(self, pairs: dict[int, int]) -> bool:
+        """Whether many results changed by one exact factor and offset, as no repeats would."""
+        new = self._rows[list(pairs), self._floats :]
+        old = self._trials[list(pairs.values()), self._floats :]
+        return all(
+            len(np.unique(before)) >= _FEW
+            and np.allclose(
+                Polynomial.fit(before, after, 1)(before), after, 0, 1e-9 * np.ptp(after)
+            )
+            for before, after in zip(old.T, new.T, strict=True)
+            if (before != after).any()
         )
 
 
