@@ -11,6 +11,9 @@ import pytest
 import yaml
 
 import bolab
+from bolab.core.problem import declared_problem
+from bolab.core.records import Outcome
+from bolab.tune.status import metrics_line
 
 SPACE = {"x": {"type": "float", "low": 0, "high": 1}}
 
@@ -269,3 +272,27 @@ def test_the_display_gives_the_nearest_miss_and_then_the_front():
     assert "nearest miss breaks c <= 1:\ntrial 1 gave a 1, b 1, c 2" in repr(search)
     tell_all(search, [{"a": a, "b": b, "c": 0} for a, b in [(2, 2), (3, 1), (4, 4)]])
     assert [line.split()[1] for line in repr(search).splitlines()[2:]] == ["2", "4"]
+
+
+def test_history_keeps_a_trial_that_was_stopped_before_its_limited_metric(tmp_path):
+    problem = {
+        "space": {"x": {"type": "float", "low": 0, "high": 1}},
+        "fidelity": {"name": "epoch", "low": 1, "high": 9, "reports": True},
+        "goals": {"loss": "minimize"},
+        "constraints": ["size <= 5"],
+    }
+    first = bolab.Tuner(**problem, budget=3, directory=tmp_path / "a")
+    while trial := first.ask():
+        loss = trial.params["x"]
+        if all(first.report(trial, epoch, {"loss": loss + 1 / epoch}) for epoch in range(1, 9)):
+            first.tell(trial, {"loss": loss, "size": 1})
+    stopped = first.trials.query("status == 'stopped'").iloc[0]
+    assert (
+        metrics_line(declared_problem(**problem), Outcome(stopped.value))
+        == f"loss {stopped.value:.6g}"
+    )
+    second = bolab.Tuner(**problem, history=tmp_path / "a")
+    columns = ["status", "fidelity", "value"]
+    assert second.trials[columns].values.tolist() == first.trials[columns].values.tolist()
+    assert second.recommended.value == first.recommended.value
+    assert second.ask()

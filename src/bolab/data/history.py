@@ -382,6 +382,9 @@ def _carried_outcome(
         return new.partial({**outcome.metrics, **known})
     needed = {name: old.measured(outcome, source) for name, source in sources.items()}
     if absent := [name for name, number in needed.items() if math.isnan(number)]:
+        if outcome.status == "stopped" and new.metric not in absent:  # before those were measured
+            known = {name: number for name, number in needed.items() if name not in absent}
+            return Outcome(needed[new.metric], "stopped", metrics={**outcome.metrics, **known})
         raise InputError(f"it has no {absent[0]}")
     return _outcome(new, {**outcome.metrics, **needed})
 

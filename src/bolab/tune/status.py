@@ -1,5 +1,6 @@
 """What ``bolab tune`` shows: each result as it comes, and the closing lines."""
 
+import math
 import shlex
 import sys
 import time
@@ -291,7 +292,9 @@ def _described(problem: Problem, entry: Incumbent) -> str:
 
 
 def metrics_line(problem: Problem, of: Outcome | Incumbent, first: int = 0) -> str:
-    return ", ".join(f"{name} {problem.measured(of, name):.6g}" for name in problem.metrics[first:])
+    """A stopped trial may not have given a limited metric yet, which is then left out."""
+    numbers = {name: problem.measured(of, name) for name in problem.metrics[first:]}
+    return ", ".join(f"{name} {n:.6g}" for name, n in numbers.items() if not math.isnan(n))
 
 
 def _time_note(history: History) -> Iterator[str]:
