@@ -218,7 +218,7 @@ def test_an_unsupported_pair_is_skipped(monkeypatch, capsys):
 
 def test_an_exhausted_space_is_no_failure(study, capsys):
     Path("t.csv").write_text("a,b,y\nu,u,1\nu,v,2\nv,u,3\nv,v,4\n")
-    Path("t.yaml").write_text("table: t.csv\ntarget: y\ndirection: maximize\n")
+    Path("t.yaml").write_text("table: t.csv\nspace: [a, b]\ntarget: y\ndirection: maximize\n")
     assert study("objective=./t.yaml", "optimizer=random", "seeds=1", "budget=10") == 0
     assert "stopped after 4 trials: the space is exhausted" in capsys.readouterr().err
 

@@ -167,7 +167,7 @@ def test_cfg_job_prints_the_config_with_the_time_in_its_output(capsys):
     assert main(["run", "--cfg", "job", "budget=9", "output=r/${study}-${budget}/${now:%Y}"]) == 0
     config = yaml.safe_load(capsys.readouterr().out)
     assert config["output"] in {f"r/default-9/{year}" for year in years | {datetime.now().year}}
-    assert config["optimizer"][0]["recipe"]["kernel"]["nu"] == 2.5 and not Path("r").exists()
+    assert config["optimizer"][0]["recipe"]["kernel"]["nu"] == 1.5 and not Path("r").exists()
 
 
 def test_a_baseline_runs_on_as_a_larger_budget_would_have(study):
