@@ -47,8 +47,6 @@ class Kind(NamedTuple):
 
 LCBENCH = "167168 167184 167185 167190 167200 167201 168329 168868 189873 189906"
 XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
-HPOBENCH = "australian blood_transfusion credit_g phoneme segment"
-TIMED = "+objective.mean_time=1h"
 KINDS = {
     "lcbench": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=15"),
     "xgboost": Kind(XGBOOST, 38, "gp_ei", "budget=20"),
@@ -56,7 +54,6 @@ KINDS = {
     "diverging runs": Kind(awkward("diverging"), 24, "gp_ei", "budget=40"),
     "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
     "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
-    "deadline": Kind(tasks("hpobench", HPOBENCH, TIMED), 40, "gp_ei", "max_time=3h"),
     "useless rungs": Kind(
         tasks("lcbench", LCBENCH, "objective.mislead=1"), 5, "gp_halving", "budget=15"
     ),
@@ -86,8 +83,6 @@ PARTS = {
     "robust": Part("diverging runs", "optimizer.model.robust=false"),
     "check_noise": Part("undeclared noise", "optimizer.check_noise=false"),
     "plateau_design": Part("plateau", patches=((f"{GP}.design._on_a_plateau", lambda _: False),)),
-    "time": Part("deadline", "+optimizer.deadline=null"),
-    "quick_design": Part("deadline", patches=((f"{GP}.design.Design._quick", lambda *a: a[-1]),)),
     "full_every": Part("useless rungs", patches=((f"{HALVING}._FULL_EVERY", np.inf),)),
     "trust": Part("useless rungs", patches=(("optimizers.trust._agreement", lambda *_: 0.0),)),
     "rough": Part("rough rungs", patches=((f"{HALVING}._ROUGH_LIMIT", np.inf),)),
@@ -100,16 +95,12 @@ def config(args: str) -> dict:
 
 
 def regret(args: str, seed: int) -> float:
-    """The true regret of one search's answer, or NaN. Trials past a deadline do not count."""
+    """The true regret of one search's answer, or NaN."""
     keys = config(args)
     objective = build(keys["objective"], seed=seed)
-    header, deadline = Header(objective.problem, keys["optimizer"], seed), keys["max_time"]
-    session = Session(header, None if deadline else keys["budget"], max_time=deadline)
+    session = Session(Header(objective.problem, keys["optimizer"], seed), keys["budget"])
     ending = search(session, SimulatedWorkers(objective, history := session.history, seed))
     answer = history.best if ending.recommended is None else history.trials[ending.recommended]
-    if deadline:
-        in_time = np.cumsum([result.outcome.seconds for result in history.results]) <= deadline
-        answer = [None, *history.incumbents][in_time.sum()]
     return objective.problem.regret(objective.score(answer.params).quality) if answer else np.nan
 
 

@@ -14,6 +14,8 @@ from bolab.searchers.gp.surrogate import NOTABLE_NOISE, Surrogate
 NOISE_CHECK = "noise_check"
 #: Noise is suspected from so many results on.
 _FIRST = 10
+#: With so many results for each parameter, an exact function would leave less than this variance.
+_DENSE, _SLIGHT = 5, 0.003
 #: Too small a move to change a smooth function, but another setting to a script that caches.
 _NUDGE = 1e-9
 
@@ -21,8 +23,12 @@ _NUDGE = 1e-9
 def noise_check(surrogate: Surrogate, history: History) -> Suggestion | None:
     """The best setting again, with any floats moved by a hair. A table's rows have no noise."""
     space, best = history.problem.space, history.best
-    suspected = len(surrogate.losses) >= _FIRST and surrogate.model.noise > NOTABLE_NOISE
-    if not (suspected and best) or surrogate.joint or space.rows is not None:
+    if not best or len(surrogate.losses) < _FIRST or surrogate.joint or space.rows is not None:
+        return None
+    # The model may pass off noise as outliers, so its misses of the results count too.
+    misses = (surrogate.data.targets - surrogate.model.smoothed()).square().mean()
+    is_dense = len(surrogate.losses) >= _DENSE * space.dim
+    if max(float(misses), surrogate.model.noise) <= (_SLIGHT if is_dense else NOTABLE_NOISE):
         return None
     checked = any(trial.origin == NOISE_CHECK for trial in history.trials.values())
     if checked or shows_noise(history) is not None:

@@ -185,6 +185,8 @@ class Surrogate:
             variances = torch.from_numpy(scale.variances(self.losses, self._errors)[rows])
         if self._settings.robust and not self._whole_range and len(rows) >= _ENOUGH:
             suspected = suspicion(inputs.numpy(), targets)
+            if self.noisy:  # or the unlucky draws would be discounted, and the lucky ones believed
+                suspected *= targets <= (scale.centre - scale.ceiling) / scale.spread
         suspects = (
             torch.from_numpy(suspected) if suspected is not None and suspected.any() else None
         )
