@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 import yaml
 
+import bolab
 from bolab.cli.main import main
 from bolab.core.constraints import parse_constraints
 from bolab.core.problem import Problem
@@ -214,3 +215,17 @@ def test_a_diverged_trial_does_not_flatten_the_others(tmp_path):
     marks = {mark.name: mark for mark in results.charts["trials"].marks}
     assert marks["off the scale"].trials == [0]
     assert marks["trial"].y.max() - marks["recommended"].y.item() > 0.8
+
+
+def test_a_trial_stopped_before_its_limited_metric_breaks_no_limit(tmp_path):
+    fidelity = {"name": "epoch", "low": 1, "high": 9, "reports": True}
+    problem = {"goals": {"loss": "minimize"}, "constraints": ["size <= 5"], "fidelity": fidelity}
+    tuner = bolab.Tuner({"x": UNIT}, **problem, budget=3, directory=tmp_path / "search")
+    while trial := tuner.ask():
+        loss = trial.params["x"]
+        if all(tuner.report(trial, epoch, {"loss": loss + 1 / epoch}) for epoch in range(1, 9)):
+            tuner.tell(trial, {"loss": loss, "size": 1})
+    assert main(["report", str(tmp_path / "search")]) == 0
+    page = (tmp_path / "search" / "report.html").read_text(encoding="utf-8")
+    assert "stopped early" in page and "at a lower fidelity" in page
+    assert "breaks a limit" not in page

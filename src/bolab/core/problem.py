@@ -194,6 +194,11 @@ class Problem:
     def is_feasible(self, of: Measured) -> bool:
         return all(limit.holds(self.measured(of, limit.metric)) for limit in self.limits)
 
+    def breaks_limit(self, of: Measured) -> bool:
+        """A limit whose metric was not measured, as in a stopped trial, is not broken."""
+        numbers = {limit: self.measured(of, limit.metric) for limit in self.limits}
+        return any(not (math.isnan(n) or limit.holds(n)) for limit, n in numbers.items())
+
     @cached_property
     def full_fidelity(self) -> float | None:
         return self.fidelity.snap(self.fidelity.high) if self.fidelity else None

@@ -105,7 +105,7 @@ class _Scatter:
         rules = {
             "recommended": answer and trial.id == answer.trial and not self._search.front,
             "off the scale": not 0 <= height <= 1,
-            "breaks a limit": not self._problem.is_feasible(result.outcome),
+            "breaks a limit": self._problem.breaks_limit(result.outcome),
             "at a lower fidelity": self._problem.share(trial.fidelity) < 1,
             "earlier result": trial.imported,
         }

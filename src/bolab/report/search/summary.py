@@ -225,7 +225,7 @@ class SearchSummary:
             "recommended": not self.front and self.answer and trial.id == self.answer.trial,
             "failed": outcome.failed,
             "partly measured": outcome.status == "partial",
-            "breaks a limit": has_value and not self.history.problem.is_feasible(outcome),
+            "breaks a limit": has_value and self.history.problem.breaks_limit(outcome),
             "stopped early": outcome.status == "stopped",
             "runoff between the leaders": trial.origin == RUNOFF,
             "confirms the winner": trial.origin == CONFIRM,
