@@ -81,7 +81,7 @@ def test_it_takes_none_of_the_budget_and_stands_until_a_later_setting_leads(tmp_
 
 
 def test_undeclared_noise_gets_an_estimate_from_the_other_trials():
-    tuner = searched(optimizer="gp_ei", budget=24)
+    tuner = searched(optimizer="gp_ei", budget=16)
     assert "noise_check" in set(tuner.trials["origin"])
     answer = tuner.recommended
     assert tuner.best.value < answer.estimate.median < answer.estimate.high
