@@ -120,6 +120,26 @@ def test_an_edited_row_is_a_correction_after_a_call_without_history(ask):
     assert bolab.Tuner(SPACE, directory="lab").trials.value.tolist() == [4, 7]
 
 
+@pytest.mark.parametrize("told", [["0", "9.9"], ["0", "failed"], ["sheet=ids.csv"]])
+def test_an_unedited_history_file_does_not_undo_a_correction(ask, capsys, told):
+    def values():
+        return bolab.Tuner(SPACE, directory="lab").trials.value.fillna(0).tolist()
+
+    Path("runs.csv").write_text("x,value\n0.5,-990\n0.2,7\n")
+    Path("ids.csv").write_text("id,x,value\n0,0.5,9.9\n")
+    ask(*START, "history=runs.csv")
+    assert main(["tell", "lab", *told]) == 0
+    corrected = values()
+    capsys.readouterr()
+    ask("history=runs.csv")
+    assert values() == corrected == [0 if "failed" in told else 9.9, 7]
+    if "failed" not in told:  # the file itself can still be edited, and edited back
+        for value in (5, -990):
+            Path("runs.csv").write_text(f"x,value\n0.5,{value}\n0.2,7\n")
+            ask("history=runs.csv", "budget=9")
+            assert values() == [value, 7]
+
+
 @pytest.mark.parametrize("start", ["tune", "Tuner"])
 def test_own_code_is_found_again_from_another_folder(tmp_path, monkeypatch, start):
     monkeypatch.setattr(sys, "path", list(sys.path))

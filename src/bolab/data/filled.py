@@ -376,7 +376,10 @@ class _FilledSheet:
         is_more = is_shorter or after.keys() - before or source != old.source
         if agree and not moved and not is_more:
             return None
-        return each._replace(outcome=replace(outcome, source=source))
+        # A correction keeps its source unasked. One that names a history file comes from that file.
+        return each._replace(
+            outcome=replace(outcome, source=None if source == old.source else source)
+        )
 
 
 def _is_unlabelled(outcome: Outcome) -> bool:

@@ -398,7 +398,6 @@ class Session:
         if trial_id not in self.history.pending:
             first = self.history.told[trial_id]
             deciding = _Stopwatch(first.overhead, first.overhead_cpu)
-            outcome = replace(outcome, source=outcome.source or first.outcome.source)
             if first.outcome.status == "stopped" and outcome.value is not None:
                 outcome = replace(outcome, status="stopped", reached=first.outcome.reached)
             elif first.outcome.value is not None and outcome.value is not None:

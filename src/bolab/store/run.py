@@ -163,6 +163,8 @@ class Run:
     #: The format that the journal began in.
     version: int = FORMAT
     upgrades: list[Upgraded] = field(default_factory=list)
+    #: By trial, what its source gave for a result that has since been corrected by hand.
+    as_read: dict[int, Result] = field(default_factory=dict)
     _corrections: dict[int, Result] = field(default_factory=dict)
     _gathering: bool = False
     #: The task that each trial was asked for under, for a result that is told by hand.
@@ -269,9 +271,15 @@ class Run:
             self.history.add(trial)
         if trial.id in self.history.pending:
             self.history.add(result)
-        else:
-            with self.correcting():
-                self._corrections[trial.id] = result
+            return
+        old = self._corrections.get(trial.id) or self.history.told[trial.id]
+        if result.outcome.source:
+            self.as_read.pop(trial.id, None)
+        elif source := old.outcome.source:
+            self.as_read.setdefault(trial.id, old)
+            result = replace(result, outcome=replace(result.outcome, source=source))
+        with self.correcting():
+            self._corrections[trial.id] = result
 
     @contextmanager
     def correcting(self) -> Iterator[None]:

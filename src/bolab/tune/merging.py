@@ -60,6 +60,7 @@ def add_history(
     rows, note = rows_for_run(earlier, session.header, examine=bool(task), code=code)
     if session.history.next_id:  # in a new search, each experiment keeps its number
         rows = [row._replace(id=None) for row in rows]
+    rows = _with_corrections(session, rows)
     valued = [row for row in rows if row.has_value or earlier.run is None]
     with _in_bulk(session):
         notes = merge(session, valued, str(earlier.path), seen_before)
@@ -68,6 +69,27 @@ def add_history(
             notes.append(f"{added:,} failed or partly measured, and added too")
     for line in filter(None, [note, *notes]):
         notify(f"history: {line}")
+
+
+def _with_corrections(session: Session, rows: list[Row]) -> list[Row]:
+    """A row that is still as it was read does not undo a correction that was told since."""
+    problem, told = session.header.problem, session.history.told
+    if not session.run.as_read:
+        return rows
+
+    def identity(params: Params, outcome: Outcome) -> object:
+        numbers = [problem.measured(outcome, name) for name in problem.metrics]
+        return problem.space.key(params), repr(numbers)
+
+    places = {identity(row.params, row.outcome): place for place, row in enumerate(rows)}
+    current: dict[int, Row] = dict(enumerate(rows))
+    for number, old in session.run.as_read.items():
+        new, stale = told.get(number), identity(old.trial.params, old.outcome)
+        if new and stale in places and identity(new.trial.params, new.outcome) not in places:
+            row = current.pop(place := places.pop(stale))
+            if not new.outcome.failed:
+                current[place] = row._replace(params=new.trial.params, outcome=new.outcome)
+    return [current[place] for place in sorted(current)]
 
 
 def _add_valueless(session: Session, rows: list[Row]) -> int:
