@@ -14,6 +14,10 @@ APP = """
 import math, os, sys
 import hydra
 
+if not os.environ["CONCLUDES"]:
+    import bolab.integrations.hydra
+    bolab.integrations.hydra.conclude = lambda *args, **keys: None
+
 @hydra.main(version_base=None, config_path="conf", config_name="config")
 def main(cfg):
     with open("calls", "a") as calls:
@@ -42,7 +46,9 @@ def app(tmp_path):
         "defaults: [{solver: adam}, _self_]\nlr: 0.1\ndepth: 3\nnorm: x\nlabel: a\nnamed: false\n"
     )
 
-    def run(*args, **env):
+    def run(*args, concludes=False, **env):
+        """The closing lines and the report take seconds, so they come only on request."""
+        env["CONCLUDES"] = "yes" if concludes else ""
         sweep = ["-m", "hydra/sweeper=bolab", "hydra.sweep.dir=out"]
         command = [sys.executable, "app.py", *sweep, *args]
         keys = {"capture_output": True, "text": True, "env": os.environ | env}
@@ -55,7 +61,7 @@ def test_a_sweep_takes_hydras_grammar_survives_failures_and_resumes_after_a_kill
     args = [LR, "depth=range(1,7)", "norm=null,batch", "solver=glob(*)", "label='1, 2'"]
     args += ["+drop=range(0,0.3,0.1)", "hydra.sweeper.budget=14"]
     assert app(*args, DIE_AT="7").returncode == 9
-    done = app(*args)
+    done = app(*args, concludes=True)
     assert done.returncode == 0, done.stderr
     calls = [eval(line) for line in (tmp_path / "calls").read_text().splitlines()]
     assert len(calls) == 15
@@ -88,7 +94,7 @@ def test_an_optuna_sweepers_config_runs_on_joblib_with_a_limit(app, tmp_path):
             "constraints": ["size <= 3"],
         }
         yaml.safe_dump({"hydra": {"sweeper": sweeper}}, file)
-    done = app("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "named=true")
+    done = app("hydra/launcher=joblib", "hydra.launcher.n_jobs=2", "named=true", concludes=True)
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("launching 2 jobs") == 3
     assert done.stdout.splitlines()[-2].startswith("As overrides")  # no library's log follows it
@@ -108,7 +114,7 @@ def test_the_plugin_and_the_package_import_nothing_heavy():
 def test_goals_can_be_added_after_a_sweep_stopped_for_want_of_them(app, tmp_path):
     args = [LR, "named=true", "hydra.sweeper.budget=2"]
     assert "hydra.sweeper.goals" in app(*args).stderr
-    done = app(*args, "+hydra.sweeper.goals={loss:minimize,size:maximize}")
+    done = app(*args, "+hydra.sweeper.goals={loss:minimize,size:maximize}", concludes=True)
     assert done.returncode == 0, done.stderr
     assert set(bolab.load(tmp_path / "out").front.goal_size) == {3}
 
@@ -165,7 +171,7 @@ def test_the_launchers_cores_do_not_take_the_whole_budget_at_once(own, optimizer
 
 
 def test_the_closing_lines_say_how_to_go_on_from_hydras_dated_folder(app, tmp_path):
-    first = app(*QUICK, "hydra.sweep.dir='a b,c/${now:%H-%M-%S-%f}'")
+    first = app(*QUICK, "hydra.sweep.dir='a b,c/${now:%H-%M-%S-%f}'", concludes=True)
     [line] = [line for line in first.stdout.splitlines() if line.startswith("Stopped")]
     [folder] = [word for word in shlex.split(line) if word.startswith("hydra.sweep.dir=")]
     assert app(*QUICK, folder, "hydra.sweeper.budget=5").returncode == 0
