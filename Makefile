@@ -8,7 +8,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 study: .venv/.core
 	$(BIN)/bolab run $(ARGS)
 
+# Tests start hundreds of processes. Under PYTHONDONTWRITEBYTECODE each would compile bolab anew.
 test: .venv/.dev
+	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
 
 lint: .venv/.dev
