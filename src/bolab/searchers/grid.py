@@ -15,8 +15,7 @@ from bolab.core.parameters import Array, Parameter
 from bolab.core.problem import Problem
 from bolab.core.records import Suggestion, Trial
 from bolab.core.space import Space
-from bolab.searchers.random import draw_untried, step_generator
-from bolab.searchers.sobol import untried_at
+from bolab.searchers.random import draw_untried, step_generator, untried_at
 
 #: After this many known settings in a row, a grid counts as used up. Points that differ only in
 #: inactive parameters are one setting, so there may be far too many to visit.

@@ -3,6 +3,7 @@
 import numpy as np
 
 from bolab.core.history import History
+from bolab.core.parameters import Array
 from bolab.core.records import Suggestion
 from bolab.core.space import Params, Space
 
@@ -21,6 +22,20 @@ def _draw(space: Space, rng: np.random.Generator) -> Params:
     if space.region:
         return space.decode(space.sample(1, rng)[0])
     return space.decode(rng.random(space.dim).tolist())
+
+
+def untried_at(history: History, units: Array, fidelity: float | None) -> Params | None:
+    """The allowed setting nearest to a point of the cube; None if it was tried.
+
+    On a table, the nearest row that was not.
+    """
+    space = history.problem.space
+    if space.rows is None:
+        settings = iter([space.nearest(space.decode(units.tolist()))])
+    else:
+        distances = space.row_distances(units)
+        settings = map(space.rows.__getitem__, np.argsort(distances, kind="stable").tolist())
+    return next((s for s in settings if not history.tried(space.key(s), fidelity)), None)
 
 
 def draw_untried(

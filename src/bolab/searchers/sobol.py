@@ -8,21 +8,7 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Suggestion, Trial
 from bolab.core.space import Params
-from bolab.searchers.random import draw_untried, step_generator
-
-
-def untried_at(history: History, units: Array, fidelity: float | None) -> Params | None:
-    """The allowed setting nearest to a point of the cube; None if it was tried.
-
-    On a table, the nearest row that was not.
-    """
-    space = history.problem.space
-    if space.rows is None:
-        settings = iter([space.nearest(space.decode(units.tolist()))])
-    else:
-        distances = space.row_distances(units)
-        settings = map(space.rows.__getitem__, np.argsort(distances, kind="stable").tolist())
-    return next((s for s in settings if not history.tried(space.key(s), fidelity)), None)
+from bolab.searchers.random import draw_untried, step_generator, untried_at
 
 
 def evenly_at(history: History, units: Array, fidelity: float | None) -> Params | None:

@@ -30,8 +30,7 @@ from bolab.core.records import (
     Trial,
 )
 from bolab.core.space import Key, Params, Space
-from bolab.searchers.random import draw_untried, step_generator
-from bolab.searchers.sobol import untried_at
+from bolab.searchers.random import draw_untried, step_generator, untried_at
 
 #: The ``origin`` of a setting that a peer chose.
 PEER = "peer"

@@ -17,8 +17,8 @@ from bolab.searchers.gp.cost import CostModel
 from bolab.searchers.gp.isolation import isolated
 from bolab.searchers.gp.related import RelatedModels
 from bolab.searchers.gp.score import Score
-from bolab.searchers.random import draw_untried, step_generator
-from bolab.searchers.sobol import SobolSearcher, evenly_at, untried_at
+from bolab.searchers.random import draw_untried, step_generator, untried_at
+from bolab.searchers.sobol import SobolSearcher, evenly_at
 
 #: Before a deadline: the points that are weighed, and which root of their distance is the gain.
 _CANDIDATES, _ROOT = 32, 3.0

@@ -23,7 +23,7 @@ from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.isolation import isolated, model_step
 from bolab.searchers.gp.kernels import build_kernel, with_botorch_priors
 from bolab.searchers.gp.observations import Observations
-from bolab.searchers.sobol import untried_at
+from bolab.searchers.random import untried_at
 
 _Q_LOG_EI = {"_target_": "botorch.acquisition.qLogExpectedImprovement"}
 
