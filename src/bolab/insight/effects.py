@@ -13,8 +13,9 @@ from bolab.searchers.gp.belief import Belief, fit_belief
 
 MATTERS, LITTLE, CANNOT_TELL = "matters", "little effect", "cannot tell"
 
-#: The parameters explain the results if together they have this much evidence.
-_EXPLAINED = 5.0
+#: The parameters explain the results if together they have this much evidence, times the root of
+#: their number: more of them fit more by chance.
+_EXPLAINED = 3.5
 #: One matters if it has this much, divided by its share: a small effect needs more evidence.
 _EVIDENCE = 1.5
 #: A parameter with less than this share of the variation has little effect.
@@ -38,7 +39,8 @@ class Effect:
 
 def is_explained(history: History, belief: Belief) -> bool:
     """Whether the parameters predict the results clearly better than the results' mean does."""
-    return _evidence_for(history, belief, list(history.problem.space.free)) >= _EXPLAINED
+    names = list(history.problem.space.free)
+    return _evidence_for(history, belief, names) >= _EXPLAINED * math.sqrt(len(names))
 
 
 def _evidence_for(history: History, belief: Belief, names: list[str]) -> float:
@@ -124,10 +126,15 @@ def slice_along(space: Space, belief: Belief, name: str, centre: Params) -> Slic
     points = np.tile(np.nan_to_num(space.encode(centre), nan=0.5), (len(units), 1))
     points[:, place] = units
     mean, std = belief.mean_and_std(points := space.snap(points))
-    height = (mean - mean.min()) / (np.ptp(mean) or 1.0)
-    best = np.flatnonzero(height <= _BEST)
+    # Beyond the values that were tried, the model's hope is no finding.
+    tried = belief.points[:, place]
+    ends = np.abs(units[:, None] - [np.nanmin(tried), np.nanmax(tried)]).argmin(axis=0)
+    spanned = np.arange(ends[0], ends[1] + 1)
+    lowest = spanned[mean[spanned].argmin()]
+    height = (mean - mean[lowest]) / (mean.max() - mean[lowest] or 1.0)
+    best = spanned[height[spanned] <= _BEST]
     if parameter.type != "categorical":
         stretches = np.split(best, np.flatnonzero(np.diff(best) > 1) + 1)
-        best = next(stretch for stretch in stretches if mean.argmin() in stretch)
-    is_worse = (height >= _MUCH_WORSE) & (mean - 1.96 * std > mean.min())
+        best = next(stretch for stretch in stretches if lowest in stretch)
+    is_worse = (height >= _MUCH_WORSE) & (mean - 1.96 * std > mean[lowest])
     return Slice(units, belief.band(points), best.tolist(), np.flatnonzero(is_worse).tolist())

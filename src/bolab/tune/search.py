@@ -57,7 +57,7 @@ DEFAULT_BUDGET = 15
 #: Seconds to wait for the journal while other processes ask and tell.
 WAIT = 120.0
 _NOTES_SHOWN = 20
-CHANGED = "the results so far inform the model, and the best of them is run again"
+CHANGED = "the results so far inform the model, and the best of them is run again, budget allowing"
 
 
 class Search:

@@ -192,7 +192,8 @@ class Findings:
         """A sentence for each parameter that matters."""
         for name in (effect.parameter for effect in self.effects if effect.verdict == MATTERS):
             if along := self.slice(name):
-                yield f"{name}: {_shape(self._space.free[name], along)}."
+                aside = ", limits aside" * bool(self._history.problem.limits)
+                yield f"{name}{aside}: {_shape(self._space.free[name], along)}."
 
 
 def _end(parameter: Parameter, value: Any) -> str | None:
