@@ -107,7 +107,7 @@ def test_failures_are_recorded_with_their_reason_and_never_lead(case):
             if y < 0.2
             else None
         )
-        fine = "stopped" if result.outcome.reached else "ok"
+        fine = "stopped" if result.outcome.reached in (1, 2) else "ok"
         assert result.outcome.status == ("failed" if reason else fine)
         assert not reason or reason in result.outcome.error
     failed = Counter(r.trial.key for r in history.results if r.outcome.value is None)

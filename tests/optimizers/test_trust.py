@@ -49,7 +49,7 @@ def test_agreement_is_the_bayes_factor_of_the_stated_model(full, useful, directi
     gaps = np.sort(typical[typical > best] - best)
 
     def warp(losses):
-        return np.log1p((losses - best) / gaps[(len(gaps) - 1) // 2])
+        return np.log1p((losses - best) / (0.6 * gaps[(len(gaps) - 1) // 2]))
 
     z, f = (
         (warp(losses) - warp(lows[:10]).mean()) / warp(lows).std()
