@@ -26,7 +26,8 @@ def noise_check(surrogate: Surrogate, history: History) -> Suggestion | None:
     if not best or len(surrogate.losses) < _FIRST or surrogate.joint or space.rows is not None:
         return None
     # The model may pass off noise as outliers, so its misses of the results count too.
-    misses = (surrogate.data.targets - surrogate.model.smoothed()).square().mean()
+    targets = surrogate.data.targets  # in the model, pending trials follow them
+    misses = (targets - surrogate.model.smoothed()[: len(targets)]).square().mean()
     is_dense = len(surrogate.losses) >= _DENSE * space.dim
     if max(float(misses), surrogate.model.noise) <= (_SLIGHT if is_dense else NOTABLE_NOISE):
         return None
