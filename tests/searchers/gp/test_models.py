@@ -33,7 +33,8 @@ def run(tuner, trials, in_flight=1):
 @pytest.mark.parametrize("model", MODELS)
 def test_a_model_finds_a_bowl_resumes_exactly_and_is_explained(model, tmp_path):
     picks = 20 if model == "forest" else 7  # trees know nothing of smoothness
-    whole = run(bolab.Tuner(SQUARE, overrides=MODELS[model]), 5 + picks)
+    only_picks = [*MODELS[model], "optimizer.check_noise=false"]
+    whole = run(bolab.Tuner(SQUARE, overrides=only_picks), 5 + picks)
     assert list(whole.origin) == 5 * ["initial"] + picks * ["model"]
     assert whole.value.min() < whole.value[:5].min() / 2
     run(bolab.Tuner(SQUARE, overrides=MODELS[model], directory=tmp_path), 7)
