@@ -51,6 +51,9 @@ KINDS = {
     "lcbench": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=15"),
     "xgboost": Kind(XGBOOST, 38, "gp_ei", "budget=20"),
     "bbob": Kind(tasks("bbob", "2 7 11 13 15 18", "objective.dim=5"), 50, "gp_ei", "budget=15"),
+    "bbob, longer": Kind(
+        tasks("bbob", "2 7 11 13 15 18", "objective.dim=3"), 20, "gp_ei", "budget=40"
+    ),
     "diverging runs": Kind(awkward("diverging"), 24, "gp_ei", "budget=40"),
     "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
     "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
@@ -78,6 +81,7 @@ PARTS = {
     "trend": Part("lcbench", "optimizer.kernel.trend=false"),
     "cap": Part("diverging runs", "optimizer.model.cap=null"),
     "warp": Part("bbob", "optimizer/warp=none"),
+    "warp_later": Part("bbob, longer", "optimizer/warp=none"),
     "centred_design": Part("bbob", "optimizer.centre=false optimizer.spread=1"),
     "coarse_lengthscale": Part("xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
     "robust": Part("diverging runs", "optimizer.model.robust=false"),
