@@ -105,7 +105,8 @@ def test_a_step_counts_from_one(step):
 
 def test_decisions_count_as_overhead(monkeypatch, tmp_path):
     ticks = iter(range(1000))
-    monkeypatch.setattr(session_module, "time", type("", (), {"perf_counter": ticks.__next__}))
+    clocks = {"perf_counter": ticks.__next__, "process_time": lambda: 0.0}
+    monkeypatch.setattr(session_module, "time", type("", (), clocks))
     session = opened(tmp_path / "run.jsonl")
     with session.exclusive():
         feed(session, [0.5, 0.5, 0.5, 2])

@@ -26,7 +26,7 @@ def folder(tmp_path_factory):
 
     go(4)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(GPSearcher, "believe", broken)
+        patch.setattr(GPSearcher, "step", broken)
         go(1)
     go(1).ask()
     assert main(["explain", str(folder)]) == 0
@@ -41,7 +41,7 @@ def test_the_slider_steps_through_an_offline_inert_page(folder, visit, width):
     assert f"{NAME} = =" in slide.inner_text() and "It failed." in slide.inner_text()
     first = pictures.first.get_attribute("src")
 
-    assert "The model expected" in slide.inner_text() and "EI, their sum" in slide.inner_text()
+    assert "was exploring" in slide.inner_text() and "EI, their sum" in slide.inner_text()
     page.keyboard.press("ArrowRight")  # nothing has been clicked yet
     assert "</p><script>alert(2)</script>), so a random point stood in" in slide.inner_text()
     assert pictures.count() == 0
