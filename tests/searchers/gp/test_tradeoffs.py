@@ -179,7 +179,7 @@ def test_it_resumes_exactly(tmp_path):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"overrides": ["optimizer/acquisition=ucb"]},
+        *({"overrides": [f"optimizer/acquisition={name}"]} for name in ("ucb", "mes")),
         *({"optimizer": name} for name in ("gp_local", "asha", "top_k", "botorch_stock")),
     ],
 )
@@ -189,7 +189,7 @@ def test_what_does_not_combine_is_refused(keys, wanted):
         bolab.Tuner(SQUARE, fidelity={"name": "epochs", "low": 1, "high": 9}, **keys, **wanted)
 
 
-@pytest.mark.parametrize("acquisition", ["ei", "pi", "q_ei", "noisy_ei", "mes", "ei_per_second"])
+@pytest.mark.parametrize("acquisition", ["ei", "pi", "q_ei", "noisy_ei", "ei_per_second"])
 def test_any_gain_keeps_a_limit(acquisition):
     overrides = [f"optimizer/acquisition={acquisition}", "optimizer.search.grid=12"]
     keys = {"goals": {"near": "minimize"}, "constraints": ["size >= 100"]}

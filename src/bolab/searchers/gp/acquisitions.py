@@ -19,9 +19,7 @@ from botorch.acquisition import (
     qProbabilityOfImprovement,
 )
 from botorch.acquisition.analytic import LogProbabilityOfImprovement
-from botorch.acquisition.joint_entropy_search import qJointEntropySearch
 from botorch.acquisition.logei import LogImprovementMCAcquisitionFunction
-from botorch.acquisition.max_value_entropy_search import MaxValueBase
 from botorch.generation.sampling import SamplingStrategy
 from botorch.models.deterministic import GenericDeterministicModel
 from botorch.optim import optimize_acqf
@@ -44,7 +42,7 @@ _LOG_GAINS = (
 )
 _GAINS = (
     *(ExpectedImprovement, qExpectedImprovement, qNoisyExpectedImprovement),
-    *(ProbabilityOfImprovement, qProbabilityOfImprovement, MaxValueBase, qJointEntropySearch),
+    *(ProbabilityOfImprovement, qProbabilityOfImprovement),
 )
 #: Bounds the memory of a joint posterior, which holds a copy of the data for each candidate.
 _BATCH_ELEMENTS = 20_000_000
