@@ -61,8 +61,8 @@ KINDS = {
         tasks("lcbench", LCBENCH, "objective.mislead=1"), 5, "gp_halving", "budget=15"
     ),
     "rough rungs": Kind(
-        tasks("bbob", "2 4 7 11 13 15 16 18 22 24", "objective.dim=3"),
-        12,
+        tasks("bbob", "2 7 13 15 22", "objective.dim=3"),
+        8,
         "gp_halving",
         "budget=20",
     ),
