@@ -14,6 +14,8 @@ OWN = sorted(
     for path in (BUILT_IN / "optimizer").glob("*.yaml")
     if ".peers." not in path.read_text() and path.stem != "botorch_stock"
 )
+# TuRBO refuses conditions, and a space with nothing to search.
+any_space = pytest.mark.parametrize("case", sorted({*OWN} - {"turbo"}), indirect=True)
 SWITCHES = {name: {"type": "categorical", "choices": [False, True]} for name in "ab"}
 
 
@@ -51,6 +53,7 @@ def test_values_keep_their_bounds_and_declared_types(case):
     assert_no_repeat(trials)
 
 
+@any_space
 def test_null_is_a_choice_and_an_inactive_parameter_is_absent(case):
     space = {
         "features": {"type": "categorical", "choices": ["sqrt", 0.5]},
@@ -78,6 +81,7 @@ def test_a_noisy_objective_is_measured_again(case):
     assert session.run.ending.reason == "budget"
 
 
+@any_space
 def test_a_space_of_constants_is_one_setting(case):
     trials = case(5, {"x": {"type": "int", "low": 4, "high": 4}}, lambda p: 1).trials()
     assert [trial.params for trial in trials if trial.fidelity == 3] == [{"x": 4}]

@@ -109,6 +109,8 @@ def _optimizer(run: Run, max_time: float | None, versions: Mapping[str, str]) ->
     target, searcher = settings.pop("_target_"), settings.get("searcher")
     if target in _PEERS:
         yield from _peer(target, settings, problem, versions)
+    elif target == "bolab:TuRBO":
+        yield from _turbo(settings, run)
     elif target in _SCHEDULERS and is_recipe(searcher):
         settings = settings.pop("searcher") | settings
         kind, scheduler = settings.pop("_target_"), _SCHEDULERS[target]
@@ -149,6 +151,29 @@ def _peer(
             f"A repeated setting is answered for free up to {retries} times in a row, and then a "
             "random setting stands in."
         )
+
+
+def _turbo(settings: Settings, run: Run) -> Iterator[str]:
+    problem, workers = run.header.problem, run.header.workers
+    yield (
+        "Trials are chosen by bolab's implementation of TuRBO-1 (Eriksson et al. 2019). Each "
+        f"restart begins with a Latin hypercube of {settings['initial'] or 2 * problem.space.dim} "
+        "trials. A Gaussian process with a Matérn 5/2 kernel and ARD is then fitted to that "
+        "restart's standardised values, and each trial is the best of one posterior draw over "
+        "Sobol candidates in a box around the best result. The box's length starts at 0.8, doubles "
+        "up to 1.6 after three successes in a row, and halves after max(4, d) failures in a row; "
+        "below 2^-7 the search restarts. As in the authors' code, that tolerance is at least four, "
+        "and a success improves on the best value by 0.1%. Unlike in the paper, the model's "
+        "hyperparameters have log-normal priors in place of bounds, integers are rounded, and the "
+        "search also restarts when the box offers no new setting."
+    )
+    if workers > 1:
+        yield (
+            f"Every {workers} results count as one batch, which succeeds if any of them does, and "
+            f"the tolerance of failures is divided by {workers}."
+        )
+    if problem.fidelity:
+        yield "Every trial runs at the full fidelity."
 
 
 def _design(settings: Settings) -> str:

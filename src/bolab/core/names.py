@@ -37,6 +37,7 @@ _MODULES = {
     "optimizers.peers.pybads": "pybads.full_budget",
     "optimizers.peers.smac": "smac.full_budget smac.gaussian_process smac.multi_fidelity",
     "optimizers.stopping": "MedianRule StoppingASHA",
+    "optimizers.turbo": "TuRBO",
     "searchers.gp.cost": "GittinsIndex LogEIPerSecond",
     "searchers.gp.design": "Uniform",
     "searchers.gp.forest": "Forest",
