@@ -1,5 +1,6 @@
 """The files and commands of docs/extending.md, as they stand on the page."""
 
+import math
 import re
 import shlex
 import sys
@@ -56,3 +57,10 @@ def test_the_searcher_the_optimiser_and_the_wrapper(run):
     assert list(gate["fidelity"][:7]) == [1, 1, 1, 1, 1, 9, 1]
     assert 0.005 < (trials["value"] - (trials["param_x"] - 0.3) ** 2).std() < 0.02
     assert results.runs["optimizer"].nunique() == 5 and results.runs["regret"].median() < 0.02
+
+
+def test_the_space_gives_what_the_page_says():
+    exec(FILES["cube.py"], names := {})
+    assert names["point"] == pytest.approx([0.5, 0.25, math.nan], nan_ok=True)
+    assert names["points"].shape == (100, 3)
+    assert all(("momentum" in each) == (each["solver"] == "sgd") for each in names["settings"])
