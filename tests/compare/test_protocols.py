@@ -14,13 +14,14 @@ import yaml
 import bolab
 from bolab.cli.main import main
 from bolab.compare.folder import FinishedStudy
-from bolab.compare.run_on import run_on
+from bolab.compare.run_on import run_on, shortfalls
 from bolab.config.compose import single
 from bolab.config.settings import scaled
 from bolab.core.errors import InputError
 from bolab.core.recipe import build
 from bolab.store.manifest import Manifest
 from bolab.store.run import read_run
+from tests.analysis.scripted import Script, write_study
 from tests.studies import composed, planned
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -197,6 +198,32 @@ def test_running_on_reaches_the_break_even_and_changes_no_trial(study, same_tabl
     stored = json.loads(Path("out/manifest.json").read_text())["runs"]
     study(*args)
     assert json.loads(Path("out/manifest.json").read_text())["runs"] == stored
+
+
+def test_baselines_share_a_quarter_of_the_studys_time(tmp_path):
+    def scripts(name, origin, overhead):
+        style = {"origin": origin, "overhead": overhead, "seconds": 0.01}
+        return [Script(name, [1.0] * 10, seed, **style) for seed in (0, 1)]
+
+    runs = [*scripts("model", "model", 0.1), *scripts("random", "random", 0.001)]
+    entries = Manifest.read(write_study(tmp_path / "made", runs)).runs
+    short = shortfalls(tmp_path / "made", entries, lambda entry: False, measured=0.0)
+    assert [(entry.optimizer, entry.seed) for entry, _, _ in short] == [
+        ("random", 0),
+        ("random", 1),
+    ]
+    assert [target[:2] for _, target, _ in short] == [pytest.approx((10, 1.0))] * 2
+    recorded = bolab.load(tmp_path / "made").runs["wall_seconds"].sum()
+    assert [seconds for *_, seconds in short] == pytest.approx([(3 + recorded) / 8] * 2)
+    longer = shortfalls(tmp_path / "made", entries, lambda entry: False, measured=17.0)
+    assert [seconds for *_, seconds in longer] == pytest.approx([2.5, 2.5])
+
+
+def test_a_baseline_that_is_given_no_time_leaves_a_bound(study, monkeypatch):
+    monkeypatch.setattr("bolab.compare.run_on._SHARE", 0.0)
+    study(*SMALL, "optimizer=gp_ei,random", "budget=15")
+    found = bolab.load("out").break_even.iloc[0]
+    assert (found["outcome"], found["baseline_budget"]) == ("bound", 16)
 
 
 def test_a_users_own_code_is_never_run_past_its_budget(study):

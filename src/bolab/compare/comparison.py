@@ -188,17 +188,18 @@ def _execute(settings: Settings, plan: Plan, command: str, engine: Engine | None
         notify(f"{notice}, so the report mixes the two; to compare one method, give a new output=")
     for job in waiting:
         repair(folder, job, progress_of[job.journal])
-    errors = {}
+    errors, seconds = {}, 0.0
     with ExitStack() as stack:
         workers = _Workers(settings, plan, engine, stack)
         for job, result in workers.run(waiting, "runs"):
             errors[job.journal], progress_of[job.journal] = result.error, run_progress(folder, job)
+            seconds += result.seconds
         for entry in plan.entries:
             entry.error = errors.get(entry.journal)
         try:
             with suppress(InputError):  # its code was broken by an edit while the study ran
                 manifest.files = _files_read(settings, plan)
-            _run_on(plan, folder, progress_of, workers)
+            _run_on(plan, folder, progress_of, workers, seconds)
         finally:
             manifest.write(folder)
     return _announce_endings(plan, progress_of)
@@ -217,7 +218,7 @@ def _files_read(settings: Settings, plan: Plan) -> dict[str, str]:
 
 
 def _run_on(
-    plan: Plan, folder: Path, progress_of: dict[str, RunProgress], workers: "_Workers"
+    plan: Plan, folder: Path, progress_of: dict[str, RunProgress], workers: "_Workers", took: float
 ) -> None:
     """Let each baseline that may do so go on, unless it already has as far as is needed."""
     entries = [
@@ -229,10 +230,11 @@ def _run_on(
         return
     waiting: dict[str, list[Entry]] = defaultdict(list)
     jobs = {}
-    for entry, target in shortfalls(folder, entries, lambda e: plan.jobs[e.journal].spec.live):
+    short = shortfalls(folder, entries, lambda entry: plan.jobs[entry.journal].spec.live, took)
+    for entry, target, seconds in short:
         job = plan.jobs[entry.journal]
         if entry.budget == job.spec.budget and not (entry.run_on and entry.run_on.target == target):
-            jobs[entry.journal] = replace(job, run_on=target)
+            jobs[entry.journal] = replace(job, run_on=(target, seconds))
             waiting[entry.journal].append(entry)
     for job, result in workers.run(list(jobs.values()), "baselines run on"):
         for entry in waiting[job.journal]:

@@ -87,8 +87,8 @@ class Job:
     #: The arguments of ``Session.add`` for each earlier result.
     history: Sequence[Any] = ()
     related: Sequence[RelatedSearch] = ()
-    #: For a baseline that has used its budget, how far it is to run on.
-    run_on: Totals | None = None
+    #: For a baseline that has used its budget, how far it is to run on, and in how many seconds.
+    run_on: tuple[Totals, float] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -190,7 +190,7 @@ def _run(
     with suppress(Exception):  # the run itself will meet the same fault, and report it
         warm_up(header, spec.budget, spec.max_time)
     if job.run_on:
-        return run_on(header, objective, folder / job.journal, spec.reach, job.run_on)
+        return run_on(header, objective, folder / job.journal, spec.reach, *job.run_on)
     session = Session(
         header,
         spec.budget,

@@ -3,6 +3,9 @@
 A model's overhead would have bought random search thousands of cheap evaluations, and a comparison
 at equal time needs them. How many there are depends on measured time, so they are kept apart from
 the trials: in the manifest, as the steps at which the incumbent changed.
+
+All baselines together get a quarter of the time that the study took. Where that is too little, each
+stops short, and the break-even is only a bound.
 """
 
 import time
@@ -27,8 +30,12 @@ from bolab.store.run import Header, read_run
 #: A cost, an overhead and a wall-clock.
 Totals = tuple[float, float, float]
 
-#: Seconds of processor time after which a run stops, wherever it has got to.
-_MOST_SECONDS = 3.0
+#: Running on may take this share of the study's own time, and so many seconds for any one run.
+_SHARE, _MOST_SECONDS = 0.25, 3.0
+#: The least that a study's imports and report take, in seconds.
+_FIXED_SECONDS = 3.0
+#: A simulated trial takes about so many times as long as its suggestion.
+_TRIAL_PER_SUGGESTION = 4
 #: A live evaluation that takes longer than this on average is not cheap.
 _CHEAP_SECONDS = 0.25
 
@@ -38,19 +45,28 @@ def _totals(history: History) -> Totals:
     return history.spent, overhead, max(Clock().replay(history.events), default=0.0)
 
 
-def shortfalls(
-    folder: Path, entries: Iterable[Entry], is_live: Callable[[Entry], bool]
-) -> list[tuple[Entry, Totals]]:
-    """The baselines that fall short of a model with their objective and seed, and how far to go.
+def _real_seconds(history: History) -> float:
+    """A time that an objective only declares has not really passed."""
+    spent = ((_spent(result), result.outcome.declared) for result in history.own_results)
+    return sum(overhead + seconds * (not declared) for (_, overhead, seconds), declared in spent)
 
-    A simulated run matches the model's cost and its overhead, and so lasts as long at any
-    evaluation time. A live one is only given the model's overhead to spend.
+
+def shortfalls(
+    folder: Path, entries: Iterable[Entry], is_live: Callable[[Entry], bool], measured: float
+) -> list[tuple[Entry, Totals, float]]:
+    """Each baseline that falls short of a model, with how far to go and the seconds it may take.
+
+    A simulated run matches the cost and the overhead of the models with its objective and seed, and
+    so lasts as long at any evaluation time. A live one is only given the model's overhead to spend.
+
+    The study's runs took ``measured`` seconds. If it was resumed, its journals record more.
     """
     models: dict[tuple[str, int], list[Totals]] = defaultdict(list)
-    baselines = []
+    baselines, recorded = [], 0.0
     for entry in entries:
         if (run := read_run(folder / entry.journal)) and entry.budget:
             run.cut(entry.budget)
+            recorded += _real_seconds(run.history)
             if entry.model_based or run.history.is_model_based:
                 models[entry.objective, entry.seed].append(_totals(run.history))
             elif run.ending and run.ending.reason == "budget":
@@ -58,31 +74,40 @@ def shortfalls(
     found = []
     for entry, own in baselines:
         cost, overhead, wall = np.max([own, *models[entry.objective, entry.seed]], axis=0).tolist()
+        need = _TRIAL_PER_SUGGESTION * overhead
         if is_live(entry):
             cheap = own[2] < _CHEAP_SECONDS * own[0]
             cost, overhead, wall = *own[:2], min(wall, own[2] + cheap * (overhead - own[1]))
+            need = wall - own[2]
         if (cost, overhead, wall) != own:
-            found.append((entry, (cost, overhead, wall)))
-    return found
+            found.append((entry, (cost, overhead, wall), min(need, _MOST_SECONDS)))
+    allowance = _SHARE * (_FIXED_SECONDS + max(measured, recorded))
+    scale = allowance / (sum(need for _, _, need in found) or 1.0)
+    return [(entry, target, min(scale * need, _MOST_SECONDS)) for entry, target, need in found]
 
 
 def run_on(
-    header: Header, objective: Objective, journal: Path, budget: float, target: Totals
+    header: Header,
+    objective: Objective,
+    journal: Path,
+    budget: float,
+    target: Totals,
+    allowance: float = _MOST_SECONDS,
 ) -> RunOn:
-    """Continue a finished run in memory, and leave its journal as it is."""
+    """Continue a finished run in memory for at most ``allowance`` seconds. Its journal stays."""
+    deadline = time.perf_counter() + allowance
     session, stored = Session(header), read_run(journal, header.problem)
     assert stored
     stored.cut(budget)
     session.run, history = stored, stored.history
     session.optimizer  # noqa: B018  (built while there is no budget to plan by)
     first, reached = len(history.results), list(_totals(history))
-    deadline = time.process_time() + _MOST_SECONDS
 
     def count(event: Trial | Result) -> None:
         if isinstance(event, Result):
             cost, overhead, seconds = _spent(event)
             reached[:] = reached[0] + cost, reached[1] + overhead, reached[2] + overhead + seconds
-            if all(map(float.__ge__, reached, target)) or time.process_time() > deadline:
+            if all(map(float.__ge__, reached, target)) or time.perf_counter() > deadline:
                 session.budget = history.spent
 
     workers = SimulatedWorkers(objective, history, header.seed)

@@ -86,7 +86,8 @@ class Landscape:
 
     def values(self, x: Array) -> Array:
         """One for each goal."""
-        return np.ravel(self.function.evaluate_true(self._inputs(x)).numpy())
+        # The space has checked x already, and BoTorch's own check takes as long as the function.
+        return np.ravel(self.function._evaluate_true(self._inputs(x)).numpy())
 
     def slack(self, x: Array) -> Array:
         """One for each constraint, which holds from zero up."""
