@@ -97,7 +97,7 @@ class Hyperparameters:
         gradient = pull
         if gram.requires_grad:  # one vector-Jacobian product carries it through any kernel
             parts = torch.autograd.grad(outputs, self._free, slopes, materialize_grads=True)
-            gradient = pull - np.concatenate([part.numpy().ravel() for part in parts])
+            gradient = pull - np.concatenate([part.detach().numpy().ravel() for part in parts])
         return 0.5 * float(pull @ (theta - self.start)) - value, gradient
 
     def fit(self, state: Array, data: Data, count: int, mean: float | None) -> Array:
