@@ -1,3 +1,4 @@
+import doctest
 import json
 import math
 from collections import Counter
@@ -7,6 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bolab.core import problem as problem_module
+from bolab.core import space as space_module
 from bolab.core.errors import InputError
 from bolab.core.space import Space
 
@@ -171,3 +174,15 @@ def test_a_setting_from_outside_takes_the_declared_types():
             space.check({"n": n, "batch": 16})
     with pytest.raises(InputError, match="batch: no value given"):
         space.check({"n": 1})
+
+
+def test_too_few_coordinates_do_not_end_a_loop_in_silence():
+    space = Space({name: {"type": "float", "low": 0, "high": 1} for name in "ab"})
+    with pytest.raises(InputError, match="expected 2 coordinates, got 1"):
+        list(map(space.decode, [[0.5, 0.5], [0.5]]))
+
+
+@pytest.mark.parametrize("module", [space_module, problem_module])
+def test_the_docstrings_examples_hold(module):
+    failed, attempted = doctest.testmod(module)
+    assert attempted and not failed

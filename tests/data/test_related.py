@@ -160,3 +160,9 @@ def test_the_folder_keeps_what_it_took(capsys):
     assert tuner.best is None and len(tuner._search.session.history.related) == 2
     assert main(["ask", "a", "related=null"]) == 0
     assert not bolab.Tuner(SPACE, directory="a")._search.session.history.related
+
+
+def test_each_file_has_its_own_decimal_mark():
+    Path("en.csv").write_text("x,value\n1.250,1\n0.5,2\n")
+    Path("de.csv").write_text("x;value\n1.250;1\n0,5;2\n")
+    assert list(map(order, read(["en.csv", "de.csv"]))) == [[1.25, 0.5], [1250, 0.5]]

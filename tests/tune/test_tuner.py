@@ -296,3 +296,25 @@ def test_history_keeps_a_trial_that_was_stopped_before_its_limited_metric(tmp_pa
     assert second.trials[columns].values.tolist() == first.trials[columns].values.tolist()
     assert second.recommended.value == first.recommended.value
     assert second.ask()
+
+
+def test_many_unusable_rows_hide_no_other_note(tmp_path, capsys):
+    (tmp_path / "h.csv").write_text("x,value\n" + "0.5,\n" * 30 + "7,1\n")
+    tuner(history=tmp_path / "h.csv")
+    notes = capsys.readouterr().err
+    assert "10 more left out" in notes and "1 outside today's space" in notes
+
+
+def test_a_pending_trial_is_taken_over_from_a_history_only_once(tmp_path):
+    tuner(directory=tmp_path / "old").ask_batch(2)
+    keys = {"history": tmp_path / "old", "directory": tmp_path / "new"}
+    search = tuner(**keys)
+    search.withdraw(0)
+    search.tell(1, 3.0, params={"x": 0.5})
+    assert tuner(**keys).pending == []
+
+
+@pytest.mark.parametrize("level", [math.nan, 0, 2.5, "3"])
+def test_a_fidelity_that_cannot_be_run_is_named(level):
+    with pytest.raises(ValueError, match=r"is not a value of n \(1 to 9\)"):
+        tuner(fidelity={"name": "n", "low": 1, "high": 9}).add({"x": 0.3}, 0, fidelity=level)

@@ -16,14 +16,14 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from bolab.core.errors import InputError, notify, one_line
+from bolab.core.errors import InputError, notify, one_line, whole_number
 from bolab.core.limits import WORKERS, check_limit
 from bolab.core.records import CONFIRMATION, Trial
 from bolab.runtime.session import Session
 from bolab.store.manifest import command_line
 from bolab.store.ownership import REPORT, WALKTHROUGH
 from bolab.tune.request import Request, parse_request
-from bolab.tune.search import mend_best, open_search
+from bolab.tune.search import mend_best, open_search, open_to_tell
 from bolab.tune.status import WHY_STOPPED
 from bolab.tune.tuner import Tuner
 
@@ -48,8 +48,8 @@ def main(argv: list[str]) -> int:
         if others := set(args) - {"--pending", "--trust"}:
             raise InputError(f"--pending changes nothing in the search; leave out {min(others)}")
         mend_best(folder)
-        search = open_search(Request(purpose="tell", folder=folder))
-        history = (search.stored or search.session).run.history
+        search = open_to_tell(folder)
+        history = search.session.history
         unfinished = [r.trial for r in history.own_results if r.outcome.status == "partial"]
         trials = [*unfinished, *history.pending.values()]
     else:
@@ -79,10 +79,9 @@ def main(argv: list[str]) -> int:
 
 
 def _count(text: str) -> int:
-    if not (text.isdecimal() and int(text)):
-        raise InputError(f"n: expected a whole number from 1, got {text!r}")
-    check_limit(int(text), WORKERS, "trials at once", "ask for fewer")
-    return int(text)
+    count = whole_number("n", int(text) if text.isdecimal() else text)
+    check_limit(count, WORKERS, "trials at once", "ask for fewer")
+    return count
 
 
 def _request(folder: Path, args: list[str], argv: list[str]) -> Request:

@@ -18,12 +18,10 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from bolab.core.errors import InputError, blamed, notify, one_line
-from bolab.core.history import History
 from bolab.core.problem import Problem
 from bolab.core.records import Incumbent, Outcome
 from bolab.core.space import Params
-from bolab.tune.request import Request
-from bolab.tune.search import Search, open_search
+from bolab.tune.search import Search, open_to_tell
 from bolab.tune.status import answer_lines, setting_line
 from bolab.tune.tuner import Tuner
 
@@ -40,15 +38,14 @@ def main(argv: list[str]) -> int:
             "expected a folder, a trial's id and a value, as in: bolab tell DIR 3 0.9; "
             "or a sheet, as in: bolab tell DIR sheet=week1.xlsx"
         )
-    search = open_search(Request(purpose="tell", folder=Path(words[0]).expanduser()))
-    history = (search.stored or search.session).run.history
+    search = open_to_tell(Path(words[0]).expanduser())
     if is_sheet:
         lines = _tell_sheet(search, Path(words[1].removeprefix("sheet=")).expanduser())
     elif [word.lower() for word in words[2:]] == ["withdrawn"]:
         Tuner._of(search).withdraw(int(words[1]))
         lines = [f"trial {words[1]}: withdrawn"]
     else:
-        lines = [_tell_one(search, history, int(words[1]), words[2:])]
+        lines = [_tell_one(search, int(words[1]), words[2:])]
     for line in (*lines, *_answer(search)):
         print(one_line(line))
     return 0
@@ -62,9 +59,9 @@ def _tell_sheet(search: Search, path: Path) -> list[str]:
     tuner, added, corrected = Tuner._of(search), [], None
     # One block, so that best.yaml costs one fit and all corrections cost one new history.
     with search.writing() as session:
-        filled = read_filled(path, session.history, search_mark(search.folder))
+        experiments, notes = read_filled(path, session.history, search_mark(search.folder))
         with session.run.correcting():
-            for row, params, outcome, level, trial in filled.experiments:
+            for row, params, outcome, level, trial in experiments:
                 changed = None if trial and params == trial.params else params
                 if trial is None:
                     added.append(f"row {row} is now trial {session.history.next_id}")
@@ -77,11 +74,11 @@ def _tell_sheet(search: Search, path: Path) -> list[str]:
         if corrected:  # the search may be over now, or have another recommendation
             tuner._finished(corrected.id)
     advice = f"{path.name}: {', '.join(added)}. To correct such a row, give it that id"
-    return [*filled.notes, *[advice] * bool(added)]
+    return [*notes, *[advice] * bool(added)]
 
 
-def _tell_one(search: Search, history: History, number: int, words: list[str]) -> str:
-    problem = search.problem
+def _tell_one(search: Search, number: int, words: list[str]) -> str:
+    problem, history = search.problem, search.session.history
     earlier = history.told[number].outcome if number in history.told else None
     pairs = (word.rsplit("=", 1) for word in words if "=" in word)
     named = {_declared_name(problem, name): text for name, text in pairs}

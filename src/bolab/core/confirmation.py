@@ -9,10 +9,9 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import takewhile
-from numbers import Integral
 from statistics import stdev
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, whole_number
 from bolab.core.history import History
 from bolab.core.incumbent import Leaderboard
 from bolab.core.limits import check_limit
@@ -29,15 +28,15 @@ Z95 = 1.96
 
 
 def check_runs(runs: object, problem: Problem) -> int:
-    if isinstance(runs, bool) or not isinstance(runs, Integral) or int(runs) < 1:
-        raise InputError(f"confirm: expected a whole number of runs from 1, got {runs!r:.80}")
-    check_limit(int(runs), _MOST_RUNS, "confirming runs", "ask for fewer")
+    count = whole_number("confirm", runs)
+    check_limit(count, _MOST_RUNS, "confirming runs", "ask for fewer")
     if problem.other_goals:
         raise InputError("confirm: a search with several goals has a front, and no one winner")
-    return int(runs)
+    return count
 
 
 def is_needed(history: History, answer: Incumbent) -> bool:
+    """Whether the answer's value may be partly luck, and could be confirmed."""
     return not (answer.confirmed or history.problem.other_goals) and may_be_lucky(history)
 
 
@@ -49,7 +48,7 @@ def runoff(history: History, answer: Incumbent, runs: int) -> list[Incumbent]:
 
 
 def latest(history: History) -> list[Trial]:
-    """The trials of a confirmation that the search has not gone on from, the last first."""
+    """The confirmation's trials since the search's last ordinary trial, the newest first."""
     back = _back_from(history, history.next_id)
     return list(takewhile(lambda t: t.origin in (RUNOFF, CONFIRM) and not t.other_task, back))
 
@@ -95,7 +94,7 @@ def confirmed(history: History) -> Incumbent | None:
         return None
     mean = replace(mean, trial=entry.trial, confirmed=True)
     values = [result.outcome.value or 0.0 for result in results]
-    if len(set(values)) < 2:  # they show no spread, so the setting's earlier runs have to
+    if len(set(values)) < 2:  # no spread among them, so take that of all the setting's runs
         same = (r for r in history.results if r.trial.key == last.key and not r.trial.advisory)
         given = (r.outcome.value for r in same if r.trial.fidelity == entry.fidelity)
         values = [value for value in given if value is not None]

@@ -34,8 +34,7 @@ class Deadline:
         return outcome.seconds if outcome.declared or not self._repeatable else None
 
     def _is_measured(self, history: History) -> bool:
-        own = (result for result in history.results if not result.trial.imported)
-        return not (self._repeatable or all(result.outcome.declared for result in own))
+        return not (self._repeatable or all(r.outcome.declared for r in history.own_results))
 
     def left(self, history: History) -> float:
         """The seconds that a trial has, if it starts now."""

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -57,10 +58,14 @@ def validated(model: type[Model], data: object, where: str) -> Model:
         raise InputError(f"{where}: {problem}") from None
 
 
+def whole_number(where: str, value: object, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{where}: expected a whole number from {least}, got {value!r:.80}")
+    return int(value)
+
+
 def whole_setting(name: str, value: object, least: int) -> int:
-    if type(value) is not int or value < least:
-        raise InputError(f"optimizer.{name}: expected a whole number from {least}, got {value!r}")
-    return value
+    return whole_number(f"optimizer.{name}", value, least)
 
 
 def describe_character(text: str, index: int) -> str:

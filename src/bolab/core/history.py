@@ -18,36 +18,48 @@ def stopping_pays(startup: float | None) -> bool:
 
 
 class History:
-    """Only ever grows, so an optimiser may keep its place in ``events`` or ``results``."""
+    """A run so far, as an optimiser sees it. Read it, and leave the writing to bolab.
+
+    It only ever grows, so an optimiser may keep its place in ``events`` or ``results``. When
+    something earlier changes, as with a corrected value, bolab builds a new history and optimiser.
+
+    Attributes:
+        trials: Every ``Trial`` by its id; ``pending`` holds those that wait for a result.
+        results: Each ``Result`` in the order that they came; ``told`` has them by trial id.
+        events: Trials and results together, in order; ``log`` has the reports among them.
+        curves: By trial id, the ``Report`` of each step before the trial ended.
+        incumbents: The ``best`` after each of ``results``.
+        spent: The budget used, in full evaluations, pending trials included.
+        next_id: The id that the next trial gets.
+        wanted: How many trials are being asked for at once, the next one included.
+        startup: The share of a full run's time that a run pays whatever its length; 0 if unknown.
+
+    Example::
+
+        done = [result for result in history.results if result.outcome.status == "ok"]
+        X = [history.problem.space.encode(result.trial.params) for result in done]
+        losses = [history.problem.sign * result.outcome.value for result in done]
+    """
 
     def __init__(self, problem: Problem, startup: float | None = None) -> None:
         self.problem = problem
         declared = problem.fidelity and problem.fidelity.startup_share
-        #: The share of a full run's time that a run pays whatever its length; 0 until known. When
-        #: a search learns better, it makes a new history, in which every trial has its new cost.
         self.startup = (declared or 0.0) if startup is None else startup
-        #: Asks and tells, in the order they happened.
         self.events: list[Trial | Result] = []
-        #: The same, with the reports among them.
         self.log: list[Trial | Report | Result] = []
         self.trials: dict[int, Trial] = {}
         self.pending: dict[int, Trial] = {}
         #: How many trials were pending when each was asked for, by its id.
         self.asked_beside: dict[int, int] = {}
         self.results: list[Result] = []
-        #: The same, by the id of the trial.
         self.told: dict[int, Result] = {}
-        #: What each trial reported before it ended, by its id, in the order of the steps.
         self.curves: dict[int, list[Report]] = {}
         self.leaderboard = Leaderboard(problem)
-        #: The incumbent after each of ``results``.
         self.incumbents: list[Incumbent | None] = []
-        #: The cost of every trial asked for, pending ones included. A confirmation is off budget.
         self.spent = 0.0
         #: The id of the last trial that measures a confirmation's winner.
         self.last_confirming: int | None = None
         self.next_id = 0
-        #: How many trials are being asked for at once, the next one included.
         self.wanted = 1
         #: The searches on other tasks that the run was handed. See ``related``.
         self.handed: list[RelatedSearch] = []
@@ -94,11 +106,12 @@ class History:
     def tried(self, key: Key, fidelity: float | None = None) -> bool:
         """Whether a setting was asked for at ``fidelity`` (by default the full one) or above.
 
-        One that failed counts as tried at every fidelity, so that none is spent on it again.
+        ``key`` is ``space.key(params)``. A setting that failed counts as tried at every fidelity.
         """
         return self._asked.get(key, 0.0) >= self.problem.share(fidelity)
 
     def repeats(self, key: Key, fidelity: float | None) -> int:
+        """How often a setting was asked for at exactly this fidelity."""
         return self._repeats[key, fidelity]
 
     def checkpoint(self, key: Key, fidelity: float | None) -> float | None:
@@ -115,6 +128,7 @@ class History:
         return progress + self.startup * ((0 if running else 1) - progress)
 
     def cost(self, key: Key, fidelity: float | None) -> float:
+        """The ``price`` of running a setting to ``fidelity``, from its checkpoint if it has one."""
         return self.price(self.checkpoint(key, fidelity), fidelity)
 
     def add(self, event: Trial | Report | Result) -> None:

@@ -59,7 +59,7 @@ _NAMES = {path: name for name, path in PATHS.items()}
 CODE_KEYS = ("_target_", "benchmark")
 
 
-def map_code(value: Any, change: Callable[[str], str]) -> Any:
+def map_code(value: Any, change: Callable[[str], object]) -> Any:
     """A recipe with ``change`` applied to each name of code in it, however deep."""
     if isinstance(value, list):
         return [map_code(item, change) for item in value]

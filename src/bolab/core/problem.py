@@ -22,7 +22,15 @@ Measured = Outcome | Report | Incumbent
 
 
 class Fidelity(BaseModel):
-    """The knob that makes an evaluation cheaper. Whole bounds mean whole values."""
+    """The setting that makes a trial cheaper, such as its epochs. Whole bounds mean whole values.
+
+    Attributes:
+        resumable: A longer run goes on from a shorter one's checkpoint.
+        reports: A trial reports its value as it goes, and may be stopped.
+        levels: The only values there are, as in a table.
+        startup_share: The share of a full run's time that a run pays whatever its length. By
+            default a search learns it, and a study takes it for 0.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -30,12 +38,8 @@ class Fidelity(BaseModel):
     low: int | float
     high: int | float
     resumable: bool = False
-    #: A trial reports its value as it goes, and may be stopped.
     reports: bool = False
-    #: The only values there are, as in a table.
     levels: tuple[int | float, ...] | None = None
-    #: The share of a full run's time that a run pays whatever its length. By default a search
-    #: learns it, and a study takes it for 0.
     startup_share: float | None = Field(default=None, ge=0, lt=1)
 
     @model_validator(mode="after")
@@ -53,6 +57,13 @@ class Fidelity(BaseModel):
         inside = min(max(value, self.low), self.high)
         whole = isinstance(self.low, int) and isinstance(self.high, int)
         return round(inside) if whole else float(inside)
+
+    def check(self, value: object) -> float:
+        """A fidelity that a user gave, which must be one that can be run."""
+        level = as_number(value)
+        if level and math.isfinite(level) and math.isclose(self.snap(level), level, rel_tol=1e-6):
+            return self.snap(level)
+        raise InputError(f"{value!r} is not a value of {self.name} ({self.low:g} to {self.high:g})")
 
 
 def parse_fidelity(spec: object) -> Fidelity | None:
@@ -77,25 +88,33 @@ class Goal:
 
 @dataclass(frozen=True)
 class Problem:
-    """A space, and what is wanted of it. ``metric`` and ``direction`` are the first goal."""
+    """A space, and what is wanted of it. ``goals`` and ``metrics`` list all that a trial measures.
+
+    Args:
+        direction: ``"minimize"`` or ``"maximize"``, for the first goal, whose name is ``metric``.
+        noisy: Whether repeats of a setting give different values.
+        optimum: The best possible quality, for regret; with several goals, the greatest
+            hypervolume from the ``reference_point``. Optimisers see neither of the two.
+        sources: The code and data files whose contents define the objective.
+        limits: Bounds that metrics must keep.
+        take: Which of a run's scores is its result: the ``"last"`` or the ``"best"``.
+
+    Example:
+        >>> problem = Problem(Space({"x": {"type": "float", "low": 0, "high": 1}}), "maximize")
+        >>> problem.sign * 0.9  # as a loss
+        -0.9
+    """
 
     space: Space
     direction: str = "minimize"
     fidelity: Fidelity | None = None
-    #: Repeats of a setting are worth running.
     noisy: bool = False
-    #: The best possible quality, where it is known. Optimisers never see it.
     optimum: float | None = None
-    #: What the values measure, for axis labels.
     metric: str = "value"
-    #: The code and data files whose contents define the objective.
     sources: tuple[Path, ...] = ()
     other_goals: tuple[Goal, ...] = ()
     limits: tuple[Limit, ...] = ()
-    #: With several goals, where a benchmark measures hypervolume from; ``optimum`` is then the
-    #: greatest hypervolume. Optimisers never see it.
     reference_point: tuple[float, ...] | None = None
-    #: Which of a run's scores is its result: the ``last`` or the ``best``.
     take: str = "last"
 
     def __post_init__(self) -> None:

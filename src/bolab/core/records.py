@@ -43,9 +43,8 @@ STANDARD_ERROR = "standard_error"
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """What a model expected of a trial before it ran."""
+    """What a model expects of a result: its median and its 95% band, in the user's units."""
 
-    #: The median and the 95% band of the observation, in the user's units.
     median: float
     low: float
     high: float
@@ -53,12 +52,17 @@ class Prediction:
 
 @dataclass(frozen=True, slots=True)
 class Suggestion:
+    """What an optimiser wants to run next, as in ``Suggestion({"x": 0.5}, origin="model")``.
+
+    Args:
+        fidelity: None asks for the full fidelity.
+        origin: Why this setting: ``random``, ``initial``, ``model``, ``promoted``, ...
+        state: JSON data that is journalled, for its author to read back from ``Trial.state``.
+    """
+
     params: Params
-    #: None asks for the full fidelity.
     fidelity: float | None = None
-    #: Why this setting: ``random``, ``initial``, ``model``, ``promoted``, ``fallback``, ...
     origin: str = "search"
-    #: JSON data that is journalled, for its author to read back from ``Trial.state``.
     state: dict[str, Any] | None = None
     prediction: Prediction | None = None
 
@@ -69,6 +73,16 @@ class Trial:
 
     The trial of a ``Result`` is what was really run, which may differ from what was asked for: one
     that was stopped has the fidelity that it reached, and the cost of that.
+
+    Attributes:
+        params: The active parameters by name; ``key`` is the same setting in a hashable form.
+        cost: In full evaluations.
+        start: The fidelity that a resumable objective continues from.
+        repeat: How often this setting was asked for at this fidelity before.
+        overhead: Seconds that the optimiser took to suggest it; ``overhead_cpu`` is its CPU time.
+        imported: It is an earlier result, which is off the budget and off the clock.
+        outside: Its setting is not in today's space, as with a row beyond the bounds.
+        other_task: Its result was measured by other code or data than today's.
     """
 
     id: int
@@ -76,23 +90,15 @@ class Trial:
     fidelity: float | None
     key: Key
     origin: str
-    #: In full evaluations.
     cost: float = 1.0
-    #: The fidelity that a resumable objective continues from.
     start: float | None = None
-    #: How often this setting was asked for at this fidelity before.
     repeat: int = 0
-    #: Seconds that the optimiser took to suggest it.
     overhead: float = 0.0
     state: dict[str, Any] | None = None
     prediction: Prediction | None = None
-    #: An earlier result from elsewhere, which is off the budget and off the clock.
     imported: bool = False
-    #: Its setting is not in today's space, as with a row beyond the bounds.
     outside: bool = False
-    #: Another task gave its result: see ``config/task.py``. This follows from the result's code.
     other_task: bool = False
-    #: The processor's share of ``overhead``; None where it was not measured.
     overhead_cpu: float | None = None
 
     @property
@@ -131,20 +137,22 @@ class Outcome:
     otherwise: None, NaN and the infinities make the outcome a failure. A partial outcome is an
     experiment of which only some ``metrics`` were measured. They inform a model, but without a
     value it is never the answer.
+
+    Attributes:
+        seconds: How long it took. None leaves the measuring to bolab.
+        declared: ``seconds`` was given, not measured, so it may decide the order of results.
+        metrics: Every finite number that the evaluation gave a name.
+        reached: The step of the report that ended the trial, early or not.
+        source: The history file or the sheet's row that it was read from.
     """
 
     value: float | None
     status: Status = "ok"
     error: str | None = None
-    #: How long it took. None leaves the measuring to the caller.
     seconds: float | None = None
-    #: ``seconds`` was recorded or declared, not measured, so it may decide the order of results.
     declared: bool = False
-    #: Every finite number that the evaluation gave a name.
     metrics: Mapping[str, float] = field(default_factory=dict)
-    #: The step of the report that ended the trial, early or not.
     reached: float | None = None
-    #: The history file that it was read from, where an edit corrects it.
     source: str | None = None
 
     def __post_init__(self) -> None:
@@ -205,6 +213,8 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Result:
+    """A finished trial, as in ``result.trial.params`` and ``result.outcome.value``."""
+
     trial: Trial
     outcome: Outcome
     #: The version of the task that gave it, where that may change within a search.
@@ -216,21 +226,24 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class Incumbent:
-    """The best setting so far; ``value`` averages its repeats, of which ``trial`` is the first."""
+    """A leading setting, such as a search's answer.
+
+    Attributes:
+        value: The mean of its ``runs`` results, the first of which came from ``trial``.
+        confirmed: Those runs were fresh ones, which had no say in choosing it.
+        standard_error: The true mean lies within 1.96 of these from ``value`` 19 times in 20. It
+            is a model's view until confirmed, and None without evidence of noise.
+        estimate: The true mean and its 95% interval, from the fresh runs or else by the model.
+    """
 
     params: Params
     value: float
     fidelity: float | None
     trial: int
     metrics: Mapping[str, float] = field(default_factory=dict)
-    #: How many results ``value`` is the mean of.
     runs: int = 1
-    #: Of a search's answer: whether those are fresh runs, which had no say in choosing it.
     confirmed: bool = False
-    #: The true mean lies within 1.96 of these from ``value`` 19 times in 20. Before a confirmation
-    #: that is only a model's view. None where there is no evidence of noise, or too few results.
     standard_error: float | None = None
-    #: The true mean and its 95% interval: from the fresh runs, or else by the model.
     estimate: Prediction | None = None
 
 

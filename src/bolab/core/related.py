@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bolab.core.constraints import Limit
 from bolab.core.parameters import Array, Choice, Parameter
 from bolab.core.problem import DIRECTIONS, Goal, Problem
 from bolab.core.records import Result
@@ -69,9 +70,8 @@ def with_goal(text: str) -> tuple[str, Goal | None]:
 
 def ranking_sign(problem: Problem, metric: str) -> int:
     """``sign * value`` is what is ranked: that of the metric's goal, or else of its first limit."""
-    signs = [(each.metric, each.sign) for each in problem.goals]
-    signs += [(each.metric, each.sign) for each in problem.limits]
-    return next(sign for name, sign in signs if name == metric)
+    both: list[Goal | Limit] = [*problem.goals, *problem.limits]
+    return next(each.sign for each in both if each.metric == metric)
 
 
 def ranked(name: str, results: Sequence[Measurement], problem: Problem) -> RelatedSearch | None:
@@ -150,20 +150,17 @@ def filled(space: Space, units: Array) -> Array:
     return np.where(np.isnan(units), middle, units).clip(0, 1)
 
 
-def _nearest_setting(space: Space, units: Array) -> Params:
-    if space.rows is not None:
-        return space.rows[int(space.row_distances(units).argmin())]
-    return space.nearest(space.decode(units.tolist()))
-
-
 def best_settings(searches: Sequence[RelatedSearch], space: Space) -> list[Params]:
     """The best setting of each of the first few searches, in today's space and without repeats."""
     found = {}
     for search in searches[:TRIED_FIRST]:
-        best = search.settings[0]
-        params = _nearest_setting(space, filled(space, search.units(space)[0]))
-        if space.rows is None and best.keys() == params.keys() and _is_allowed(space, best):
-            params = best  # as it was run, not rounded through the cube
+        best, units = search.settings[0], filled(space, search.units(space)[0])
+        if space.rows is not None:
+            params = space.rows[int(space.row_distances(units).argmin())]
+        else:
+            params = space.nearest(space.decode(units.tolist()))
+            if best.keys() == params.keys() and _is_allowed(space, best):
+                params = best  # as it was run, not rounded through the cube
         found[space.key(params)] = params
     return list(found.values())
 

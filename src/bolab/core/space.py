@@ -26,10 +26,25 @@ Key = tuple[str | None, ...]
 _SIFTED = 10_000
 
 
-class Space:
-    """Validates the mapping of a problem file.
+def spell_setting(params: Params) -> str:
+    return " ".join(f"{name}={value}" for name, value in params.items())
 
-    ``rows`` narrows it to the settings of a table, and ``constraints`` to those that keep them.
+
+class Space:
+    """The parameters of a problem, and the map between their settings and the unit cube.
+
+    Args:
+        spec: The ``space`` of a problem file.
+        rows: For a table, the only settings that exist.
+        constraints: Parsed constraints, which every setting must keep.
+
+    Example:
+        >>> lr = {"type": "float", "low": 1e-4, "high": 1, "log": True}
+        >>> space = Space({"lr": lr, "solver": {"type": "categorical", "choices": ["adam", "sgd"]}})
+        >>> space.dim, space.decode([0.5, 0.9])
+        (2, {'lr': 0.01, 'solver': 'sgd'})
+        >>> space.encode({"lr": 1e-4, "solver": "adam"})
+        [0.0, 0.25]
     """
 
     def __init__(
@@ -145,7 +160,11 @@ class Space:
         return [(name, p) for name, p in self.free.items() if getattr(p, "step", None)]
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
-        """``(count, dim)`` snapped points, spread evenly over what is allowed."""
+        """``(count, dim)`` random points that keep the constraints, NaN where inactive.
+
+        For settings: ``map(space.decode, space.sample(10, np.random.default_rng(0)))``. A table's
+        settings are in ``rows`` instead.
+        """
         if self.region:
             return self.region.sample(count, rng)
         return self._round(rng.random((count, self.dim)))
@@ -192,15 +211,25 @@ class Space:
         return tuple([repr(params[name]) if name in params else None for name in self.names])
 
     def decode(self, units: Iterable[float]) -> Params:
-        coordinates = iter(units)
+        """The setting at ``dim`` coordinates from 0 to 1, without its inactive parameters.
+
+        A coordinate beyond the cube gives the end of its range. Constraints are not applied: for
+        those, ``snap`` the point first. For example, ``space.decode([0.5] * space.dim)``.
+        """
+        coordinates = dict(zip(self.free, units, strict=False))
+        if len(coordinates) < self.dim:
+            raise InputError(f"decode: expected {self.dim} coordinates, got {len(coordinates)}")
         params: Params = {}
         for name, parameter in self.parameters.items():
-            unit = float(next(coordinates)) if name in self.free else 0.0
             if self.is_active(name, params):
-                params[name] = parameter.decode(unit)
+                params[name] = parameter.decode(float(coordinates.get(name, 0.0)))
         return params
 
     def encode(self, params: Params) -> list[float]:
+        """A setting's ``dim`` coordinates, in the order of ``free``; NaN where it is inactive.
+
+        A discrete value gives the centre of its cell. For example, ``space.encode(trial.params)``.
+        """
         return [p.encode(params[n]) if n in params else math.nan for n, p in self.free.items()]
 
     def snap(self, units: Array) -> Array:
@@ -227,6 +256,8 @@ class Space:
 
         Unless ``bounded``, a number may lie outside its range.
         """
+        if not isinstance(given, Mapping):
+            raise InputError(f"params: expected names and values, got {given!r:.80}")
         for name in given:
             if name not in self.parameters:
                 raise InputError(f"unknown parameter {name!r}; {nearest(str(name), self.names)}")

@@ -58,9 +58,9 @@ def measure_startup(history: History, results: Sequence[Result], workers: int) -
 def trial_to_time(
     history: History, results: Sequence[Result], workers: int, budget: float | None
 ) -> Trial | None:
-    """The best short run, once so many have not shown the start-up that the budget is at risk.
+    """A short run to repeat in full, so that the pair shows the start-up; None while that can wait.
 
-    Were they nearly all start-up, they would have used a third of it.
+    It is due once the short runs would have used a third of the budget, were they all start-up.
     """
     timed = [result for result in results if _is_timed(history, result, workers)]
     short = [r for r in timed if history.problem.share(r.trial.fidelity) < 1 - _APART]

@@ -9,7 +9,7 @@ import math
 import re
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,11 +19,10 @@ from bolab.core.history import History
 from bolab.core.parameters import Parameter, Range
 from bolab.core.problem import Problem
 from bolab.core.records import Outcome, Result, Trial
-from bolab.core.space import Params, Space
-from bolab.data.history import check_level
+from bolab.core.space import Params, Space, spell_setting
 from bolab.data.laboratory import as_cell, own_column
 from bolab.data.reader import SUMMARY, read_sheet
-from bolab.data.sheet import MISSING, RejectedRows, Sheet, cell_value, fold
+from bolab.data.sheet import MISSING, RejectedRows, Sheet, cell_value, fold, literal
 
 _FAILED = r"(?is)\W*(fail(ed|ure)?|error|crashed|aborted|nan)\b.*"
 #: A spreadsheet that shows four digits of a setting has not changed it, unless the range is so
@@ -50,44 +49,34 @@ class Experiment(NamedTuple):
     trial: Trial | None = None
 
 
-@dataclass
-class Filled:
-    """What a sheet adds to a search."""
+def read_filled(path: Path, history: History, mark: str) -> tuple[list[Experiment], list[str]]:
+    """The rows that are new to ``history`` or have changed, and notes on them.
 
-    #: The rows that are new or changed.
-    experiments: list[Experiment] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-
-
-def read_filled(path: Path, history: History, mark: str) -> Filled:
-    """The rows that ``history`` lacks or has otherwise. One unclear row refuses the whole sheet."""
+    ``mark`` is the name that this search's sheets carry. One unclear row refuses the whole sheet.
+    """
     problem = history.problem
     sheet = _FilledSheet(read_sheet(path, having=own_column(problem, "id")), history)
     is_marked = sheet.check_mark(mark)
-    filled, found = Filled(notes=sheet.rejected.notes()), list[Experiment]()
+    notes, found = sheet.rejected.notes(), list[Experiment]()
     for row in sheet.rows:
         try:
-            found += filter(None, [sheet.experiment(row, filled.notes)])
+            found += filter(None, [sheet.experiment(row, notes)])
         except _UnclearCell as error:
             sheet.rejected.add([row], *error.args)
     if not is_marked:
         _refuse_other_settings(path, problem.space, found)
-    for each in sheet.identified(found):
-        if changed := sheet.change(each):
-            filled.experiments.append(changed)
-            filled.notes += _describe(path, history, changed)
+    changed = list(filter(None, map(sheet.change, sheet.identified(found))))
     if unclear := len(sheet.rejected.rows):
         more = f"; and {unclear - _ERRORS_SHOWN:,} more rows" * (unclear > _ERRORS_SHOWN)
         reasons = "; ".join(sheet.rejected.reasons(_ERRORS_SHOWN))
         raise InputError(f"{reasons}{more}. Nothing was recorded: correct that, and tell it again")
-    failed = sum(each.outcome.failed for each in filled.experiments)
-    told, same = [each.trial for each in filled.experiments], len(found) - len(filled.experiments)
-    waiting = (sheet.listed & history.pending.keys()) - {trial.id for trial in told if trial}
-    counts = [f"{len(told):,} recorded" + f" ({failed:,} failed)" * bool(failed)]
+    notes += [line for each in changed for line in _describe(path, history, each)]
+    failed, same = sum(each.outcome.failed for each in changed), len(found) - len(changed)
+    waiting = (sheet.listed & history.pending.keys()) - {e.trial.id for e in changed if e.trial}
+    counts = [f"{len(changed):,} recorded" + f" ({failed:,} failed)" * bool(failed)]
     counts += [f"{same:,} as before"] * bool(same)
     counts += [f"still waiting: trial {', '.join(map(str, sorted(waiting)))}"] * bool(waiting)
-    filled.notes.append(f"{path.name}: {', '.join(counts)}")
-    return filled
+    return changed, [*notes, f"{path.name}: {', '.join(counts)}"]
 
 
 def _refuse_other_settings(path: Path, space: Space, found: list[Experiment]) -> None:
@@ -283,19 +272,20 @@ class _FilledSheet:
         return asked if rounded and space.broken(params) else params
 
     def _fidelity(self, row: int) -> float | None:
-        if self._level is None or not self._texts[self._level][row]:
+        if not (self._problem.fidelity and self._level and self._texts[self._level][row]):
             return None
         text, number = self._read(row, self._level)
         try:
-            if math.isnan(number):
-                raise InputError(f"expected a number, got {text!r}")
-            return check_level(self._problem, number)
+            return self._problem.fidelity.check(literal(text, number))
         except InputError as error:
             raise _UnclearCell(self._level, str(error)) from None
 
     def identified(self, found: list[Experiment]) -> list[Experiment]:
-        """Rows that name no trial are given the one that they repeat word for word, or fulfil."""
-        history, problem = self._history, self._problem
+        """Match each row without a trial's id to a finished trial that it equals, or a pending one.
+
+        A row that is left is a new experiment, unless it may be an edit of an earlier row.
+        """
+        history, problem, file_name = self._history, self._problem, self._sheet.path.name
         taken = {each.trial.id for each in found if each.trial}
         at_setting: dict[object, list[Trial]] = defaultdict(list)
         for trial in history.trials.values():
@@ -308,9 +298,7 @@ class _FilledSheet:
                 old = history.told.get(trial.id)
                 # A new label says that the row is new, unless it was told without one before.
                 may_be = old and (_is_unlabelled(old.outcome) or _is_unlabelled(each.outcome))
-                if (old and may_be and _agree(problem, old.outcome, each.outcome)) or (
-                    waiting and not old
-                ):
+                if (may_be and _agree(problem, old.outcome, each.outcome)) if old else waiting:
                     trials.remove(trial)
                     taken.add(trial.id)
                     return each._replace(trial=trial)
@@ -318,18 +306,15 @@ class _FilledSheet:
 
         found = [claim(each, waiting=False) for each in found]
         found = [claim(each, waiting=True) for each in found]
-        # A result that came from a file of this name may be edited here too.
+        # Earlier rows without an id, or from a history file of this name, that the sheet now lacks.
         missing = [
             old
             for old in history.results
             if old.trial.id not in taken
-            and (_is_unlabelled(old.outcome) or self._is_namesake(old.outcome.source))
+            and (_is_unlabelled(old.outcome) or Path(old.outcome.source or "").name == file_name)
         ]
         self._ask_for_ids([e for e in found if not e.trial and _is_unlabelled(e.outcome)], missing)
         return found
-
-    def _is_namesake(self, source: str | None) -> bool:
-        return Path(source or "").name == self._sheet.path.name
 
     def _ask_for_ids(self, new: list[Experiment], missing: list[Result]) -> None:
         """A row may be an edit of one that is gone if they share a sheet, a setting or a result."""
@@ -341,7 +326,7 @@ class _FilledSheet:
         for each in new:
             key, result = problem.space.key(each.params), _spell(problem, each.outcome)
             if old := by_setting.get(key) or by_result.get(result) or of_this_sheet:
-                setting = " ".join(f"{name}={value}" for name, value in old.trial.params.items())
+                setting = spell_setting(old.trial.params)
                 unused = next(n for n in labels if _LABELLED + fold(n) not in known)
                 reason = (
                     f"it is blank, and this row may correct trial {old.trial.id} ({setting} gave "
@@ -376,10 +361,9 @@ class _FilledSheet:
         is_more = is_shorter or after.keys() - before or source != old.source
         if agree and not moved and not is_more:
             return None
-        # A correction keeps its source unasked. One that names a history file comes from that file.
-        return each._replace(
-            outcome=replace(outcome, source=None if source == old.source else source)
-        )
+        # Without a source, a correction counts as told by hand, and keeps the earlier source.
+        new_source = None if source == old.source else source
+        return each._replace(outcome=replace(outcome, source=new_source))
 
 
 def _is_unlabelled(outcome: Outcome) -> bool:
@@ -387,6 +371,7 @@ def _is_unlabelled(outcome: Outcome) -> bool:
 
 
 def _is_unchanged(parameter: Parameter, asked: Any, text: str, number: float) -> bool:
+    """Whether a cell still holds what was ``asked``, as a spreadsheet may have saved it."""
     written = str(as_cell(asked))
     if text in ("", written, f"'{written}"):
         return True

@@ -14,14 +14,12 @@ from typing import NamedTuple
 from bolab.core.errors import InputError, nearest
 from bolab.core.problem import Goal, Problem
 from bolab.core.records import ELSEWHERE, Outcome, Result, Trial
-from bolab.core.space import Params
+from bolab.core.space import Params, spell_setting
 from bolab.data import results
 from bolab.data.reader import read_sheet
-from bolab.data.sheet import MISSING, RejectedRows, Sheet, fold, read_settings, stem
+from bolab.data.sheet import MISSING, RejectedRows, Sheet, first_notes, fold, read_settings, stem
 from bolab.store.manifest import NAME, Entry, Manifest
 from bolab.store.run import Run, read_run
-
-_NOTES = 100
 
 
 class Row(NamedTuple):
@@ -82,8 +80,8 @@ def read_earlier(path: Path, problem: Problem, target: str | None = None) -> Ear
                 rows[place] = rows[place]._replace(outside=True)
                 outside.append(params)
     if outside:
-        setting = " ".join(f"{name}={value}" for name, value in outside[0].items())
-        example = f"{setting} ({space.why_outside(outside[0]) or 'it is no row of the table'})"
+        cause = space.why_outside(outside[0]) or "it is no row of the table"
+        example = f"{spell_setting(outside[0])} ({cause})"
         earlier.notes.append(
             f"{path.name}: {len(outside):,} outside today's space, such as {example}; they inform "
             "the model, but are never the answer"
@@ -99,15 +97,6 @@ def _check_one_objective(path: Path, labels: Iterable[str]) -> None:
         )
 
 
-def check_level(problem: Problem, level: float) -> float:
-    fidelity = problem.fidelity
-    assert fidelity is not None
-    if not math.isclose(snapped := fidelity.snap(level), level, rel_tol=1e-6):
-        span = f"{fidelity.low:g} to {fidelity.high:g}"
-        raise InputError(f"{level:g} is not a value of {fidelity.name} ({span})")
-    return snapped
-
-
 def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
     whole = read_sheet(path, having=problem.space.names[0])
     sheet = results.without_bolab_columns(whole)
@@ -116,28 +105,25 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
     metrics = _metric_columns(sheet, problem, target, list(parameters.values()))
     taken = [*parameters.values(), *metrics.values()]
     results.reject_unfinished(sheet, taken, rejected)
-    levels, told_by = _levels(sheet, problem, list(parameters.values()), taken, rejected)
+    levels, progress = _levels(sheet, problem, list(parameters.values()), taken, rejected)
     # 93% could be 93 or 0.93 in the objective's own units.
     needed = {column: sheet.numbers(column, percent=False) for column in metrics.values()}
     has_some = reduce(or_, (numbers.notna() for numbers in needed.values()))
     for column, found in needed.items():
         may_lack = has_some & sheet.cells[column].str.fullmatch(MISSING)
         rejected.add_non_numbers(column, found[~may_lack])
-    metrics = results.other_metrics(sheet, [*taken, *told_by]) | metrics
+    metrics = results.other_metrics(sheet, [*taken, *progress]) | metrics
     numbers, notes = results.read_metrics(sheet, problem, metrics, percent=False)
     settings = read_settings(sheet, space, parameters, rejected, earlier=True)
-    result, names = metrics[problem.metric], list(map(str, numbers.columns))
-    rows = {}
-    for (row, params), values in zip(
-        settings.items(), numbers.loc[list(settings)].to_numpy().tolist(), strict=True
-    ):
+    result, names, rows = metrics[problem.metric], list(map(str, numbers.columns)), {}
+    for row, values in zip(settings, numbers.loc[list(settings)].to_numpy().tolist(), strict=True):
         named = {name: v for name, v in zip(names, values, strict=True) if not math.isnan(v)}
-        rows[row] = Row(params, _outcome(problem, named), levels.get(row))
+        rows[row] = Row(settings[row], _outcome(problem, named), levels.get(row))
 
     if partial := sum(not row.has_value for row in rows.values()):
         notes.append(f"{path.name}: {partial:,} lack a result, so they only inform the model")
     for column in sheet.cells.columns:
-        unused = column.startswith(results.PARAMETER_PREFIXES) and column not in (*taken, *told_by)
+        unused = column.startswith(results.PARAMETER_PREFIXES) and column not in (*taken, *progress)
         if unused and sheet.cells[column].nunique() > 1:
             notes.append(
                 f"{path.name}, column {column}: it varies, but is not in the space; ignored"
@@ -147,24 +133,24 @@ def _read_file(path: Path, problem: Problem, target: str | None) -> Earlier:
         filled_in = [n for n in rows if not cells.get(n) and rows[n].params.get(name) is not None]
         if filled_in:
             notes.append(f"{path.name}: {len(filled_in):,} without {name} count at its default")
-    if problem.fidelity and not told_by:
+    if problem.fidelity and not progress:
         notes.append(f"{path.name} has no column {problem.fidelity.name}; its runs count as full")
     if target and not fold(result).endswith(fold(target)):
         notes.append(f"{path.name} has no column {target}, so the result is taken from {result}")
-    notes = rejected.notes(_NOTES) + notes
+    notes = rejected.notes() + notes
     if not results.is_bolab_table(whole):
         return Earlier(path, {None: list(rows.values())}, notes)
-    (run, code), goal = _own_run(whole), problem.goals[0]
+    # One of bolab's own tables also tells each row's goal, seed and task.
+    (run, code), goal = own_run(whole), problem.goals[0]
     if result == "value" != target:
-        old = run.header.problem.goals[0] if run else _goal_of_copy(whole, goal)
-        _check_same_goal(path, old, goal, target)
+        _check_same_goal(path, goal_of_table(whole, run, goal), goal, target)
     seeds = whole.numbers("seed").dropna().to_dict() if "seed" in whole.cells else {}
     codes = whole.cells["code"].to_dict() if run and "code" in whole.cells else {}
     flags = whole.cells["advisory"].str.lower().to_dict() if "advisory" in whole.cells else {}
-    for n in rows:  # the table does not say why a row was advisory
+    seeded = []
+    for n, each in rows.items():  # the table does not say why a row was advisory
         mark = ELSEWHERE if flags.get(n) == "true" else codes.get(n) or code
-        rows[n] = rows[n]._replace(code=mark)
-    seeded = [(int(seeds[row]) if row in seeds else None, 0, rows[row]) for row in rows]
+        seeded.append((int(seeds[n]) if n in seeds else None, 0, each._replace(code=mark)))
     return Earlier(path, _by_seed(problem, seeded), notes, run)
 
 
@@ -238,15 +224,15 @@ def _levels(
         return {}, counts
     levels, usable = sheet.numbers(column), {}
     rejected.add_non_numbers(column, levels)
-    for row, level in levels.dropna().to_dict().items():
+    for row, level in zip(levels.index, levels, strict=True):
         try:
-            usable[int(str(row))] = check_level(problem, level)
+            usable[row] = problem.fidelity.check(level)
         except InputError as error:
-            rejected.add([int(str(row))], column, str(error))
+            rejected.add([row], column, str(error))
     return usable, [column, *results.fidelity_columns(sheet, problem.fidelity.name, taken)]
 
 
-def _own_run(sheet: Sheet) -> tuple[Run | None, str | None]:
+def own_run(sheet: Sheet) -> tuple[Run | None, str | None]:
     """A run of the folder whose ``trials`` table this is, unless it is a copy; and its code."""
     folder = sheet.path.parent
     if "objective" in sheet.cells:
@@ -264,21 +250,17 @@ def runs_of(folder: Path, manifest: Manifest) -> Iterator[tuple[Entry, Run, str 
         if run := read_run(folder / name):
             first = next((result.code for result in run.history.own_results if result.code), None)
             # A study names its journals after the objective's code.
-            yield (
-                entry,
-                run,
-                first if manifest.kind == "tune" else Path(name).name.partition("-")[0],
-            )
+            of_study = Path(name).name.partition("-")[0]
+            yield entry, run, first if manifest.kind == "tune" else of_study
 
 
-def goal_of_table(sheet: Sheet, today: Goal) -> Goal:
-    """What the ``value`` of one of bolab's own ``trials`` tables was."""
-    run = _own_run(sheet)[0]
-    return run.header.problem.goals[0] if run else _goal_of_copy(sheet, today)
+def goal_of_table(sheet: Sheet, run: Run | None, goal: Goal) -> Goal:
+    """What ``value`` was in one of bolab's ``trials`` tables, which is that of ``run`` or a copy.
 
-
-def _goal_of_copy(sheet: Sheet, goal: Goal) -> Goal:
-    """A copy of ``trials`` names no goal. If its ``best_value`` only worsens, it had the other."""
+    A copy is taken to have today's ``goal``, or the opposite if its ``best_value`` only worsens.
+    """
+    if run:
+        return run.header.problem.goals[0]
     best = goal.sign * sheet.numbers("best_value").dropna() if "best_value" in sheet.cells else None
     if best is None or not best.is_monotonic_increasing:
         return goal
@@ -328,9 +310,7 @@ def _read_folder(folder: Path, problem: Problem, target: str | None) -> Earlier:
         f"{folder}: trial {first_id}{f' and {len(more):,} more' if more else ''} left out: {cause}"
         for cause, (first_id, *more) in left_out.items()
     ]
-    if len(notes) > _NOTES:
-        notes[_NOTES:] = [f"... and {len(notes) - _NOTES:,} more"]
-    return Earlier(folder, _by_seed(problem, rows), notes, first, pending)
+    return Earlier(folder, _by_seed(problem, rows), first_notes(notes), first, pending)
 
 
 def _refuse_renamed(folder: Path, old: Problem, new: Problem) -> None:
@@ -346,7 +326,7 @@ def _refuse_renamed(folder: Path, old: Problem, new: Problem) -> None:
 def _by_seed(
     problem: Problem, rows: list[tuple[int | None, int, Row]]
 ) -> dict[int | None, list[Row]]:
-    """From each row's seed and repeat. Optimisers share a seed's design, which counts once."""
+    """Groups (seed, repeat, row). A trial that several optimisers of a study shared counts once."""
     unique: dict[int | None, dict[object, Row]] = {}
     for seed, repeat, row in rows:
         identity = problem.space.key(row.params), row.fidelity, repeat, row.outcome.value, row.id
@@ -396,7 +376,7 @@ def _setting(trial: Trial, old: Problem, new: Problem) -> tuple[Params, float | 
         given[old.fidelity.name] = trial.fidelity
     stems = {stem(name): name for name in given if name not in new.space.names}
     if new.fidelity and (name := stems.get(stem(new.fidelity.name))):
-        level = check_level(new, given[name])
+        level = new.fidelity.check(given[name])
     elif trial.fidelity != old.full_fidelity and not (
         old.fidelity and old.fidelity.name in new.space.names
     ):

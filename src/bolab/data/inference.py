@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from bolab.core.errors import InputError
 from bolab.data.sheet import MISSING, Sheet, fold, literal
 
 #: Numbers with at most this many levels were set by design, and are taken as ordinal.
@@ -33,7 +35,31 @@ def is_label(sheet: Sheet, column: str) -> bool:
     return bool(counts or numbers.isna().all())
 
 
-def respellings(sheet: Sheet, column: str) -> dict[str, str]:
+def infer_space(
+    sheet: Sheet, columns: Mapping[str, str], declared: Mapping[str, Mapping[str, Any]]
+) -> tuple[Sheet, dict[str, Any], list[str]]:
+    """The mapping of the space: what is ``declared``, and the rest from the parameters' columns.
+
+    ``Water`` and ``water`` are one choice, unless the choices are declared. So this also returns
+    the sheet with one spelling of each, and notes on that.
+    """
+    notes, spec = [], {}
+    for name, column in columns.items():
+        sheet = sheet.with_percentages(column, given := declared.get(name, {}))
+        if "choices" not in given and (usual := _respellings(sheet, column)):
+            _refuse_twins(sheet, column, usual, [c for c in columns.values() if c != column])
+            sheet = replace(sheet, cells=sheet.cells.replace({column: usual}))
+            pairs = ", ".join(f"{rare} as {common}" for rare, common in list(usual.items())[:12])
+            notes.append(f"{sheet.path.name}, column {column}: read {pairs}")
+    for name, column in columns.items():
+        given = declared.get(name, {})
+        blank_is_choice = isinstance(given.get("choices"), list) and None in given["choices"]
+        when = {} if blank_is_choice else _condition(sheet, column, columns)
+        spec[name] = _parameter(sheet, column, {**when, **given})
+    return sheet, spec, notes
+
+
+def _respellings(sheet: Sheet, column: str) -> dict[str, str]:
     """Each word of a column that differs only in case or spacing from a more common one."""
     if "smiles" in fold(column):  # there, C1CCCCC1 and c1ccccc1 are different molecules
         return {}
@@ -45,7 +71,21 @@ def respellings(sheet: Sheet, column: str) -> dict[str, str]:
     return found
 
 
-def infer_condition(sheet: Sheet, column: str, parents: Mapping[str, str]) -> dict[str, Any]:
+def _refuse_twins(sheet: Sheet, column: str, usual: dict[str, str], others: list[str]) -> None:
+    """Two spellings that were run at all the same settings, as Co and CO may be, are no slip."""
+
+    def settings(text: str) -> set[tuple[str, ...]]:
+        return set(sheet.cells.loc[sheet.cells[column] == text, others].itertuples(index=False))
+
+    for rare, common in usual.items():
+        if len(run := settings(rare)) > 1 and run == settings(common):
+            raise InputError(
+                f"{sheet.path}, column {column}: {rare} and {common} may be one choice or two; "
+                "spell them alike, or list the parameter's choices in space"
+            )
+
+
+def _condition(sheet: Sheet, column: str, parents: Mapping[str, str]) -> dict[str, Any]:
     """``when``, if a column is blank for some values of one parent and filled for the others."""
     filled = sheet.cells[column] != ""
     if filled.all():
@@ -66,7 +106,7 @@ def _tally(sheet: Sheet, column: str, rows: "pd.Series[bool]") -> dict[str, Any]
     return {text: literal(text, n) for text, n in zip(cells, numbers.tolist(), strict=True)}
 
 
-def infer_parameter(sheet: Sheet, column: str, given: Mapping[str, Any]) -> dict[str, Any]:
+def _parameter(sheet: Sheet, column: str, given: Mapping[str, Any]) -> dict[str, Any]:
     """A parameter's entry in a space: what is ``given``, and the rest from the data."""
     cells = sheet.cells[column]
     values = _tally(sheet, column, (cells != "") | ("when" not in given))

@@ -9,12 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from bolab.core.errors import InputError, nearest
+from bolab.core.errors import InputError
 from bolab.core.limits import PARAMETERS, check_limit
 from bolab.core.problem import Fidelity, Problem, declared_problem, parse_fidelity
 from bolab.core.records import Outcome
 from bolab.core.space import Key, Params, Space
-from bolab.data import inference, results
+from bolab.data import results
+from bolab.data.inference import infer_space
 from bolab.data.sheet import MISSING, RejectedRows, Sheet, literal, read_settings
 
 #: Columns that show a table to be a tuning tool's export.
@@ -75,16 +76,17 @@ class _Roles:
 def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
     """Find what each column holds, leave out the rows that cannot be used, and group the rest."""
     sheet = results.without_bolab_columns(sheet)
-    rejected, listed = RejectedRows(sheet), _listed_columns(sheet, keys.space)
+    rejected, declared = RejectedRows(sheet), _declared(sheet, keys.space)
+    listed = {
+        name: results.parameter_column(sheet, name) or sheet.column(name, f"space.{name}")
+        for name in declared
+    }
     roles = _find_roles(sheet, keys, listed, rejected)
     levels, seconds, diverged = _check_rows(sheet, keys.fidelity, roles, rejected)
 
     usable = replace(sheet, cells=sheet.cells.drop(list(rejected.rows)))
     parameters = listed or _unlisted_columns(usable, roles.columns)
-    for name, column in parameters.items():
-        usable = usable.with_percentages(column, _given(keys.space, name))
-    usable, respelt = _one_spelling(usable, parameters, keys.space)
-    spec = _infer_space(usable, parameters, keys.space)
+    usable, spec, respelt = infer_space(usable, parameters, declared)
     if not keys.fidelity:
         results.refuse_curves(usable, parameters.values(), [*roles.columns, *parameters.values()])
     # A first draft of the problem tells which metrics its limits name.
@@ -96,9 +98,8 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
         rejected.add_non_numbers(column, sheet.numbers(column)[~diverged])
         _check_percentages(sheet, column, [c.bound for c in draft.limits if c.metric == name])
     taken = [*roles.columns, *parameters.values(), *needed.values()]
-    metrics = needed | {
-        n: c for n, c in results.other_metrics(sheet, taken).items() if n not in needed
-    }
+    further = results.other_metrics(sheet, taken)
+    metrics = needed | {name: column for name, column in further.items() if name not in needed}
     numbers, signs = results.read_metrics(sheet, draft, metrics, percent=True)
     settings = read_settings(usable, draft.space, parameters, rejected)
     _require_rows(sheet, int((~diverged)[list(settings)].sum()), rejected)
@@ -107,11 +108,8 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
     rows, replicates = _curves(draft.space, settings.values(), records.tolist())
     steps = [literal("", n) for n in sorted({n for curve in replicates.values() for n in curve})]
     finished = [params for key, params in rows.items() if _has_ended(replicates[key], steps[-1])]
-    fidelity = keys.fidelity and keys.fidelity | {
-        "low": steps[0],
-        "high": steps[-1],
-        "levels": steps,
-    }
+    span = {"low": steps[0], "high": steps[-1], "levels": steps}
+    fidelity = keys.fidelity and keys.fidelity | span
     problem = declared_problem(
         spec, fidelity=fidelity, goals=roles.goals, constraints=keys.constraints, rows=finished
     )
@@ -130,7 +128,7 @@ def measure(sheet: Sheet, keys: TableKeys) -> Measurements:
 def _find_roles(
     sheet: Sheet, keys: TableKeys, listed: dict[str, str], rejected: RejectedRows
 ) -> _Roles:
-    """Rejects the runs that did not finish."""
+    """Also adds the runs that did not finish to ``rejected``."""
     level = _fidelity_column(sheet, str(keys.fidelity["name"])) if keys.fidelity else None
     cost = sheet.column(keys.cost, "cost") if keys.cost else None
     columns = [column for column in (level, cost) if column]
@@ -214,24 +212,16 @@ def _repeats(sheet: Sheet, column: str, count: str) -> bool:
     return bool(column.startswith("param_") and sheet.numbers(column).equals(sheet.numbers(count)))
 
 
-def _listed_columns(sheet: Sheet, space: Any) -> dict[str, str]:
-    if space is None:
-        return {}
-    if not isinstance(space, Mapping | list) or not space:
+def _declared(sheet: Sheet, space: Any) -> dict[str, Mapping[str, Any]]:
+    """The parameters that the problem file lists, each with what it says of them."""
+    if space is not None and not (isinstance(space, Mapping | list) and space):
         raise InputError(f"space: expected the parameter columns of {sheet.path}, got {space!r}")
-    check_limit(len(space), PARAMETERS, "parameters", "name fewer in space")
-    return {
-        name: results.parameter_column(sheet, name) or sheet.column(name, f"space.{name}")
-        for name in map(str, space)
-    }
-
-
-def _given(space: Any, name: str) -> Mapping[str, Any]:
-    """What the problem file says of a parameter."""
-    entries = {str(key): v for key, v in space.items()} if isinstance(space, Mapping) else {}
-    if not isinstance(given := entries.get(name) or {}, Mapping):
-        raise InputError(f"space.{name}: expected keys such as type, or none; got {given!r}")
-    return given
+    entries = space if isinstance(space, Mapping) else dict.fromkeys(map(str, space or ()))
+    check_limit(len(entries), PARAMETERS, "parameters", "name fewer in space")
+    for name, given in entries.items():
+        if given and not isinstance(given, Mapping):
+            raise InputError(f"space.{name}: expected keys such as type, or none; got {given!r}")
+    return {str(name): given or {} for name, given in entries.items()}
 
 
 def _unlisted_columns(sheet: Sheet, roles: list[str]) -> dict[str, str]:
@@ -261,10 +251,7 @@ def _fidelity_column(sheet: Sheet, name: str) -> str:
 
 
 def _metric_column(sheet: Sheet, name: str, key: str) -> str:
-    if column := results.metric_column(sheet, name):
-        return column
-    hint = nearest(name, sheet.cells.columns)
-    raise InputError(f"{key}: {sheet.path} has no column {name!r}; {hint}")
+    return results.metric_column(sheet, name) or sheet.column(name, key)
 
 
 def _goal_columns(sheet: Sheet, keys: TableKeys, taken: list[str]) -> tuple[Any, dict[str, str]]:
@@ -315,42 +302,3 @@ def _require_rows(sheet: Sheet, count: int, rejected: RejectedRows) -> None:
     if not count:
         first = next(iter(rejected.reasons(1)), "it has only a header")
         raise InputError(f"{sheet.path} has no usable row ({first}); check target and space")
-
-
-def _one_spelling(sheet: Sheet, columns: dict[str, str], space: Any) -> tuple[Sheet, list[str]]:
-    """``Water`` and ``water`` are one choice, unless the space lists the choices itself."""
-    cells, notes = sheet.cells.copy(), []
-    for name, column in columns.items():
-        if "choices" in _given(space, name):
-            continue
-        if usual := inference.respellings(sheet, column):
-            _refuse_twins(sheet, column, usual, [c for c in columns.values() if c != column])
-            cells[column] = cells[column].map(lambda text, usual=usual: usual.get(text, text))
-            pairs = ", ".join(f"{rare} as {common}" for rare, common in list(usual.items())[:12])
-            notes.append(f"{sheet.path.name}, column {column}: read {pairs}")
-    return (replace(sheet, cells=cells) if notes else sheet), notes
-
-
-def _refuse_twins(sheet: Sheet, column: str, usual: dict[str, str], others: list[str]) -> None:
-    """Two spellings that were run at all the same settings, as Co and CO may be, are no slip."""
-
-    def settings(text: str) -> set[tuple[str, ...]]:
-        return set(sheet.cells.loc[sheet.cells[column] == text, others].itertuples(index=False))
-
-    for rare, common in usual.items():
-        if len(run := settings(rare)) > 1 and run == settings(common):
-            raise InputError(
-                f"{sheet.path}, column {column}: {rare} and {common} may be one choice or two; "
-                "spell them alike, or list the parameter's choices in space"
-            )
-
-
-def _infer_space(sheet: Sheet, columns: dict[str, str], space: Any) -> dict[str, Any]:
-    """The mapping of the space: what the problem file gives, and the rest from the data."""
-    spec = {}
-    for name, column in columns.items():
-        given = _given(space, name)
-        blank_is_choice = isinstance(given.get("choices"), list) and None in given["choices"]
-        when = {} if blank_is_choice else inference.infer_condition(sheet, column, columns)
-        spec[name] = inference.infer_parameter(sheet, column, {**when, **given})
-    return spec

@@ -24,14 +24,13 @@ from bolab.core.records import Result, as_number
 from bolab.core.related import Measurement, RelatedSearch, is_numeric, ranked, with_goal
 from bolab.core.space import Params
 from bolab.data import results
-from bolab.data.history import goal_of_table, may_be_renamed, runs_of
+from bolab.data.history import goal_of_table, may_be_renamed, own_run, runs_of
 from bolab.data.reader import frame_sheet, read_sheet
-from bolab.data.sheet import Sheet, cell_value, literal
+from bolab.data.sheet import Sheet, cell_value, first_notes, literal
 from bolab.store.manifest import Manifest
 
 #: From a cell's text and its number, or NaN, to a parameter's value. It may raise ``InputError``.
 CellReader = Callable[[str, float], Any]
-_NOTES = 20
 #: What stands in place of a failed run's result.
 _NO_RESULT = r"|nan|[-+]?inf(inity)?|null|none|fail.*"
 
@@ -117,7 +116,7 @@ class RelatedReader:
         stored: Sequence[RelatedSearch] = (),
         folder: Path | None = None,
     ) -> list[RelatedSearch]:
-        """What today's ``folder`` has ``stored`` of a source stands in for it once it is gone."""
+        """The searches of each source. A file that is gone keeps its ``stored`` searches."""
         found: list[RelatedSearch] = []
         for source in given:
             if isinstance(source, RelatedSearch):
@@ -136,8 +135,7 @@ class RelatedReader:
             for name, measured, goal in (self._folder if is_folder else self._table)(source):
                 found += self._search(name, measured, goal)
                 _check_count(len(found))
-        if len(self.notes) > _NOTES:
-            self.notes[_NOTES:] = [f"and {len(self.notes) - _NOTES:,} more such notes"]
+        self.notes = first_notes(self.notes)
         return found
 
     def _search(self, name: str, measured: list[Measurement], goal: Goal) -> list[RelatedSearch]:
@@ -149,26 +147,13 @@ class RelatedReader:
         lacking -= {self.columns[key][0] for key in seen & self.columns.keys()}
         failed = sum(result.metrics is None for result in measured)
         better = "lower" if goal.sign > 0 else "higher"
-        self.notes.append(
-            f"{name}: {len(measured):,} results{f', {failed:,} failed' * bool(failed)}; "
-            f"{better} {goal.metric} is better"
-            + f"; it says nothing of {', '.join(sorted(lacking))}"
-            * bool(lacking)
-        )
+        count = f"{len(measured):,} results" + f", {failed:,} failed" * bool(failed)
+        silent = f"; it says nothing of {', '.join(sorted(lacking))}" * bool(lacking)
+        self.notes.append(f"{name}: {count}; {better} {goal.metric} is better{silent}")
         return [search]
 
-    def setting(self, params: Mapping[str, Any]) -> Params:
-        """What still applies of an earlier run's setting."""
-        cells = {}
-        for key, (column, _) in self.columns.items():
-            if column in params:
-                number = None if isinstance(value := params[column], bool) else as_number(value)
-                text = "" if value is None else str(value)
-                cells[key] = text, math.nan if number is None else number
-        return self._setting(cells)
-
     def _setting(self, cells: Mapping[str, tuple[str, float]]) -> Params:
-        """A parameter that the search did not have was at its default, if it has one."""
+        """What still applies of a row. A parameter that it lacks was at its default, if any."""
         space = self.problem.space
         params: Params = {}
         for key, parameter in space.parameters.items():
@@ -177,7 +162,8 @@ class RelatedReader:
             if key not in space.free and key not in self.columns:
                 params[key] = parameter.decode(0.0)
             elif key in cells:
-                if (cell := (key, cells[key][0])) not in self._known:
+                # With its number, since two files may mean different ones by 1.250 or by 10%.
+                if (cell := (key, repr(cells[key]))) not in self._known:
                     self._known[cell] = {}
                     with suppress(InputError):
                         self._known[cell] = {key: self.columns[key][1](*cells[key])}
@@ -237,10 +223,11 @@ class RelatedReader:
         """A result of a run on the problem ``old``, whose ``goal`` stands for today's first."""
         trial, outcome, problem = result.trial, result.outcome, self.problem
         given = trial.params | ({old.fidelity.name: trial.fidelity} if old.fidelity else {})
+        cells = {k: _as_cell(given[name]) for k, (name, _) in self.columns.items() if name in given}
         metrics = {name: old.measured(outcome, name) for name in problem.metrics[1:]}
         metrics[problem.metric] = problem.sign * goal.sign * old.measured(outcome, goal.metric)
         progress = old.share(trial.fidelity)
-        return Measurement(self.setting(given), None if outcome.failed else metrics, progress)
+        return Measurement(self._setting(cells), None if outcome.failed else metrics, progress)
 
     def _table(self, source: Source) -> Iterator[tuple[str, list[Measurement], Goal]]:
         """One search, or one for each name in its ``task`` column."""
@@ -262,10 +249,7 @@ class RelatedReader:
         levels = self._progress(sheet, taken, [*taken, goal.metric]).tolist()
         ended, failed = results.endings(sheet, taken)
         failed |= sheet.cells[goal.metric].str.fullmatch(_NO_RESULT, case=False)
-        cells = {
-            key: list(zip(sheet.cells[c].tolist(), sheet.numbers(c).tolist(), strict=True))
-            for key, c in columns.items()
-        }
+        cells = {key: list(sheet.readings(column).values()) for key, column in columns.items()}
         groups: dict[str, list[Measurement]] = defaultdict(list)
         rows = zip(tasks, numbers.to_dict("records"), ended, failed, strict=True)
         for row, (task, metrics, has_ended, has_failed) in enumerate(rows):
@@ -299,8 +283,9 @@ class RelatedReader:
             )
         if results.is_sklearn_score(sheet, column):
             return Goal(column, "maximize")
-        is_own = column == "value" and results.is_bolab_table(whole)
-        return Goal(column, (goal_of_table(whole, today) if is_own else today).direction)
+        if column == "value" and results.is_bolab_table(whole):
+            return Goal(column, goal_of_table(whole, own_run(whole)[0], today).direction)
+        return Goal(column, today.direction)
 
     def _metrics(self, sheet: Sheet, goal: Goal, taken: list[str]) -> pd.DataFrame:
         problem = self.problem
@@ -319,6 +304,11 @@ class RelatedReader:
             results.refuse_curves(sheet, parameters, taken)
             return pd.Series(1.0, sheet.cells.index)
         return sheet.numbers(columns[0]).fillna(0.0)
+
+
+def _as_cell(value: Any) -> tuple[str, float]:
+    number = None if isinstance(value, bool) else as_number(value)
+    return "" if value is None else str(value), math.nan if number is None else number
 
 
 def _named(source: Source, part: str) -> str:

@@ -125,7 +125,7 @@ def goal_column(sheet: Sheet, problem: Problem, target: str | None, taken: Colle
 
 
 def which_result(sheet: Sheet, cause: str, columns: list[str]) -> InputError:
-    """Asks for ``target``. Only a tool's prefix narrows ``columns``, and none is chosen."""
+    """The error that asks for ``target``. It lists ``columns``, or those that a tool optimised."""
     optimised = [column for column in columns if column.startswith((*_UNNAMED, *_GOAL_PREFIXES))]
     listed = list(map(quoted, optimised or columns))
     return InputError(
@@ -165,6 +165,7 @@ def read_metrics(
 
 
 def _is_negated(sheet: Sheet, problem: Problem, name: str, column: str) -> bool:
+    """Whether scikit-learn negated this metric. Refuses a column where that cannot be told."""
     values = sheet.numbers(column).dropna()
     negative = bool((values <= 0).all() and (values < 0).any())
     if not (is_sklearn_score(sheet, column) or (negative and column.startswith("mean_test_"))):
@@ -220,7 +221,7 @@ def reject_unfinished(sheet: Sheet, taken: Collection[str], rejected: RejectedRo
 
 
 def endings(sheet: Sheet, taken: Collection[str]) -> tuple["pd.Series[bool]", "pd.Series[bool]"]:
-    """For each run, whether its state says anything of its setting, and whether that was poor."""
+    """For each run, whether it ended, and whether it failed or was pruned. A killed one did not."""
     rejected = RejectedRows(sheet)
     unfinished = sheet.cells[reject_unfinished(sheet, taken, rejected)]
     ended = pd.Series(~sheet.cells.index.isin(list(rejected.rows)), sheet.cells.index)
@@ -302,6 +303,7 @@ def fidelity_reached(sheet: Sheet, fidelity: Fidelity, taken: Collection[str]) -
         return column
     if "n_resources" in counts:  # rows of data: another resource would have a param_ column too
         return None
+    # A column such as num_epochs may show that some runs were short, so it is asked about.
     for column in sheet.cells.columns:
         levels, own_words = sheet.numbers(column).dropna(), words(fidelity.name) - {"n", "num"}
         varies, whole = levels.nunique() > 1, isinstance(fidelity.high, int)

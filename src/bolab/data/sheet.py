@@ -30,6 +30,8 @@ _STYLES = {
     ",": _NUMBER.replace("D", ",").replace("G", "[. ']"),
 }
 _SPELLINGS = str.maketrans("−\u00a0\u202f’℃０１２３４５６７８９．，－％", "-  '°0123456789.,-%")
+#: How many rows that are left out get a line each.
+NOTES = 20
 _WORDS = {"": None, "none": None, "null": None, "true": True, "false": False}
 
 
@@ -48,6 +50,7 @@ def _hundredth(number: float) -> float:
 
 
 def _fits(cells: "pd.Series[str]") -> tuple["pd.Series[bool]", "pd.Series[bool]"]:
+    """Which cells are numbers with a decimal point, and which with a decimal comma."""
     return cells.str.fullmatch(_STYLES["."]), cells.str.fullmatch(_STYLES[","])
 
 
@@ -60,6 +63,8 @@ def _mark(cells: "pd.Series[str]") -> str | None:
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
+    """A table whose cells are text, and are read as numbers a column at a time."""
+
     path: Path
     #: Text, "" where blank, indexed by the row number that a spreadsheet shows.
     cells: pd.DataFrame
@@ -71,6 +76,7 @@ class Sheet:
     fractions: frozenset[str] = frozenset()
     #: The columns that came as numbers, as from a data frame, and need no parsing.
     typed: Mapping[str, "pd.Series[float]"] = field(default_factory=dict)
+    _numbers: dict[tuple[str, bool], "pd.Series[float]"] = field(default_factory=dict, init=False)
 
     def find(self, *names: str) -> str | None:
         """The column with the first of these names that there is."""
@@ -99,9 +105,10 @@ class Sheet:
             self._numbers[column, percent] = pd.Series(parsed.to_numpy()[codes], self.cells.index)
         return self._numbers[column, percent]
 
-    @cached_property
-    def _numbers(self) -> dict[tuple[str, bool], "pd.Series[float]"]:
-        return {}
+    def readings(self, column: str) -> dict[int, tuple[str, float]]:
+        """By row, a cell's text and its number, which is what ``cell_value`` takes."""
+        pairs = zip(self.cells[column].tolist(), self.numbers(column).tolist(), strict=True)
+        return dict(zip(self.cells.index.tolist(), pairs, strict=True))
 
     def _parse(self, column: str, cells: "pd.Series[str]", percent: bool) -> "pd.Series[float]":
         if not cells.str.isascii().all():
@@ -175,29 +182,34 @@ class RejectedRows:
 
     def add_non_numbers(self, column: str, numbers: "pd.Series[float]") -> None:
         texts = self._sheet.cells.loc[numbers.index[numbers.isna()], column]
-        for row, text in texts.to_dict().items():
+        for row, text in zip(texts.index, texts, strict=True):
             reason = f"expected a number, got {text!r}" if text else "the cell is blank"
-            self.add([int(str(row))], column, reason)
+            self.add([row], column, reason)
 
     def reasons(self, most: int) -> list[str]:
         name = self._sheet.path.name
         first = sorted(self.rows.items())[:most]
         return [f"{name}, row {row}, column {column}: {why}" for row, (column, why) in first]
 
-    def notes(self, most: int = 20) -> list[str]:
-        """A line a row; past ``most`` of them, a line for the rest of each column."""
+    def notes(self) -> list[str]:
+        """A line for each of the first rows, and then one for the rest of each column."""
         rest = defaultdict(list)
-        for row, (column, _) in sorted(self.rows.items())[most:]:
+        for row, (column, _) in sorted(self.rows.items())[NOTES:]:
             rest[column].append(row)
         return [
             *self._sheet.notes,
-            *(f"{reason}; left out" for reason in self.reasons(most)),
+            *(f"{reason}; left out" for reason in self.reasons(NOTES)),
             *(
                 f"{self._sheet.path.name}, column {column}: {len(rows):,} more left out, in rows "
-                f"{', '.join(map(str, rows[:most]))}{', ...' if len(rows) > most else ''}"
+                f"{', '.join(map(str, rows[:NOTES]))}{', ...' if len(rows) > NOTES else ''}"
                 for column, rows in rest.items()
             ),
         ]
+
+
+def first_notes(notes: list[str]) -> list[str]:
+    more = len(notes) - NOTES
+    return notes if more <= 0 else [*notes[:NOTES], f"and {more:,} more such notes"]
 
 
 def literal(text: str, number: float) -> Any:
@@ -260,8 +272,7 @@ def read_settings(
             cells = dict.fromkeys(settings, ("", math.nan))
         else:
             sheet = sheet.with_percentages(column, parameter.model_dump())
-            pairs = zip(sheet.cells[column].tolist(), sheet.numbers(column).tolist(), strict=True)
-            cells = dict(zip(sheet.cells.index.tolist(), pairs, strict=True))
+            cells = sheet.readings(column)
         known = {} if column or name in space.free else {"": parameter.decode(0.0)}
         blank_is_choice = column and None in getattr(parameter, "choices", ())
         if earlier and name in space.defaults and not blank_is_choice:

@@ -24,7 +24,7 @@ from optuna.samplers import BaseSampler
 from optuna.samplers._base import _process_constraints_after_trial
 from optuna.trial import FrozenTrial, TrialState
 
-from bolab.core.errors import InputError, notify, whole_setting
+from bolab.core.errors import InputError, notify, whole_number
 from bolab.core.limits import GOALS, check_limit
 from bolab.core.parameters import Parameter, parse_parameter
 from bolab.core.problem import Problem, declared_problem
@@ -76,7 +76,7 @@ class OptunaSampler(BaseSampler):
         related: Any = None,
     ) -> None:
         if n_startup_trials is not None:  # a model needs one result
-            initial = max(whole_setting("n_startup_trials", n_startup_trials, 0), 1)
+            initial = max(whole_number("n_startup_trials", n_startup_trials, 0), 1)
             overrides = [*overrides, f"optimizer.initial={initial}"]
         self._request = Request(
             seed=secrets.randbits(32) if seed is None else seed,

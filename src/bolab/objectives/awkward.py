@@ -6,7 +6,7 @@ from random import Random
 import numpy as np
 import torch
 
-from bolab.core.errors import InputError, whole_setting
+from bolab.core.errors import InputError, whole_number
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Score, Trial
@@ -38,7 +38,7 @@ class Awkward:
     def __init__(self, task: str, landscape: str, dim: int, seed: int = 0) -> None:
         self._task, self._seed = pick_task(task, self.tasks()), seed
         rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 0)))
-        self._function, best = _centred(landscape, whole_setting("objective.dim", dim, 1), rng)
+        self._function, best = _centred(landscape, whole_number("objective.dim", dim, 1), rng)
         self._best = best.round() if task == "corner" else best
         sample = rng.random((512, dim))
         values = self._function(sample - self._best)

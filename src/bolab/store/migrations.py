@@ -203,14 +203,10 @@ def former_rules(version: int, command: str) -> dict[str, Any]:
     words = shlex.split(command) if version < 3 and command.startswith("bolab tune") else []
     given = dict(word.split("=", 1) for word in words if "=" in word)
     rules: dict[str, Any] = {}
-    for key, read in (("stop_at", float), ("patience", int), ("max_time", _seconds)):
+    for key, read in (("stop_at", float), ("patience", int), ("max_time", None)):
         with suppress(KeyError, ValueError):
-            rules[key] = read(given[key])
+            rules[key] = read(given[key]) if read else parse_duration(given[key], key)
     return rules
-
-
-def _seconds(text: str) -> float:
-    return parse_duration(text, "max_time")
 
 
 def added_columns(name: str, table: Any) -> dict[str, Any]:

@@ -33,17 +33,8 @@ _WORKING = {
 
 TABLES = (
     *("trials", "runs", "sources", "curves", "summary", "comparisons", "break_even"),
-    *(
-        "overall",
-        "ranks",
-        "ratios",
-        "floors",
-        "ecdf",
-        "profile",
-        "calibration",
-        "importance",
-        "front",
-    ),
+    *("overall", "ranks", "ratios", "floors", "ecdf", "profile"),
+    *("calibration", "importance", "front"),
 )
 #: What each command writes. Other figures are checked as they are saved.
 REPORT = (
@@ -72,9 +63,9 @@ def check(folder: Path, names: Sequence[str], inputs: Iterable[Path] = ()) -> No
             raise InputError(f"bolab would write over {path}, which it reads; use a copy of it")
 
 
-def claim(folder: Path, names: Sequence[str], inputs: Iterable[Path] = ()) -> None:
+def claim(folder: Path, names: Sequence[str]) -> None:
     """``check``, and from now on guard every file that is replaced or removed in the folder."""
-    check(folder, names, inputs)
+    check(folder, names)
     written = _written_listing(folder)
     listing = _listing(folder)
     kinds = [_line("*", name) for name in names if name in _WORKING]
@@ -155,19 +146,15 @@ def _is_own(folder: Path, path: Path, listing: bytes) -> bool:
     name = path.relative_to(folder).as_posix()
     if kind := _kind(name):
         return _line("*", kind) in listing
-    if not (_is_listed(name, listing) and path.is_file()):
+    if not (_line("", name) in listing and path.is_file()):
         return False
     # A power cut can leave a file empty.
     return _line(_checksum(path), name) in listing or not path.stat().st_size
 
 
-def _is_listed(name: str, listing: bytes) -> bool:
-    return _line("", name) in listing
-
-
 def _refuse_unless_own(folder: Path, path: Path, listing: bytes) -> None:
     name = path.relative_to(folder).as_posix()
-    listed = _is_listed(name, listing)
+    listed = _line("", name) in listing
     if not (_is_own(folder, path, listing) or (listed and name in _STATE)):
         cause = "it has changed since bolab wrote it" if listed else "bolab did not write it"
         raise InputError(

@@ -146,10 +146,13 @@ _PLAIN_EVENTS: dict[str, type[Any]] = {
     "withdraw": Withdrawn,
     "retry": Retried,
 }
+_EVENT_NAMES = {kind: name for name, kind in _PLAIN_EVENTS.items()}
 
 
 @dataclass
 class Run:
+    """What a journal's records add up to. ``apply`` takes each event, read or new."""
+
     header: Header
     history: History
     scores: dict[Key, Score] = field(default_factory=dict)
@@ -190,7 +193,7 @@ class Run:
         elif isinstance(event, Result):
             self._tell(event)
         elif isinstance(event, Scored):
-            self._correct()  # its trial may have another setting by now
+            self._apply_corrections()  # its trial may have another setting by now
             self.scores[self.history.trials[event.trial].key] = event.score
         elif isinstance(event, Redefined):
             self.header = replace(self.header, problem=Problem.from_dict(event.problem))
@@ -200,7 +203,7 @@ class Run:
         elif isinstance(event, Task):
             self._change_task(event)
         elif isinstance(event, Repriced):
-            self._correct()
+            self._apply_corrections()
             self.startups.append(event.startup)
             self._rebuild(self.history.log)
         elif isinstance(event, Related):
@@ -213,7 +216,7 @@ class Run:
             self.ending = event
 
     def format_at(self, trial: int) -> int:
-        """That of the release which chose a trial."""
+        """The format of the release that chose a trial."""
         return max([self.version, *(u.format for u in self.upgrades if u.trial <= trial)])
 
     @property
@@ -224,8 +227,8 @@ class Run:
         return [RELEASES[version] for version in sorted(formats or [self.version])]
 
     def _relate(self, event: Related) -> None:
-        """In a new history, so that the optimiser is built again."""
-        self._correct()
+        """The searches go into a new history, so that the optimiser is built again."""
+        self._apply_corrections()
         self._rebuild(self.history.log)
         from_json = self.history.problem.space.from_json
         self.history.handed = [
@@ -234,7 +237,7 @@ class Run:
         ]
 
     def _change_task(self, task: Task) -> None:
-        self._correct()
+        self._apply_corrections()
         results = self.history.results
         # A result from before any version was recorded goes with the first.
         first = next((r.code for r in results if r.code and not r.trial.imported), task.codes[0])
@@ -290,10 +293,10 @@ class Run:
         finally:
             self._gathering = outer
             if not outer:
-                self._correct()
+                self._apply_corrections()
 
-    def _correct(self) -> None:
-        """A correction takes the place of the first value, in a new history."""
+    def _apply_corrections(self) -> None:
+        """Each takes the place of its trial's first result, in a new history."""
         if corrections := self._corrections:
             self._corrections = {}
             self._rebuild(
@@ -302,7 +305,7 @@ class Run:
             )
 
     def _take_back(self, event: Withdrawn | Retried) -> None:
-        self._correct()
+        self._apply_corrections()
         self._asked_under.pop(event.trial, None)
         kind = Trial if isinstance(event, Withdrawn) else Result
         self._rebuild(
@@ -313,16 +316,16 @@ class Run:
         self.ending = None
 
     def _rebuild(self, events: Iterable[Trial | Report | Result]) -> None:
-        before = self.history.startup
+        """Replace the history by a new one, with each trial priced and marked as it is today."""
+        before, log = self.history.startup, list(events)
         history = History(self.history.problem, self.startups[-1] if self.startups else None)
-        log = [_repriced(event, before, history.startup) for event in events]
         others = {e.trial.id for e in log if isinstance(e, Result) and self._is_other(e.code)}
         for event in log:
-            is_other = _trial_id(event) in others
-            if isinstance(event, Trial):
-                event = _marked(event, is_other)
-            elif isinstance(event, Result) and event.trial.other_task != is_other:
-                event = replace(event, trial=_marked(event.trial, is_other))
+            if not isinstance(event, Report):
+                old = event.trial if isinstance(event, Result) else event
+                new = _marked(_repriced(old, before, history.startup), old.id in others)
+                if new is not old:
+                    event = replace(event, trial=new) if isinstance(event, Result) else new
             history.add(event)
         history.handed = self.history.handed
         history.next_id = self.history.next_id  # the id of a withdrawn trial is not used again
@@ -392,13 +395,11 @@ def _marked(trial: Trial, other_task: bool) -> Trial:
     return trial if trial.other_task == other_task else replace(trial, other_task=other_task)
 
 
-def _repriced(event: Trial | Report | Result, old: float, new: float) -> Trial | Report | Result:
-    """From one start-up to another."""
-    trial = event.trial if isinstance(event, Result) else event
-    if old == new or not isinstance(trial, Trial) or trial.imported:
-        return event
-    trial = replace(trial, cost=1 - (1 - trial.cost) * (1 - new) / (1 - old))
-    return replace(event, trial=trial) if isinstance(event, Result) else trial
+def _repriced(trial: Trial, old: float, new: float) -> Trial:
+    """With its cost under the start-up share ``new``, in place of ``old``."""
+    if old == new or trial.imported:
+        return trial
+    return replace(trial, cost=1 - (1 - trial.cost) * (1 - new) / (1 - old))
 
 
 def _trial_id(event: Trial | Report | Result) -> int:
@@ -418,8 +419,7 @@ def to_record(event: Header | Event) -> Record:
         record = {"event": "ask", **_essentials(event), "overhead": event.overhead}
         if event.overhead_cpu is not None:
             record["overhead_cpu"] = event.overhead_cpu
-        if event.state:
-            record["state"] = event.state
+        record |= _if_set(event, "state")
         if event.prediction:
             record["prediction"] = asdict(event.prediction)
         return record
@@ -427,26 +427,21 @@ def to_record(event: Header | Event) -> Record:
         outcome = {name: getattr(event.outcome, name) for name in Outcome.__slots__}
         # The setting is written again, so that one damaged line never costs a finished result.
         record = {"event": "tell", "trial": _essentials(event.trial), "outcome": outcome}
-        notes = ("code", "overhead", "overhead_cpu")
-        return record | {key: v for key in notes if (v := getattr(event, key))}
+        return record | _if_set(event, "code", "overhead", "overhead_cpu")
     if isinstance(event, Header):
         recipes = {"optimizer": storable(event.optimizer), "objective": storable(event.objective)}
         problem = event.problem.to_dict()
         return {"event": "run", "format": FORMAT, **vars(event), "problem": problem, **recipes}
     if isinstance(event, Report):
-        optional = {
-            key: v for key in ("metrics", "seconds", "declared") if (v := getattr(event, key))
-        }
-        return {
-            "event": "report",
-            "trial": event.trial,
-            "step": event.step,
-            "value": event.value,
-        } | optional
-    if isinstance(event, Related):  # ``asdict`` would copy every setting
-        return {"event": "related", "searches": event.searches}
-    kinds = {kind: name for name, kind in _PLAIN_EVENTS.items()} | {Scored: "score"}
-    return {"event": kinds[type(event)], **asdict(event)}
+        record = {"event": "report", "trial": event.trial, "step": event.step, "value": event.value}
+        return record | _if_set(event, "metrics", "seconds", "declared")
+    if isinstance(event, Scored):
+        return {"event": "score", **asdict(event)}
+    return {"event": _EVENT_NAMES[type(event)], **vars(event)}
+
+
+def _if_set(event: object, *names: str) -> Record:
+    return {name: value for name in names if (value := getattr(event, name))}
 
 
 def _essentials(trial: Trial) -> Record:
@@ -458,7 +453,7 @@ def _essentials(trial: Trial) -> Record:
         "cost": trial.cost,
         "start": trial.start,
         "repeat": trial.repeat,
-    } | {flag: True for flag in ("imported", "outside") if getattr(trial, flag)}
+    } | _if_set(trial, "imported", "outside")
 
 
 def load(journal: Journal, problem: Problem | None = None) -> Run | None:
@@ -498,6 +493,6 @@ def read_asks(path: Path, header: Header) -> Iterator[tuple[History, Trial]]:
     with run.correcting():
         for record in records:
             if isinstance(event := run._event(record), Trial):
-                run._correct()
+                run._apply_corrections()
                 yield run.history, event
             run.apply(event)

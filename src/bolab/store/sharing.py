@@ -137,12 +137,7 @@ def foreign_code(recipe: Recipe, role: str) -> str | None:
     ``role`` is ``optimizer`` or ``objective``. Nothing outside those packages is imported.
     """
     named: list[str] = []
-
-    def note(target: str) -> str:
-        named.append(target)
-        return target
-
-    map_code(recipe, note)
+    map_code(recipe, named.append)
     return next((target for target in named if not _is_allowed(target, role)), None)
 
 

@@ -22,8 +22,8 @@ from bolab.tune.request import Request
 
 #: The keys of a problem file that say what gives the values.
 _PROGRAM = ("function", "command", "table", "estimator")
-#: The keys that say which of its numbers is the score, besides those that a problem holds.
-_SCORE = ("pattern",)
+#: An objective's name and its recipe.
+Named = tuple[str, Mapping[str, Any]]
 
 
 def refuse_changes(request: Request, stored: Run, wanted: Header, score_is_open: bool) -> None:
@@ -88,26 +88,18 @@ def _described(before: Mapping[str, Any], after: Mapping[str, Any]) -> Iterator[
 
 
 def refuse_another_problem(
-    request: Request,
-    stored: tuple[str, Mapping[str, Any]],
-    wanted: tuple[str, Mapping[str, Any]],
-    same_code: bool,
-    score_is_open: bool,
+    request: Request, stored: Named, wanted: Named, same_code: bool, score_is_open: bool
 ) -> None:
-    """Refuse a problem that is no edit of the folder's own. Each is a name and a recipe."""
-    (old_name, old), (new_name, new) = stored, wanted
-    if any(key in old for key in ("function", "command")):
-        keys = () if score_is_open else _SCORE
-        changes = list(_described({k: old.get(k) for k in keys}, {k: new.get(k) for k in keys}))
+    """Refuse a problem that is no edit of the folder's own."""
+    old, new = stored[1], wanted[1]
+    fixed = []  # the keys that an edit may not change
+    if old.keys() & {"function", "command"}:
+        fixed = [] if score_is_open else ["pattern"]
     elif old["_target_"] == new["_target_"]:
-        shared = [key for key in differences_of_task(old, new) if key != "table"]
-        changes = list(_described({k: old[k] for k in shared}, {k: new[k] for k in shared}))
-    else:
-        changes = []
+        fixed = [key for key in differences_of_task(old, new) if key != "table"]
+    changes = list(_described({k: old.get(k) for k in fixed}, {k: new.get(k) for k in fixed}))
     # Trials that were run by hand may get a program, and the reverse.
-    if not (
-        is_by_hand(old) or is_by_hand(new) or same_code or _is_an_edit(old_name, old, new_name, new)
-    ):
+    if not (is_by_hand(old) or is_by_hand(new) or same_code or _is_an_edit(stored, wanted)):
         origins = [
             problem_file(name, recipe.get("base")) or name for name, recipe in (stored, wanted)
         ]
@@ -122,9 +114,9 @@ def refuse_another_problem(
         )
 
 
-def _is_an_edit(
-    old_name: str, old: Mapping[str, Any], new_name: str, new: Mapping[str, Any]
-) -> bool:
+def _is_an_edit(stored: Named, wanted: Named) -> bool:
+    """Whether it is the same problem file, or the same program in the same or a moved project."""
+    (old_name, old), (new_name, new) = stored, wanted
     same_place = old.get("base") == new.get("base")
     if same_place and old_name == new_name:
         return True

@@ -13,6 +13,7 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from numpy.polynomial import Polynomial
@@ -22,7 +23,7 @@ from bolab.core.errors import InputError, notify
 from bolab.core.parameters import Array, Range
 from bolab.core.problem import Problem
 from bolab.core.records import HISTORY, Outcome, Result, Trial
-from bolab.core.space import Params
+from bolab.core.space import Params, spell_setting
 from bolab.data.history import Earlier, Row
 from bolab.runtime.session import Session
 from bolab.store.run import Task
@@ -34,6 +35,8 @@ _CLOSE = 0.02
 #: A result that its own file changes by more than this share was edited, not rounded.
 _EDIT = 0.005
 _CORRECTIONS_SHOWN = 10
+#: How a row resembles a trial: in both setting and result, exactly or when rounded, or in one.
+_Likeness = Literal["equal", "rounded", "same setting", "same result"]
 
 
 @contextmanager
@@ -63,7 +66,7 @@ def add_history(
     rows = _with_corrections(session, rows)
     valued = [row for row in rows if row.has_value or earlier.run is None]
     with _in_bulk(session):
-        notes = merge(session, valued, str(earlier.path), seen_before)
+        notes = _merge(session, valued, str(earlier.path), seen_before)
         others = [row for row in rows if earlier.run and not row.has_value]
         if added := _add_valueless(session, others):
             notes.append(f"{added:,} failed or partly measured, and added too")
@@ -93,6 +96,7 @@ def _with_corrections(session: Session, rows: list[Row]) -> list[Row]:
 
 
 def _add_valueless(session: Session, rows: list[Row]) -> int:
+    """Add a folder's failed and partial results that the search lacks, and count them."""
     space, before = session.header.problem.space, len(session.history.results)
     known = Counter((r.trial.key, r.outcome.status) for r in session.history.results)
     for row in rows:
@@ -120,12 +124,7 @@ def add_pending(session: Session, earlier: Earlier, folder: Path | None) -> None
         notify(f"history: still waiting for a value here: trial {', '.join(numbers)}{sheet}")
 
 
-def merge(
-    session: Session,
-    rows: list[Row],
-    source: str,
-    seen_before: bool = False,
-) -> list[str]:
+def _merge(session: Session, rows: list[Row], source: str, seen_before: bool) -> list[str]:
     """Record each row as a new result, a waiting trial's, or a correction. Returns notes on that.
 
     A row of another task gives no value to a trial of today's.
@@ -142,20 +141,21 @@ def merge(
     results = [r for r in history.results if not r.outcome.failed]
     trials = [result.trial for result in results] + list(history.pending.values())
     matcher = _Matcher(problem, rows, trials, [result.outcome for result in results])
-    edited = {place for place, result in enumerate(results) if is_from_source(result)}
-    known = matcher.pair(range(len(results)), values="equal")
-    rounded = matcher.pair(range(len(results)), values="rounded")
-    closed = matcher.pair(range(len(results), len(trials)))
-    corrected = {r: t for r, t in rounded.items() if t in edited and matcher.was_edited(r, t)}
-    again = matcher.pair(edited)
+    of_this_file = {place for place, result in enumerate(results) if is_from_source(result)}
+    # Each of these maps a row's place to its trial's, and takes both out of later pairings.
+    known = matcher.pair(range(len(results)), "equal")
+    rounded = matcher.pair(range(len(results)), "rounded")
+    closed = matcher.pair(range(len(results), len(trials)), "same setting")
+    corrected = {r: t for r, t in rounded.items() if t in of_this_file and matcher.was_edited(r, t)}
+    revalued = matcher.pair(of_this_file, "same setting")
     # New results at the old settings may be repeats, of which a few give the old result by chance.
-    kept = edited & {*known.values(), *rounded.values()}
-    if len(again) > len(kept) and not matcher.is_converted(again):
+    kept = of_this_file & {*known.values(), *rounded.values()}
+    if len(revalued) > len(kept) and not matcher.is_converted(revalued):
         advice = "for repeats, give the file a name that was not used before"
-        raise _correction_or_repeat(source, rows, results, again, advice)
-    moved = matcher.pair(edited, values="alone") if kept else {}
-    corrected |= again | moved
-    if doubtful := _edits_in_a_copy(matcher, results, known | rounded, edited):
+        raise _correction_or_repeat(source, rows, results, revalued, advice)
+    moved = matcher.pair(of_this_file, "same result") if kept else {}
+    corrected |= revalued | moved
+    if doubtful := _edits_in_a_copy(matcher, results, known | rounded, of_this_file):
         advice = "for other experiments, delete the file's rows that the search has already"
         raise _correction_or_repeat(source, rows, results, doubtful, advice)
     matched = known | rounded | closed | corrected
@@ -174,9 +174,10 @@ def merge(
     for place, old in list(corrected.items())[:_CORRECTIONS_SHOWN]:
         change = f"from {results[old].outcome.value} to {rows[place].outcome.value}"
         if place in moved:
-            change = f"from {_spell(trials[old].params)} to {_spell(rows[place].params)}"
+            before, after = (spell_setting(each.params) for each in (trials[old], rows[place]))
+            change = f"from {before} to {after}"
         notes.append(f"trial {trials[old].id} is corrected {change}")
-    if gone := edited - set(matched.values()):
+    if gone := of_this_file - set(matched.values()):
         numbers = ", ".join(str(trials[place].id) for place in sorted(gone)[:_CORRECTIONS_SHOWN])
         notes.append(f"{len(gone):,} no longer in the file stay in the search (trial {numbers})")
     counts = [f"{len(rows) - len(matched):,} added"]
@@ -188,28 +189,25 @@ def merge(
 def _edits_in_a_copy(
     matcher: "_Matcher", results: list[Result], same: dict[int, int], of_this_file: set[int]
 ) -> dict[int, int]:
-    """If the rows hold half of another file's, those that resemble the rest of that file's."""
+    """A file with half of an earlier file's rows is its copy, so a similar row may be an edit."""
     sources = [result.outcome.source for result in results]
     whole, kept = Counter(sources), Counter(sources[place] for place in same.values())
     copied = {name for name, count in kept.items() if name and 2 * count >= whole[name]}
     places = {place for place, name in enumerate(sources) if name in copied} - of_this_file
-    return matcher.pair(places) | matcher.pair(places, values="alone")
+    return matcher.pair(places, "same setting") | matcher.pair(places, "same result")
 
 
 def _correction_or_repeat(
     source: str, rows: list[Row], results: list[Result], pairs: dict[int, int], advice: str
 ) -> InputError:
     row, old = rows[min(pairs)], results[pairs[min(pairs)]]
+    new_setting, old_setting = spell_setting(row.params), spell_setting(old.trial.params)
     return InputError(
-        f"history: {source} has {row.outcome.value} at {_spell(row.params)}, which may correct "
-        f"trial {old.trial.id} ({old.outcome.value} at {_spell(old.trial.params)}) or be another "
+        f"history: {source} has {row.outcome.value} at {new_setting}, which may correct "
+        f"trial {old.trial.id} ({old.outcome.value} at {old_setting}) or be another "
         f"experiment. Nothing was added: for a correction, first run `bolab tell` for that "
         f"trial, or for many with a sheet that has their ids; {advice}"
     )
-
-
-def _spell(params: Params) -> str:
-    return " ".join(f"{name}={value}" for name, value in params.items())
 
 
 class _Matcher:
@@ -241,25 +239,21 @@ class _Matcher:
         self._trials = numbers(trials, outcomes)
         self._free_rows, self._free_trials = set(range(len(rows))), set(range(len(trials)))
 
-    def pair(self, candidates: Iterable[int], values: str | None = None) -> dict[int, int]:
-        """Free rows with free trials among ``candidates``, by their places.
-
-        Their ``values`` must be ``equal``, equal when ``rounded``, or, for None, may be any. With
-        ``alone``, the values must be equal and the settings may be any.
-        """
-        is_alone = values == "alone"
+    def pair(self, candidates: Iterable[int], by: _Likeness) -> dict[int, int]:
+        """The places of unpaired rows, each with that of an unpaired trial among ``candidates``."""
+        any_setting = by == "same result"
         groups: dict[object, list[int]] = defaultdict(list)
         for place in sorted(self._free_trials.intersection(candidates)):
-            groups[is_alone or self._trial_groups[place]].append(place)
+            groups[any_setting or self._trial_groups[place]].append(place)
         waiting: dict[object, list[int]] = defaultdict(list)
         for row in sorted(self._free_rows):
-            waiting[is_alone or self._row_groups[row]].append(row)
+            waiting[any_setting or self._row_groups[row]].append(row)
         pairs: dict[int, int] = {}
         for group in groups.keys() & waiting.keys():
-            if values in ("equal", "alone"):
-                pairs |= self._equal(waiting[group], groups[group], self._floats * is_alone)
+            if by in ("equal", "same result"):
+                pairs |= self._equal(waiting[group], groups[group], self._floats * any_setting)
             else:
-                width = None if values else self._floats
+                width = None if by == "rounded" else self._floats
                 pairs |= self._nearest(waiting[group], groups[group], width)
         self._free_rows -= pairs.keys()
         self._free_trials -= set(pairs.values())

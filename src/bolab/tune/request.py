@@ -1,18 +1,15 @@
 """What a caller wants of a search, and the command lines of ``bolab tune`` and ``bolab ask``."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, whole_number
 from bolab.core.problem import Problem
 from bolab.store.manifest import command_line
-
-if TYPE_CHECKING:
-    from bolab.config.overrides import Override
 
 #: The keys that a single search has and a study has not.
 _OWN_KEYS = ("stop_at", "patience", "enqueue", "retry", "confirm")
@@ -71,23 +68,24 @@ class Request:
         return {key: kinds.get(key, float)(v) for key, v in given.items() if v is not None}
 
     def with_rules(self, stored: Mapping[str, Any]) -> "Request":
-        """With those of a folder's rules that it says nothing of."""
+        """With the folder's ``stored`` rules, except those that this request gives or lifts."""
         kept = {key: stored[key] for key in _RULES if key in stored and key not in self.lifted}
         return replace(self, **(kept | self.rules))
 
     def __post_init__(self) -> None:
-        seed, budget = self.seed, self.budget
-        if seed is not None and not (isinstance(seed, int | Integral) and 0 <= seed < 2**32):
+        seed, budget, stop_at = self.seed, self.budget, self.stop_at
+        if seed is not None and whole_number("seed", seed, 0) >= 2**32:
             raise InputError(f"seed: expected a whole number from 0 to 2**32 - 1, got {seed!r}")
         if budget is not None and not (isinstance(budget, float | Real) and 0 < budget < math.inf):
             raise InputError(f"budget: expected a number above 0, got {budget!r}")
-        stop_at, patience = self.stop_at, self.patience
-        if stop_at is not None and not (
-            isinstance(stop_at, float | Real) and math.isfinite(stop_at)
-        ):
+        if stop_at is not None and not (isinstance(stop_at, Real) and math.isfinite(stop_at)):
             raise InputError(f"stop_at: expected a number, got {stop_at!r}")
-        if patience is not None and not (isinstance(patience, int | Integral) and patience > 0):
-            raise InputError(f"patience: expected a whole number from 1, got {patience!r}")
+        if self.patience is not None:
+            whole_number("patience", self.patience)
+        if not all(isinstance(params, Mapping) for params in self.enqueue):
+            raise InputError("enqueue: expected settings, as in 'enqueue=[{a:1,b:2},{a:3,b:4}]'")
+        if not all(type(number) is int or number == "all" for number in self.retry):
+            raise InputError("retry: expected trials' ids, as in retry=3,5, or retry=all")
         texts = isinstance(self.overrides, list | tuple)
         if not (texts and all(isinstance(text, str) for text in self.overrides)):
             example = "['optimizer/kernel=rbf']"
@@ -112,6 +110,17 @@ def parse_request(args: list[str], asked_in: Path | None = None, trusted: bool =
         raise InputError("name what to tune, as in: bolab tune objective=./problem.yaml budget=15")
     words = ["ask", str(asked_in), *args] if asked_in else ["tune", *args]
     output = config["output"] or f"results/{config['objective_name']}"
+
+    def one(key: str) -> Any:
+        given = [override.values for override in own if override.key == key]
+        if given and len(given[-1]) > 1:
+            raise InputError(f"{key}: expected one value")
+        return given[-1][0] if given else None
+
+    def every(key: str) -> list[Any]:
+        given = [value for override in own if override.key == key for value in override.values]
+        return [item for value in given for item in (value if isinstance(value, list) else [value])]
+
     return Request(
         purpose="ask" if asked_in else "run",
         folder=asked_in or Path(output).expanduser(),
@@ -124,42 +133,15 @@ def parse_request(args: list[str], asked_in: Path | None = None, trusted: bool =
         seed=config["seed"] if config["seed"] or typed & {"seed", "seeds"} else None,
         budget=config["budget"],
         max_time=config["max_time"],
-        stop_at=_one(own, "stop_at"),
-        patience=_one(own, "patience"),
-        confirm=_one(own, "confirm"),
+        stop_at=one("stop_at"),
+        patience=one("patience"),
+        confirm=one("confirm"),
         lifted=typed.intersection(_RULES),
-        enqueue=_all(
-            own, "enqueue", _is_setting, "settings, as in 'enqueue=[{a:1,b:2},{a:3,b:4}]'"
-        ),
-        retry=_all(own, "retry", _is_trial, "trials' ids, as in retry=3,5, or retry=all"),
+        enqueue=every("enqueue"),
+        retry=every("retry"),
         history=config["history"] and Path(config["history"]),
         related=config["related"] if "related" in typed else None,
         trusted=trusted,
         workers=config["workers"],
         engine=None if is_local(config["engine"]) else config["engine"],
     )
-
-
-def _one(overrides: list["Override"], key: str) -> Any:
-    given = [override.values for override in overrides if override.key == key]
-    if given and len(given[-1]) > 1:
-        raise InputError(f"{key}: expected one value")
-    return given[-1][0] if given else None
-
-
-def _all(
-    overrides: list["Override"], key: str, fits: Callable[[Any], bool], what: str
-) -> list[Any]:
-    given = [value for override in overrides if override.key == key for value in override.values]
-    values = [item for value in given for item in (value if isinstance(value, list) else [value])]
-    if not all(map(fits, values)):
-        raise InputError(f"{key}: expected {what}")
-    return values
-
-
-def _is_setting(value: object) -> bool:
-    return isinstance(value, dict)
-
-
-def _is_trial(value: object) -> bool:
-    return type(value) is int or value == "all"

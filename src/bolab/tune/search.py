@@ -56,7 +56,6 @@ if TYPE_CHECKING:
 DEFAULT_BUDGET = 15
 #: Seconds to wait for the journal while other processes ask and tell.
 WAIT = 120.0
-_NOTES_SHOWN = 20
 CHANGED = "the results so far inform the model, and the best of them is run again, budget allowing"
 
 
@@ -80,6 +79,7 @@ class Search:
         self._unsaved = bool(self.folder and request.command)
         self._claimed = self._is_writing = False
         self._lock = threading.RLock()
+        #: Three caches, each with the history and the point in it that it was made for.
         self._clock = session.history, Clock(), 0
         self._best_written: tuple[History, int, bool, bool] | None = None
         self._estimated: tuple[tuple[History, int], Incumbent] | None = None
@@ -129,6 +129,7 @@ class Search:
             yield self.session.history
 
     def _save_request(self) -> None:
+        """Once: record the request's task, earlier results, related searches and settings."""
         request, session, folder = self.request, self.session, self.folder
         source = request.history and str(request.history)
         if folder and self._unsaved:
@@ -144,7 +145,8 @@ class Search:
 
             seen_before = bool(folder and saved_config(folder).get("history") == source)
             add_history(session, self.earlier, seen_before, self.task)
-            if request.purpose == "ask":
+            # Only once, since a trial may have been withdrawn here, or run with another setting.
+            if request.purpose == "ask" and not seen_before:
                 add_pending(session, self.earlier, folder)
         if self.earlier or self.task:
             rerun_leaders(session)
@@ -277,14 +279,21 @@ def open_search(request: Request) -> Search:
     return search
 
 
+def open_to_tell(folder: Path) -> Search:
+    """A folder's search, with its history so far. This builds no optimiser, and takes no lock."""
+    search = open_search(Request(purpose="tell", folder=folder))
+    assert search.stored
+    search.session.run = search.stored.run
+    return search
+
+
 def mend_best(folder: Path) -> None:
     """Bring a search's best.yaml up to date, in case a command was killed before it could."""
     with suppress(InputError, StorageError):  # it holds a study, is in use or is read-only
         if not (folder / JOURNAL).exists():
             return
-        search = open_search(Request(purpose="tell", folder=folder))
+        search = open_to_tell(folder)
         # A look first, so that nothing is written in a folder that needs no mending.
-        search.session.run = (search.stored or search.session).run
         if is_best_stale(folder, search.problem, search.recommended()):
             with search.writing(wait=0):
                 pass
@@ -387,8 +396,6 @@ def _read_history(
     if folder and path.resolve() == folder.resolve():
         raise InputError(f"history: {path} is this search's own folder; give another output=")
     earlier = read_earlier(path, problem, target)
-    for note in earlier.notes[:_NOTES_SHOWN]:
+    for note in earlier.notes:
         notify(f"history: {note}")
-    if len(earlier.notes) > _NOTES_SHOWN:
-        notify(f"history: and {len(earlier.notes) - _NOTES_SHOWN:,} more such notes")
     return earlier

@@ -43,7 +43,13 @@ def show_last_lines(folder: Path, trial: Trial) -> None:
         notify(f"| (all of it is in {log.stdout} and {log.stderr.name})")
 
 
+def _seconds(result: Result) -> float:
+    return (result.outcome.seconds or 0.0) + result.trial.overhead + result.overhead
+
+
 class Status:
+    """A line for each trial that starts or ends, with the best so far and the time left."""
+
     def __init__(self, search: Search, folder: Path, slots: int) -> None:
         session, max_time = search.session, search.request.max_time
         self._session, self._budget = session, session.budget
@@ -51,9 +57,7 @@ class Status:
         self._in_flight: dict[int, tuple[Trial, float]] = {}
         self._shown_errors: set[str | None] = set()
         #: The seconds that the finished trials took.
-        self._seconds = 0.0
-        for result in self._history.results:
-            self._count(result)
+        self._seconds = sum(map(_seconds, self._history.own_results))
         self._deadline = max_time and time.monotonic() + max_time - search.elapsed()
 
     @property
@@ -89,7 +93,7 @@ class Status:
             return
         trial, outcome = event.trial, event.outcome
         del self._in_flight[trial.id]
-        self._count(event)
+        self._seconds += _seconds(event)
         took = format_duration(outcome.seconds or 0.0)
         if outcome.value is not None:
             problem = self._history.problem
@@ -103,12 +107,6 @@ class Status:
         if outcome.error not in self._shown_errors:
             self._shown_errors.add(outcome.error)
             show_last_lines(self._folder, trial)
-
-    def _count(self, result: Result) -> None:
-        if not result.trial.imported:
-            self._seconds += (
-                (result.outcome.seconds or 0.0) + result.trial.overhead + result.overhead
-            )
 
     def _summary(self) -> str:
         best, left = self._history.best, self._seconds_left()

@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from bolab.core.clock import parse_duration
 from bolab.core.confirmation import USUAL_RUNS, check_runs
-from bolab.core.errors import InputError
+from bolab.core.errors import InputError, whole_number
 from bolab.core.limits import WORKERS, check_limit
 from bolab.core.problem import declared_problem
 from bolab.core.records import Incumbent, Outcome, Prediction, Progress, Trial, as_number
@@ -135,20 +135,13 @@ class Tuner:
         Example:
             >>> tuner.add({"x": 2.0}, 1.0)
         """
-        outcome = self._search.problem.outcome(value)
+        outcome, allowed = self._search.problem.outcome(value), self._search.problem.fidelity
+        if fidelity is not None:
+            if allowed is None:
+                raise InputError("fidelity: this search has none; leave it out")
+            fidelity = allowed.check(fidelity)
         with self._search.writing(importing=True) as session:
-            session.add(_setting(params), outcome, self._checked_fidelity(fidelity))
-
-    def _checked_fidelity(self, fidelity: float | None) -> float | None:
-        if fidelity is None:
-            return None
-        allowed = self._search.problem.fidelity
-        if allowed is None:
-            raise InputError("fidelity: this search has none; leave it out")
-        if not isinstance(fidelity, float | Real) or allowed.snap(fidelity) != fidelity:
-            span = f"{allowed.low} to {allowed.high}"
-            raise InputError(f"fidelity: expected {span}, got {fidelity!r}")
-        return allowed.snap(fidelity)
+            session.add(params, outcome, fidelity)
 
     def ask(self) -> Trial | None:
         """The next trial, with ``id``, ``params`` and ``fidelity``; None once the search is over.
@@ -172,7 +165,8 @@ class Tuner:
             ...     for trial, value in zip(trials, pool.map(train, [t.params for t in trials])):
             ...         tuner.tell(trial, value)
         """
-        check_limit(_count(n, "ask_batch"), WORKERS, "trials in a batch", "ask for fewer at a time")
+        n = whole_number("ask_batch", n)
+        check_limit(n, WORKERS, "trials in a batch", "ask for fewer at a time")
         trials = []
         with self._search.writing() as session:
             for wanted in range(n, 0, -1):
@@ -199,7 +193,7 @@ class Tuner:
             >>> tuner.predict({"x": 1.5}).median
         """
         with self._search.reading():
-            return self._search.session.predict(_setting(params), metric)
+            return self._search.session.predict(params, metric)
 
     def tell(
         self,
@@ -222,7 +216,7 @@ class Tuner:
         number, outcome, now = _id(trial), self._search.problem.outcome(value), time.time()
         with self._search.writing() as session:
             outcome = self._timed(number, outcome, seconds, now)
-            session.tell(number, outcome, None if params is None else _setting(params))
+            session.tell(number, outcome, params)
             self._finished(number)
 
     def report(
@@ -279,8 +273,9 @@ class Tuner:
         """
         from bolab.report.search.findings import Findings  # it loads PyTorch
 
+        more = whole_number("advice", more)
         with self._search.reading() as history:
-            return Findings(history, self._search.recommended()).advice(_count(more, "advice"))
+            return Findings(history, self._search.recommended()).advice(more)
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
         """Have a setting of your own tried: a coming ``ask`` gives it, at full fidelity.
@@ -292,7 +287,7 @@ class Tuner:
             >>> tuner.enqueue({"x": 2.0})
         """
         with self._search.writing() as session:
-            session.enqueue(_setting(params))
+            session.enqueue(params)
 
     def confirm(self, runs: int = USUAL_RUNS) -> None:
         """Have the next trials, beyond any budget, run the leading settings again.
@@ -346,6 +341,7 @@ class Tuner:
             return _own_copy(again)
 
     def _finished(self, trial_id: int) -> None:
+        """Stop timing a trial, and record the end of the search if it was the last one."""
         session = self._search.session
         self._asked_at.pop(trial_id, None)
         if folder := self._search.folder:
@@ -457,18 +453,6 @@ def _path(given: object, name: str) -> Path | None:
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"{name}: expected a path, got {type(given).__name__}")
     return Path(given).expanduser().absolute()
-
-
-def _setting(params: object) -> Mapping[str, Any]:
-    if not isinstance(params, Mapping):
-        raise InputError(f"params: expected names and values, got {params!r:.80}")
-    return params
-
-
-def _count(number: object, method: str) -> int:
-    if isinstance(number, bool) or not isinstance(number, Integral) or int(number) < 1:
-        raise InputError(f"{method}: expected a whole number from 1, got {number!r:.80}")
-    return int(number)
 
 
 def _id(trial: object) -> int:

@@ -71,10 +71,8 @@ def _restart_if_broken(search: Search, folder: Path) -> None:
         for old in (result for result in results if result.trial.imported):
             trial = old.trial
             # A table's rows were not measured by the version that failed; a folder's were.
-            is_kept = (old.code or "").startswith(ELSEWHERE) or Path(
-                old.outcome.source or "-"
-            ).is_dir()
-            code = old.code if is_kept else None
+            from_folder = Path(old.outcome.source or "-").is_dir()
+            code = old.code if from_folder or (old.code or "").startswith(ELSEWHERE) else None
             search.session.add(trial.params, old.outcome, trial.fidelity, trial.outside, code)
 
 
@@ -166,7 +164,7 @@ class _VersionedWorkers:
 
 
 def _affords_a_rerun(search: Search) -> bool:
-    """If not, an edit must not cost the search its answer."""
+    """Without budget or time to run the leader again, following an edit would lose the answer."""
     session = search.session
     in_budget = session.history.spent + 1 <= (session.budget or math.inf) + COST_TOLERANCE
     return in_budget and search.elapsed() < (session.max_time or math.inf)
