@@ -88,6 +88,16 @@ def test_a_worker_that_outlives_a_study_runs_the_edited_code(study, cluster):
         assert list(bolab.load("results/default").trials["value"]) == [value, value]
 
 
+def test_trials_on_a_cluster_tell_a_command_s_input_from_its_output(cluster):
+    Path("job.sh").write_text('echo "$1" >> "$2"; echo "loss=$(($1 + $(cat offset.csv)))"')
+    space = "space: {n: {type: int, low: 1, high: 40}}"
+    Path("p.yaml").write_text(f"command: sh job.sh {{n}} model.bin\nmetric: loss\n{space}")
+    for offset, budget, other_task in ((0, 2, [False, False]), (100, 3, [True, True, False])):
+        Path("offset.csv").write_text(str(offset))
+        search = tune(["objective=./p.yaml", "optimizer=random", f"budget={budget}", *cluster])
+        assert [r.trial.other_task for r in search.session.history.results] == other_task
+
+
 def test_a_scheduler_that_is_killed_is_a_clear_error(study, tmp_path):
     Path("faults/hang-0-2").touch()
     args = [*STUDY, "objective=./bowl.yaml", "seeds=1", "budget=4", "output=out"]

@@ -146,6 +146,24 @@ def test_an_input_may_be_named_only_in_the_code(file):
     assert search("a", "budget=2").recommended().value > 100
 
 
+@pytest.mark.parametrize("during", [0, 1])
+def test_a_config_that_the_code_names_may_be_edited_while_a_trial_runs(during):
+    edit = f"if [ $BOLAB_TRIAL = {during} ]; then echo 100 > offset.yaml; fi"
+    Path("job.sh").write_text(f'echo "loss=$(($1 + $(cat offset.yaml)))"; {edit}')
+    Path("offset.yaml").write_text("0")
+    problem(command="sh job.sh {n}")
+    history = search("a", "budget=6").session.history
+    assert all(r.trial.other_task for r in history.results if r.outcome.value < 100)
+    assert history.best.value > 100
+
+
+def test_a_file_that_a_diverged_trial_did_not_write_is_still_output():
+    diverges = "if [ $BOLAB_TRIAL = 1 ]; then echo loss=nan; exit; fi"
+    Path("job.sh").write_text(f'{diverges}; echo "$1" >> "$2"; echo "loss=$1"')
+    problem(command="sh job.sh {n} model.bin")
+    assert not any(t.advisory for t in search("a", "budget=4").session.history.trials.values())
+
+
 def test_a_folder_that_one_trial_fills_is_no_edit():
     Path("job.sh").write_text('test $BOLAB_TRIAL = 1 && touch "$2/downloaded"; echo "loss=$1"')
     Path("data").mkdir()

@@ -1,6 +1,5 @@
 """What a user's function and a user's command have in common."""
 
-import hashlib
 import os
 import re
 import subprocess
@@ -22,7 +21,7 @@ from bolab.core.space import Params
 from bolab.objectives.manual import Declared
 from bolab.objectives.program.checkpoints import with_checkpoint
 from bolab.objectives.program.imports import file_versions, with_local_imports
-from bolab.objectives.program.inputs import PossibleInputs, mentioned_files
+from bolab.objectives.program.inputs import PossibleInputs, is_code, mentioned_files, short_digest
 from bolab.objectives.program.logged import (
     Entry,
     LoggedCurve,
@@ -145,7 +144,7 @@ class Program(Declared, ABC):
 
     def _keyed_paths(self) -> dict[str, Path]:
         paths = (path for path in self._named_paths() if path not in self.problem.sources)
-        return {_digest(self._call(), place): path for place, path in enumerate(paths)}
+        return {short_digest((self._call(), place)): path for place, path in enumerate(paths)}
 
     def named_files(self, scores: ScoreFolder | None = None) -> dict[str, str | None]:
         """The versions of those files. ``scores`` knows which of them the trials write."""
@@ -153,25 +152,32 @@ class Program(Declared, ABC):
         versions = dict(zip(paths, file_versions(paths.values()), strict=True))
         return scores.unless_written(versions) if scores else versions
 
-    def _other_paths(self) -> Iterable[Path]:
-        """What it is handed besides its sources and named files. These need not exist."""
-        values = (self._base / value for value in self._variables.values() if "\0" not in value)
-        return *filter(os.path.isfile, values), *self._mentioned
+    def _doubtful_paths(self) -> Iterable[Path]:
+        """What it is handed that may as well be output, such as a folder."""
+        return ()
+
+    def _variable_files(self) -> set[Path]:
+        paths = (self._base / value for value in self._variables.values() if "\0" not in value)
+        return {path.resolve() for path in paths if os.path.isfile(path)}  # noqa: PTH113
 
     @cached_property
     def _mentioned(self) -> list[Path]:
         return mentioned_files(self.problem.sources, self._base)
 
     def possible_inputs(self, scores: ScoreFolder) -> PossibleInputs:
-        paths = (Path(os.path.realpath(path)) for path in self._other_paths())
-        return PossibleInputs(paths, self._base, scores.path)
+        doubtful = set(self._doubtful_paths())
+        names = {
+            path: str(path).removeprefix(str(self._base))
+            for path in (*doubtful, *self._variable_files(), *self._mentioned)
+            if path.exists() and not self._base.is_relative_to(path)
+        }
+        doubtful |= {path for path in names if not is_code(path)}
+        others = {short_digest(name): path for path, name in names.items()}
+        return PossibleInputs(scores, self._keyed_paths(), others, doubtful)
 
     def input_paths(self, scores: ScoreFolder) -> set[Path]:
         """What it reads besides its sources. A file that ``env`` names may be a key, so is not."""
-        named = (path for key, path in self._keyed_paths().items() if not scores.is_output(key))
-        paths = {*filter(os.path.isfile, named), *self.possible_inputs(scores).not_written()}
-        values = (value for value in self._variables.values() if "\0" not in value)
-        return paths - {Path(os.path.realpath(self._base / value)) for value in values}
+        return self.possible_inputs(scores).paths() - self._variable_files()
 
     def confirms(self, result: Result, folder: Path) -> bool:
         """Whether a result from before the score had a name has the value of today's ``metric``."""
@@ -188,9 +194,8 @@ class Program(Declared, ABC):
         self._code = self._call(), sorted(map(str, file_versions(self.problem.sources)))
         # Names this way of reading the score. Once it has worked, a trial without one has failed.
         keys = self.problem.metrics, self.problem.fidelity, getattr(self, "pattern", None)
-        self._reading = _digest(self._code, keys)
-        with self.possible_inputs(self._host.scores).watched():
-            return with_checkpoint(self.problem, self._folder, trial, partial(self._attempt, trial))
+        self._reading = short_digest((self._code, keys))
+        return with_checkpoint(self.problem, self._folder, trial, partial(self._attempt, trial))
 
     def _attempt(self, trial: Trial, checkpoint: Path | None) -> Outcome:
         """Run a trial, unless it has run before and only its score was unclear."""
@@ -200,24 +205,35 @@ class Program(Declared, ABC):
             trial.seed(self.seed), partial(self._identity, trial), log, checkpoint
         )
         series = Series(self.problem, trial, self._host.report, self._checked_scale())
-        before = self._dates()
         with metrics_file() as metrics:
             attempt = Attempt(trial, checkpoint, log, metrics, series)
-            given = kept or self._run(attempt)
+            if kept:
+                return self._scored(attempt, kept)
+            with self.possible_inputs(scores).watched() as unwritten:
+                given = self._run(attempt)
             if isinstance(given, Outcome):
                 return given
-            for key, date in {} if kept else self._dates().items():
-                scores.note_file(key, written=date != before.get(key))
-            try:
-                return replace(self._outcome(attempt, given), seconds=given["seconds"])
-            except UnclearScoreError as error:
-                if isinstance(error, NoScoreError) and (error.gave_up or self._first()):
-                    return Outcome(None, "failed", log.explain(str(error)), given["seconds"])
-                if "logged" not in given:  # the file cannot be read, so the script has to change
-                    raise UnclearScoreError(f"trial {trial.id}: {error}") from None
-                scores.keep(trial.seed(self.seed), self._identity(trial), given, log, checkpoint)
-                advice = what_to_do(error, self.problem)
-                raise UnclearScoreError(f"trial {trial.id}: {advice}") from None
+            outcome = self._scored(attempt, given)
+        # A short or a failed run may end before it writes its output.
+        if outcome.status == "ok" and trial.fidelity == self.problem.full_fidelity:
+            for key in unwritten:
+                scores.note(key, "unwritten")
+        return outcome
+
+    def _scored(self, attempt: Attempt, given: dict[str, Any]) -> Outcome:
+        """An unclear score stops the search, and the run is kept so that it need not run again."""
+        trial, log = attempt.trial, attempt.log
+        try:
+            return replace(self._outcome(attempt, given), seconds=given["seconds"])
+        except UnclearScoreError as error:
+            if isinstance(error, NoScoreError) and (error.gave_up or self._first()):
+                return Outcome(None, "failed", log.explain(str(error)), given["seconds"])
+            if "logged" not in given:  # the file cannot be read, so the script has to change
+                raise UnclearScoreError(f"trial {trial.id}: {error}") from None
+            seed, identity = trial.seed(self.seed), self._identity(trial)
+            self._host.scores.keep(seed, identity, given, log, attempt.checkpoint)
+            advice = what_to_do(error, self.problem)
+            raise UnclearScoreError(f"trial {trial.id}: {advice}") from None
 
     def _first(self) -> Any:
         """The ``name`` of the first score that was read, and whether it was ``logged``; or None."""
@@ -291,15 +307,10 @@ class Program(Declared, ABC):
             (name,) = others
         return self._from_numbers(numbers, name, "logged")
 
-    def _dates(self) -> dict[str, tuple[int, int]]:
-        """With the sizes, since a file system's clock may be coarse."""
-        found = {k: p.stat() for k, p in self._keyed_paths().items() if os.path.isfile(p)}  # noqa: PTH113
-        return {key: (status.st_mtime_ns, status.st_size) for key, status in found.items()}
-
     def _identity(self, trial: Trial) -> str:
         run = trial.key, trial.fidelity, trial.start, trial.seed(self.seed)
         secrets, files = [self.env, self.variables()], self.named_files(self._host.scores)
-        return _digest(self._code, files, any(secrets) and private_digest(secrets), run)
+        return short_digest((self._code, files, any(secrets) and private_digest(secrets), run))
 
     def _trial_environment(self, attempt: Attempt) -> dict[str, str]:
         trial, checkpoint = attempt.trial, attempt.checkpoint
@@ -310,10 +321,6 @@ class Program(Declared, ABC):
 
 def timed_out(limit: float, seconds: float) -> Outcome:
     return Outcome(None, "timeout", f"still running after {format_duration(limit)}", seconds)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.blake2s(repr(parts).encode(), digest_size=8).hexdigest()
 
 
 def arguments(problem: Problem, params: Params, fidelity: float | None) -> Params:

@@ -18,7 +18,7 @@ from bolab.core.records import Outcome, Progress, Result, Stopping, Trial
 from bolab.objectives.program.base import Attempt, Program, arguments, timed_out
 from bolab.objectives.program.checkpoints import CHECKPOINT_DIR, is_resumable, working_folder
 from bolab.objectives.program.imports import module_files, parse_script
-from bolab.objectives.program.inputs import CONFIGS, SCRIPTS
+from bolab.objectives.program.inputs import SCRIPTS, WRITTEN, is_code
 from bolab.objectives.program.logged import Entry, LoggedCurve
 from bolab.objectives.program.logs import Log, describe_exit
 from bolab.objectives.program.printed import Reading
@@ -33,12 +33,6 @@ from bolab.objectives.program.series import Point, Series, stopped_at
 from bolab.objectives.program.template import Conventions, Template
 from bolab.objectives.program.watch import Look, Watch
 
-#: In an option or a file's name, these mark what the command writes, which is no edit of it.
-_WRITTEN = re.compile(
-    r"(?<![a-z])(o|out(put)?s?|logs?|save|results?|metrics|scores?|dest|report|write|dump|export"
-    r"|cache|db|preds?|predictions?|plots?|summary|trace|tmp|lock)(file|path)?(?![a-z])",
-    re.IGNORECASE,
-)
 #: Seconds that a command which is to be stopped has to end by itself, unless it reports again.
 _GRACE = 1.5
 
@@ -113,9 +107,7 @@ class CommandObjective(Program):
                 raise InputError(f"command: {path}: no such file")
 
     def _named_code(self) -> Iterator[Path]:
-        for path in filter(os.path.isfile, self._named_paths()):
-            if path.suffix.lower() in SCRIPTS | CONFIGS and not _WRITTEN.search(path.name):
-                yield path
+        return filter(is_code, filter(os.path.isfile, self._named_paths()))
 
     def _variable_names(self) -> set[str]:
         return super()._variable_names() | self._template.variables
@@ -127,14 +119,14 @@ class CommandObjective(Program):
         for before, word in (*pairwise(words), *pairwise(inner)):
             option, _, name = word.rpartition("=")
             option, path = option or (before if before.startswith("-") else ""), self._base / name
-            if not _WRITTEN.search(option or path.name):
+            if not WRITTEN.search(option or path.name):
                 found.append(Path(os.path.realpath(path)))
         return list(dict.fromkeys(found))
 
-    def _other_paths(self) -> Iterator[Path]:
+    def _doubtful_paths(self) -> Iterator[Path]:
         """The folders that it names, and the files that are named like output."""
         named = self._named_paths()
-        yield from (*super()._other_paths(), *filter(os.path.isdir, named))
+        yield from filter(os.path.isdir, named)
         words = [*self._prepared({}, self._variables)[0][1:], *self._template.words]
         for word in {*words, *" ".join(words).split()}:
             path = Path(os.path.realpath(self._base / word.rpartition("=")[2]))

@@ -1,19 +1,21 @@
-"""Paths that a program may read: a folder of data, or a file that a variable or its code names.
+"""Paths that a program may read: its arguments, and the files that a variable or its code names.
 
-Their names do not tell input from output, so the trials do. A path that any trial has changed is
-output. Any other is an input, and is part of the task.
+A name does not tell input from output, so the trials do. What they leave as it was is an input,
+and is part of the task.
 """
 
 import hashlib
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from bolab.core.errors import InputError
 from bolab.objectives.program.imports import HASHED_BYTES, file_digest, with_local_imports
+from bolab.objectives.program.logs import ScoreFolder
 from bolab.store.ownership import LISTING, replace_file
 
 #: Of a folder, which is looked at around every trial, only the first so many files count.
@@ -21,6 +23,12 @@ _FILES = 2_000
 SCRIPTS = {".py", ".sh", ".bash", ".r", ".jl", ".js", ".rb", ".pl", ".lua", ".m"}
 CONFIGS = {".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".gin"}
 _DATA = {".csv", ".tsv", ".parquet", ".xlsx", ".json", ".jsonl", ".npy", ".npz", ".h5", ".pkl"}
+#: In an option or a file's name, these words mark what the program writes.
+WRITTEN = re.compile(
+    r"(?<![a-z])(o|out(put)?s?|logs?|save|results?|metrics|scores?|dest|report|write|dump|export"
+    r"|cache|db|preds?|predictions?|plots?|summary|trace|tmp|lock)(file|path)?(?![a-z])",
+    re.IGNORECASE,
+)
 
 
 def mentioned_files(sources: Collection[Path], base: Path) -> list[Path]:
@@ -41,40 +49,75 @@ def mentioned_files(sources: Collection[Path], base: Path) -> list[Path]:
     return [path for path in found - set(sources) if not (path.parent / LISTING).exists()]
 
 
+def is_code(path: Path) -> bool:
+    """A script or a config file, unless its name marks it as output."""
+    return path.suffix.lower() in SCRIPTS | CONFIGS and not WRITTEN.search(path.name)
+
+
+@dataclass(frozen=True)
 class PossibleInputs:
-    """``notes`` is the folder that keeps what the trials showed of each path."""
+    """Each path goes by a key that is the same wherever the project is."""
 
-    def __init__(self, paths: Iterable[Path], base: Path, notes: Path) -> None:
-        self._notes = {
-            path: notes / f"input-{_digest(str(path).removeprefix(str(base)))}"
-            for path in paths
-            if os.path.exists(path) and not base.is_relative_to(path)  # noqa: PTH110
-        }
+    scores: ScoreFolder
+    #: The files that a command names. Their versions are in the task's digest from the start.
+    named: Mapping[str, Path]
+    #: Any other path, which is in the digest once it has changed.
+    others: Mapping[str, Path]
+    #: Those of ``others`` that may be written now and then, as a cache or a best model is.
+    doubtful: Collection[Path]
 
-    def not_written(self) -> dict[Path, Path]:
-        return {p: n for p, n in self._notes.items() if not n.with_suffix(".written").exists()}
+    def _is_doubtful(self, key: str) -> bool:
+        return self.others.get(key) in self.doubtful
+
+    def _is_output(self, key: str) -> bool:
+        """What every trial wrote is output, and so is a doubtful path that any trial wrote."""
+        scores = self.scores
+        return scores.was(key, "written") if self._is_doubtful(key) else scores.is_output(key)
+
+    def paths(self) -> set[Path]:
+        """Those that exist, and are not output."""
+        files = {key: path for key, path in self.named.items() if os.path.isfile(path)}  # noqa: PTH113
+        return {path for key, path in {**files, **self.others}.items() if not self._is_output(key)}
 
     @contextmanager
-    def watched(self) -> Iterator[None]:
-        """Around a trial. The first to leave a path as it was records its version."""
-        before = {path: _dates(path) for path in self.not_written()}
-        yield
-        for path, dates in before.items():
-            if _dates(path) != dates:
-                replace_file(self._notes[path].with_suffix(".written"), b"")
-            elif not self._notes[path].exists():
-                replace_file(self._notes[path], path_version(path).encode())
+    def watched(self) -> Iterator[list[str]]:
+        """Around a trial, to note which paths it writes. The list gets the keys of the rest."""
+        paths = {key: path for key, path in self.named.items() if not os.path.isdir(path)}  # noqa: PTH112
+        for key, path in self.others.items():
+            if not (first := self._first_version(key)).exists():
+                with suppress(InputError):  # another trial has just removed one of its files
+                    replace_file(first, path_version(path).encode())
+            if not (self._is_doubtful(key) and self._is_output(key)):
+                paths[key] = path
+        before, unwritten = {key: _dates(path) for key, path in paths.items()}, list[str]()
+        try:
+            yield unwritten
+        finally:
+            for key, path in paths.items():
+                if _dates(path) != before[key]:
+                    self.scores.note(key, "written")
+                elif self._is_doubtful(key):
+                    self.scores.note(key, "unwritten")
+                elif before[key]:
+                    unwritten.append(key)
 
     def changes(self) -> list[str]:
-        """The version of each input that is not as the first trial found it."""
-        known = {path: note for path, note in self.not_written().items() if note.exists()}
-        versions = ((path_version(path), note.read_text()) for path, note in known.items())
-        return sorted(now for now, then in versions if now != then)
+        """The version of each of the other inputs that is not as the first trial found it."""
+        return sorted(
+            version
+            for key, path in self.others.items()
+            if self.scores.was(key, "unwritten") and not self._is_output(key)
+            if (first := self._first_version(key)).exists()
+            if (version := path_version(path)) != first.read_text()
+        )
+
+    def _first_version(self, key: str) -> Path:
+        return self.scores.path / f"input-{key}"
 
 
 def files_in(path: Path) -> Iterator[Path]:
     """Without hidden files, Python's caches and bolab's own folders."""
-    if path.is_file():
+    if os.path.isfile(path):  # noqa: PTH113 (it takes any word of a command, however long)
         yield path
     for folder, folders, names in os.walk(path):
         if LISTING in names:
@@ -102,8 +145,8 @@ def path_version(path: Path) -> str:
     for file, date in dates.items():
         is_read = is_small and os.access(file, os.R_OK)
         versions.append((file.relative_to(path).parts, file_digest(file) if is_read else date))
-    return _digest(repr(versions))
+    return short_digest(versions)
 
 
-def _digest(text: str) -> str:
-    return hashlib.blake2s(os.fsencode(text), digest_size=8).hexdigest()
+def short_digest(value: object) -> str:
+    return hashlib.blake2s(repr(value).encode(), digest_size=8).hexdigest()

@@ -7,12 +7,11 @@ import shutil
 import signal
 import subprocess
 import sys
-import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from bolab.core.errors import notify
 from bolab.core.limits import OUTPUT_BYTES
@@ -30,6 +29,8 @@ _OPEN_BAR = re.compile(r"%\|[^|\r\n]{0,300}\|[^\[\r\n]{0,40}\[[^\[\]\r\n]{0,500}
 #: Python's report of a crash: the frames, innermost first, and then every loaded extension.
 _CRASH = re.compile(r"^Current thread 0x.*\n((?:  File .*\n)+)[\s\S]*", re.MULTILINE)
 _TAIL_BYTES = 16_384
+
+Use = Literal["written", "unwritten"]
 
 
 def readable(output: bytes) -> str:
@@ -132,21 +133,6 @@ class Log:
                 os.dup2(file.fileno(), descriptor)
             yield
 
-    def follow(self, is_running: Callable[[], bool], pause: float) -> Iterator[tuple[int, str]]:
-        """Whole lines as they are written, after 0 for standard output or 1 for standard error."""
-        rests, running = [b"", b""], True
-        with self.stdout.open("rb") as stdout, self.stderr.open("rb") as stderr:
-            while running:
-                if not (running := is_running()):
-                    self.flush()
-                for stream, file in enumerate((stdout, stderr)):
-                    data = rests[stream] + file.read() + (b"" if running else b"\n")
-                    # A last \r may be half of a Windows line ending.
-                    end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-                    rests[stream] = data[end:]
-                    yield stream, self.text(data[:end])
-                time.sleep(pause if running else 0)
-
     def overflow(self) -> str | None:
         """The cause of failure, once the output is past its limit."""
         with suppress(FileNotFoundError):
@@ -167,10 +153,11 @@ class Log:
 
 
 class ScoreFolder:
-    """Where the first score came from, and each trial whose score was unclear, for the rerun.
+    """What the trials of a program have shown, kept for later trials and for a rerun.
 
-    Both go by digests of what was run, so that they outlast a change of ``metric``. It also
-    records which of the files that a command names are its output.
+    It holds how the first score was read, the output of each trial whose score was unclear, and
+    which files the trials write. All go by digests of what was run, so that they outlast a change
+    of ``metric``.
     """
 
     def __init__(self, path: Path, secrets: Secrets | None = None) -> None:
@@ -195,13 +182,16 @@ class ScoreFolder:
                 if notice := json.loads(path.read_bytes())["notice"]:
                     notify(notice)
 
-    def note_file(self, key: str, written: bool) -> None:
-        """Record whether a whole trial wrote a file that its command names."""
+    def note(self, key: str, how: Use) -> None:
+        """Record that a trial wrote a possible input, or that one did not."""
         self.path.mkdir(parents=True, exist_ok=True)
-        (self.path / f"{'written' if written else 'unwritten'}-{key}").touch()
+        (self.path / f"{how}-{key}").touch()
+
+    def was(self, key: str, how: Use) -> bool:
+        return (self.path / f"{how}-{key}").exists()
 
     def pin(self, versions: Mapping[str, str | None]) -> None:
-        """Record the versions of such files before trials run."""
+        """Record the versions of the files that a command names, before trials run."""
         if any(versions.values()) or self._pinned():
             replace_file(self.path / "files.json", json.dumps(self._pinned() | versions).encode())
 
@@ -210,9 +200,8 @@ class ScoreFolder:
         return json.loads(path.read_bytes()) if path.exists() else {}
 
     def is_output(self, key: str) -> bool:
-        """Whether every trial wrote such a file."""
-        written, unwritten = (self.path / f"{how}-{key}" for how in ("written", "unwritten"))
-        return written.exists() and not unwritten.exists()
+        """Whether every trial wrote it."""
+        return self.was(key, "written") and not self.was(key, "unwritten")
 
     def unless_written(self, versions: Mapping[str, str | None]) -> dict[str, str | None]:
         """Output is no edit: it keeps its pinned version."""
@@ -221,7 +210,8 @@ class ScoreFolder:
 
     def parts(self, seed: int | None = None) -> list[Path]:
         """What a worker on another machine needs for the trial with this seed, or for any."""
-        return [*self.path.glob("first-*.json"), *self._unread(seed)]
+        patterns = "first-*.json", "*written-*", "input-*"
+        return [*(path for each in patterns for path in self.path.glob(each)), *self._unread(seed)]
 
     def _unread(self, seed: int | None) -> list[Path]:
         return list(self.path.glob(f"unread-{'*' if seed is None else seed}-*"))

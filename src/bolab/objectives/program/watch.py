@@ -1,9 +1,11 @@
 """What a running command writes, and when. Its clock is kept apart from bolab's own work."""
 
+import math
 import subprocess
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from queue import SimpleQueue
 from typing import NamedTuple, Self
 
@@ -15,6 +17,8 @@ _POLL = 0.02
 
 
 class Look(NamedTuple):
+    """The lines that a command printed, and the entries that it logged, since the last look."""
+
     #: Since the command began.
     seconds: float
     #: 0 for standard output, or 1 for standard error.
@@ -29,7 +33,7 @@ class Watch:
     def __init__(
         self, process: subprocess.Popen[bytes], log: Log, file: MetricsFile, timeout: float | None
     ) -> None:
-        self._process, self._log, self._file, self._timeout = process, log, file, timeout
+        self._process, self._log, self._file, self._limit = process, log, file, timeout or math.inf
         self._began, self._is_wanted = time.perf_counter(), True
         self._looks: SimpleQueue[Look | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._look, daemon=True)
@@ -51,14 +55,20 @@ class Watch:
             yield look
         self._looks.put(None)
 
-    def _is_running(self) -> bool:
-        self.status, self.seconds = self._process.poll(), time.perf_counter() - self._began
-        in_time = self._timeout is None or self.seconds < self._timeout
-        return self.status is None and in_time and self._is_wanted
-
     def _look(self) -> None:
-        try:
-            for stream, text in self._log.follow(self._is_running, _POLL):
-                self._looks.put(Look(self.seconds, stream, text, self._file.news(self.seconds)))
-        finally:
-            self._looks.put(None)
+        log, rests, is_running = self._log, [b"", b""], True
+        with ExitStack() as stack:
+            stack.callback(self._looks.put, None)
+            files = [stack.enter_context(path.open("rb")) for path in (log.stdout, log.stderr)]
+            while is_running:
+                self.status, self.seconds = self._process.poll(), time.perf_counter() - self._began
+                is_running = self.status is None and self.seconds < self._limit and self._is_wanted
+                if not is_running:
+                    log.flush()
+                for stream, file in enumerate(files):
+                    data = rests[stream] + file.read() + (b"" if is_running else b"\n")
+                    # Whole lines only. A last \r may be half of a Windows line ending.
+                    end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
+                    text, rests[stream] = log.text(data[:end]), data[end:]
+                    self._looks.put(Look(self.seconds, stream, text, self._file.news(self.seconds)))
+                time.sleep(_POLL if is_running else 0)
