@@ -25,7 +25,8 @@ from bolab.config import compose
 from bolab.config.overrides import parse_arguments
 from bolab.core.parameters import Choice
 from bolab.core.recipe import build
-from bolab.optimizers.peers.adapter import Adapter, Coding, Failures, Job, Peer, require_plain
+from bolab.optimizers.peers.adapter import Adapter, Failures, Job, Peer, require_plain
+from bolab.optimizers.peers.coding import Coding
 from bolab.runtime.loop import search
 from bolab.runtime.session import Session
 from bolab.runtime.simulated import SimulatedWorkers

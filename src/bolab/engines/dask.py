@@ -1,6 +1,7 @@
 """Workers of a Dask cluster: one on this machine, a running one, or one from a job queue."""
 
 import logging
+import operator
 import os
 import time
 import uuid
@@ -101,6 +102,8 @@ class _ReplaceLostJobs(distributed.Adaptive):  # type: ignore[misc]
 
 
 class DaskEngine(Engine):
+    """Joins the scheduler at ``address``, or else starts ``jobs`` workers of a ``cluster``."""
+
     remote = True
     deaths = (distributed.KilledWorker,)
 
@@ -167,7 +170,7 @@ class DaskEngine(Engine):
             warnings.filterwarnings("ignore", "Sending large graph")
             # As one opaque call: Dask would search the arguments for keys and futures.
             call, key = partial(fn, *args, **kwargs), f"bolab-{uuid.uuid4().hex}"
-            future: Future[Any] = self._executor.submit(_call, call, key=key)
+            future: Future[Any] = self._executor.submit(operator.call, call, key=key)
         # Once it has ended Dask must forget it, or it would run again when its worker is lost.
         forget = partial(
             self._client.cancel, distributed.Future(key, self._client), asynchronous=True
@@ -179,7 +182,3 @@ class DaskEngine(Engine):
         if wait:
             self._executor.shutdown()
         self._undo.close()
-
-
-def _call(call: Callable[[], Any]) -> Any:
-    return call()

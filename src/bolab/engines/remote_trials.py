@@ -6,11 +6,11 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from distributed import get_worker
 
@@ -19,6 +19,7 @@ from bolab.core.recipe import Recipe, build
 from bolab.core.records import Outcome, Progress, Trial
 from bolab.engines.base import open_engine
 from bolab.engines.payload import Files, make_payload, on_this_worker, read_files, write_files
+from bolab.objectives.program.base import Program
 from bolab.objectives.program.checkpoints import rung_folder, setting_folder
 from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.logs import SCORES, ScoreFolder
@@ -108,24 +109,18 @@ def _interrupted_if_cancelled(objective: Isolated) -> Iterator[Callable[[], bool
         over.set()
 
 
-class RemoteSlot:
+@dataclass
+class RemoteSlot(AbstractContextManager["RemoteSlot"]):
     """One trial at a time on the cluster. ``payload_id()`` uploads the code if it was edited."""
 
-    def __init__(
-        self,
-        engine: Any,
-        payload_id: Callable[[], str],
-        header: Header,
-        folder: Path,
-        env: Mapping[str, str],
-    ) -> None:
-        self._engine, self._payload_id, self._folder, self._env = engine, payload_id, folder, env
-        self._header, self._interrupted = header, False
+    engine: Any
+    payload_id: Callable[[], str]
+    header: Header
+    folder: Path
+    env: Mapping[str, str]
+    _interrupted = False
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: type[BaseException] | None, /, *details: object) -> None:
+    def __exit__(self, *error: object) -> None:
         """The engine holds all that needs closing."""
 
     def interrupt(self) -> None:
@@ -144,21 +139,13 @@ class RemoteSlot:
         yield replace(outcome, error=f"{outcome.error}, {_ATTEMPTS} times; {advice}")
 
     def _attempt(self, trial: Trial) -> Generator[Progress, bool | None, Outcome]:
-        header, folder, began = self._header, self._folder, time.perf_counter()
+        header, folder, began = self.header, self.folder, time.perf_counter()
         scores = ScoreFolder(folder / SCORES).parts(trial.seed(header.seed))
         files = read_files(folder, [rung_folder(folder, trial, trial.start), *scores])
         reports = header.problem.fidelity and header.problem.fidelity.reports
-        channel = _ReportChannel(self._engine.queue(), self._engine.queue()) if reports else None
-        future = self._engine.submit(
-            run_trial,
-            self._payload_id(),
-            header.objective,
-            trial,
-            header.seed,
-            self._env,
-            files,
-            channel,
-        )
+        channel = _ReportChannel(self.engine.queue(), self.engine.queue()) if reports else None
+        task = self.payload_id(), header.objective, trial, header.seed, self.env, files, channel
+        future = self.engine.submit(run_trial, *task)
         while channel and (
             sent := _receive(channel.reports, lambda: future.done() or self._interrupted)
         ):
@@ -184,9 +171,9 @@ class RemoteSlot:
                 raise ConnectionError("the cluster is gone; the same command resumes the search")
         try:
             message, files = future.result()
-        except self._engine.deaths:
+        except self.engine.deaths:
             return Outcome(None, "failed", _DIED, time.perf_counter() - began)
-        write_files(self._folder, files)
+        write_files(self.folder, files)
         return message
 
 
@@ -198,8 +185,10 @@ def remote_slots(
 
     @lru_cache(maxsize=1)
     def uploaded(*versions: str | None) -> Any:
-        sources = build(recipe, seed=header.seed, folder=None).problem.sources
-        return engine.upload(make_payload([recipe], sources))
+        objective = build(recipe, seed=header.seed, folder=None)
+        if isinstance(objective, Program):  # here, since a worker may have only some of the files
+            objective.possible_inputs(ScoreFolder(folder / SCORES)).note_first_versions()
+        return engine.upload(make_payload([recipe], objective.problem.sources))
 
     def payload_id() -> str:
         with lock:

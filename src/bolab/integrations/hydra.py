@@ -56,26 +56,8 @@ class _Overrides:
 
     def _parameter(self, name: str, override: Any) -> dict[str, Any]:
         sweep = override.value()
-        if override.is_interval_sweep():
-            kind = "int" if isinstance(sweep.start, int) and isinstance(sweep.end, int) else "float"
-            return {"type": kind, "low": sweep.start, "high": sweep.end, "log": "log" in sweep.tags}
-        if override.is_range_sweep() and isinstance(whole := sweep.range(), range) and whole:
-            low, high = sorted([whole[0], whole[-1]])
-            step = abs(whole.step) if abs(whole.step) > 1 else None
-            return {
-                "type": "int",
-                "low": low,
-                "high": high,
-                "step": step,
-                "log": "log" in sweep.tags,
-            }
-        if override.is_range_sweep():
-            count = math.ceil((sweep.stop - sweep.start) / sweep.step - 1e-9)  # the end is left out
-            if count < 1:
-                raise InputError(f"{override.input_line}: the range is empty")
-            low, high = sorted([sweep.start, round(sweep.start + (count - 1) * sweep.step, 12)])
-            keys = {"low": low, "high": high, "step": abs(sweep.step), "log": "log" in sweep.tags}
-            return {"type": "float", **keys}
+        if override.is_interval_sweep() or override.is_range_sweep():
+            return _range(override) | {"log": "log" in sweep.tags}
         sweep.shuffle = False  # the two readings below must agree
         values = {}
         for value, text in zip(
@@ -92,6 +74,20 @@ class _Overrides:
             f"{self._swept[name].get_key_element()}={self._typed.get((name, repr(value)), value)}"
             for name, value in params.items()
         ]
+
+
+def _range(override: Any) -> dict[str, Any]:
+    """An ``interval`` includes its end, and a ``range`` leaves it out."""
+    sweep = override.value()
+    if override.is_interval_sweep():
+        is_whole = isinstance(sweep.start, int) and isinstance(sweep.end, int)
+        return {"type": "int" if is_whole else "float", "low": sweep.start, "high": sweep.end}
+    if (count := math.ceil((sweep.stop - sweep.start) / sweep.step - 1e-9)) < 1:
+        raise InputError(f"{override.input_line}: the range is empty")
+    low, high = sorted([sweep.start, round(sweep.start + (count - 1) * sweep.step, 12)])
+    is_whole, step = isinstance(sweep.range(), range), abs(sweep.step)
+    keys = {"low": low, "high": high, "step": None if is_whole and step == 1 else step}
+    return {"type": "int" if is_whole else "float", **keys}
 
 
 def sweep(sweeper: Any, arguments: Sequence[str]) -> None:

@@ -196,17 +196,19 @@ class _Mirror:
 
     def catch_up(self, trials: Sequence[FrozenTrial], asking: FrozenTrial) -> None:
         unread = (trial for trial in trials if trial.number not in self.finished)
-        open_ = list(filter(None, map(self._without_fixed, unread)))
-        ended = [trial for trial in open_ if trial.state.is_finished()]
+        unsettled = list(filter(None, map(self._without_fixed, unread)))
+        ended = [trial for trial in unsettled if trial.state.is_finished()]
         self.finished |= {trial.number: trial for trial in ended}
         if not all(map(self._fits, ended)) and self._reopen():
             ended = list(self.finished.values())
-        for trial in ended if self.search else ():
+        if self.search is None:
+            return
+        for trial in ended:
             self._tell(trial)
             self._given.pop(trial.number, None)
-        for trial in open_ if self.search else ():
-            others = trial.state == TrialState.RUNNING and trial.number not in self._ids
-            if others and trial.number != asking.number and (trial.params or trial < asking):
+        for trial in unsettled:
+            is_new = trial.state == TrialState.RUNNING and trial.number not in self._ids
+            if is_new and trial.number != asking.number and (trial.params or trial < asking):
                 self._note_running(trial)
 
     def _without_fixed(self, trial: FrozenTrial) -> FrozenTrial | None:
@@ -374,15 +376,16 @@ def _read_space(
     for trial in trials:
         for name, distribution in trial.distributions.items():
             asked.setdefault(name, []).append(distribution)
-    whole = [trial for trial in trials if trial.state == TrialState.COMPLETE]
+    complete = [trial for trial in trials if trial.state == TrialState.COMPLETE]
     spec: dict[str, dict[str, Any]] = {}
     steady: dict[str, BaseDistribution] = {}
     parents: dict[str, BaseDistribution] = {}
     for name, seen in asked.items():
         changes = sum(before != after for before, after in pairwise(seen))
         moving = changes > max(1, len(seen) / 10)
-        when = _condition(name, parents, trials, whole)
-        gone = len(whole) >= _FORGOTTEN and all(name not in t.params for t in whole[-_FORGOTTEN:])
+        when = _condition(name, parents, trials, complete)
+        latest = complete[-_FORGOTTEN:]
+        gone = len(latest) == _FORGOTTEN and all(name not in t.params for t in latest)
         if (gone and not when) or (seen[-1].single() and not moving):
             continue
         spec[name] = (_PLACE if moving else _spec(seen[-1])) | when
@@ -397,24 +400,21 @@ def _condition(
     name: str,
     parents: Mapping[str, BaseDistribution],
     trials: Sequence[FrozenTrial],
-    whole: Sequence[FrozenTrial],
+    complete: Sequence[FrozenTrial],
 ) -> dict[str, Any]:
     """The ``when`` that tells the trials which asked for a parameter from those which did not.
 
     Of several, the parent with the fewest values is the least likely to fit by chance.
     """
     asking = [trial for trial in trials if name in trial.params]
-    others = [trial for trial in whole if name not in trial.params]
+    others = [trial for trial in complete if name not in trial.params]
+
+    def values(parent: str, among: Sequence[FrozenTrial]) -> set[float]:
+        given = (trial.params[parent] for trial in among if parent in trial.params)
+        return set(map(parents[parent].to_internal_repr, given))
+
     for parent in sorted(parents, key=lambda p: _parameter(parents[p]).size) if others else ():
-        if all(parent in trial.params for trial in asking):
-            active, inactive = (
-                {
-                    parents[parent].to_internal_repr(t.params[parent])
-                    for t in part
-                    if parent in t.params
-                }
-                for part in (asking, others)
-            )
-            if not active & inactive:
-                return {"when": {parent: sorted(active)}}
+        is_always_asked = all(parent in trial.params for trial in asking)
+        if is_always_asked and values(parent, asking).isdisjoint(values(parent, others)):
+            return {"when": {parent: sorted(values(parent, asking))}}
     return {}

@@ -11,8 +11,8 @@ from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params, Space
-from bolab.objectives.landscapes import TRANSLATABLE, load_landscape, off_centre
-from bolab.objectives.suites import pick_task
+from bolab.objectives.landscapes import TRANSLATABLE, instance_generator, load_landscape, off_centre
+from bolab.objectives.suites import pick
 
 #: The share of the box that lies below the plateau.
 _BASIN = 0.09
@@ -36,8 +36,8 @@ class Awkward:
     """
 
     def __init__(self, task: str, landscape: str, dim: int, seed: int = 0) -> None:
-        self._task, self._seed = pick_task(task, self.tasks()), seed
-        rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 0)))
+        self._task, self._seed = pick("task", task, self.tasks()), seed
+        rng = instance_generator(seed)
         self._function, best = _centred(landscape, whole_number("objective.dim", dim, 1), rng)
         self._best = best.round() if task == "corner" else best
         sample = rng.random((512, dim))

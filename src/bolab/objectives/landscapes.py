@@ -58,6 +58,11 @@ _LEAST_DIM = {"Rosenbrock": 2, "Powell": 4, "AugmentedRosenbrock": 4, "MW7": 2}
 _DIM = 6
 
 
+def instance_generator(seed: int) -> np.random.Generator:
+    """Apart from every searcher's stream, so that no first trial is related to the optimum."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 0)))
+
+
 def off_centre(units: Array, rng: np.random.Generator) -> Array:
     """A place for an optimum: 0.1 to 0.4 of the box from the centre, in every coordinate.
 

@@ -18,6 +18,7 @@ from bolab.objectives.landscapes import (
     FUNCTIONS,
     TRANSLATABLE,
     Landscape,
+    instance_generator,
     load_landscape,
     off_centre,
 )
@@ -31,16 +32,10 @@ class _Shape(BaseModel):
     choices: int = Field(default=2, ge=2, le=len(_LABELS))
 
 
-def _generator(seed: int) -> np.random.Generator:
-    """Apart from every searcher's stream, so that no first trial is related to the optimum."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(0, 0)))
-
-
 def _plain(name: str, dim: int) -> Landscape:
     """A function to build a larger one from."""
     found = load_landscape(name, dim)
-    is_plain = found.name in TRANSLATABLE and found.function.is_minimization_problem
-    if not is_plain:
+    if not (found.name in TRANSLATABLE and found.function.is_minimization_problem):
         raise InputError(f"objective.landscape: {name} cannot be a part; try ackley or levy")
     return found
 
@@ -70,7 +65,7 @@ class Continuous:
     ) -> None:
         shift = validated(_Shape, {"shift": shift}, "objective").shift
         found = load_landscape(task or landscape or "", dim, goals, seed if shift else None)
-        self.landscape = found.shifted(_generator(seed)) if shift else found
+        self.landscape = found.shifted(instance_generator(seed)) if shift else found
         spec = {f"x{i}": entry for i, entry in enumerate(found.ranges(), 1)}
         function = found.function
         slacks = range(1, getattr(function, "num_constraints", 0) + 1)
@@ -118,7 +113,7 @@ class LearningRate:
     def __init__(self, shift: bool = False, seed: int = 0) -> None:
         self._peak = -2.0
         if validated(_Shape, {"shift": shift}, "objective").shift:
-            self._peak = 4 * float(off_centre(np.array([0.5]), _generator(seed))[0]) - 4
+            self._peak = 4 * float(off_centre(np.array([0.5]), instance_generator(seed))[0]) - 4
         spec = {"lr": {"type": "float", "low": 1e-4, "high": 1.0, "log": True}}
         self.problem = Problem(Space(spec), "maximize", optimum=5.0)
 
@@ -142,7 +137,7 @@ class Mixed:
         self, landscape: str, dim: int, categories: int, choices: int, seed: int = 0
     ) -> None:
         shape = validated(_Shape, {"categories": categories, "choices": choices}, "objective")
-        rng, labels = _generator(seed), list(_LABELS[: shape.choices])
+        rng, labels = instance_generator(seed), list(_LABELS[: shape.choices])
         self.landscape = found = _plain(landscape, dim).shifted(rng)
         gap, reach = found.typical_gap() / shape.categories, 0.1 * (found.high - found.low)
         self._effects = {
@@ -178,7 +173,7 @@ class Conditional:
 
     def __init__(self, landscape: str, dim: int, choices: int, seed: int = 0) -> None:
         labels = list(_LABELS[: validated(_Shape, {"choices": choices}, "objective").choices])
-        rng, found = _generator(seed), _plain(landscape, dim)
+        rng, found = instance_generator(seed), _plain(landscape, dim)
         shared, *own = found.ranges()
         spec = {"branch": {"type": "categorical", "choices": labels}, "x1": shared}
         self.branches = {}

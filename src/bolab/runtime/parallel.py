@@ -4,7 +4,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Protocol, TypeVar
 
@@ -39,10 +39,8 @@ def relay(
         return news
 
 
-class Slot(Reporter, Protocol):
-    def __enter__(self) -> object: ...
-
-    def __exit__(self, kind: type[BaseException] | None, /, *details: object) -> None: ...
+class Slot(Reporter, AbstractContextManager[object], Protocol):
+    """Runs one trial at a time, from when it is entered until it is left."""
 
     def interrupt(self) -> None:
         """From any thread: end the trial in flight."""

@@ -1,6 +1,5 @@
 """Bringing a new optimiser up to date with a resumed run. A user's may keep state on itself."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 
 from bolab.core.deadline import OutOfTime
@@ -24,9 +23,9 @@ from bolab.core.startup import TIMING
 from bolab.runtime.evaluation import seeded_generators
 from bolab.store.run import COST_TOLERANCE, Header
 
-#: The origins of the trials that no optimiser suggested, and of those that none may stop.
-UNSUGGESTED = (ENQUEUED, RELATED, RERUN, TIMING, SHARED, *CONFIRMATION)
+#: The origins of the trials that no optimiser may stop, and of all that none suggested.
 NEVER_STOPPED = (RERUN, TIMING, SHARED, *CONFIRMATION)
+_UNSUGGESTED = (ENQUEUED, RELATED, *NEVER_STOPPED)
 
 
 def may_keep_state(recipe: Recipe) -> bool:
@@ -46,33 +45,31 @@ def restore(
     if isinstance(optimizer, Restorable) and (is_own or not may_keep_state(header.optimizer)):
         optimizer.restore(history)
     elif may_keep_state(header.optimizer):
-        for trial in _replay(optimizer, header, history, budget):
-            if strict:
-                raise InputError(
-                    f"asked again, the optimiser does not give trial {trial.id} of this run, so "
-                    "the run cannot go on; have it draw its random numbers from its seed argument, "
-                    "or give another output="
-                )
+        _replay(optimizer, header, history, budget, strict)
 
 
 def _replay(
-    optimizer: Optimizer, header: Header, history: History, budget: float | None
-) -> Iterator[Trial]:
-    """Make the calls that gave ``history``, and yield each trial that now comes out otherwise."""
+    optimizer: Optimizer, header: Header, history: History, budget: float | None, strict: bool
+) -> None:
+    """Make the calls that gave ``history`` again."""
     seen = History(history.problem, history.startup)
     seen.handed = history.handed
     for event in history.log:
         if not isinstance(event, Trial):
             _ask_to_stop(optimizer, seen, event)
-        elif not event.imported and event.origin not in UNSUGGESTED:
+        elif not event.imported and event.origin not in _UNSUGGESTED:
             left = (budget or header.batch + seen.spent) - seen.spent + COST_TOLERANCE
             seen.wanted = int(max(min(header.batch - len(seen.pending), left), 1))
             suggestion = None
             with seeded_generators(header.seed, seen.next_id + 1), suppress(OutOfTime):
                 suggestion = optimizer.suggest(seen)
             # The user's defaults took the place of what was suggested.
-            if event.origin != DEFAULT and not _is_same(suggestion, event, seen):
-                yield event
+            if strict and event.origin != DEFAULT and not _is_same(suggestion, event, seen):
+                raise InputError(
+                    f"asked again, the optimiser does not give trial {event.id} of this run, so "
+                    "the run cannot go on; have it draw its random numbers from its seed argument, "
+                    "or give another output="
+                )
         seen.add(event)
 
 

@@ -64,7 +64,7 @@ def build_optimizer(
     header: Header, budget: float | None, max_time: float | None = None, repeatable: bool = True
 ) -> Optimizer:
     problem = replace(header.problem, optimum=None, reference_point=None)
-    # To a class with ``suggest``, a setting named ``dim`` is its own.
+    # Only a class with ask and tell is handed ``dim``. Any other may have a setting of that name.
     suggests = hasattr(locate(target := header.optimizer["_target_"]), "suggest")
     built: Any = build(
         header.optimizer,
@@ -101,7 +101,10 @@ class _Stopwatch:
 
 
 class Session:
-    """With a journal, call everything inside ``exclusive``; without one, the run is in memory."""
+    """One run: ``ask`` gives a trial, ``report`` takes its progress and ``tell`` its outcome.
+
+    With a journal, call everything inside ``exclusive``. Without one, the run is in memory.
+    """
 
     def __init__(
         self,
@@ -232,7 +235,7 @@ class Session:
             self.record(Enqueued(answer.params, CONFIRM))
 
     def confirm_in_all(self, runs: int) -> None:
-        """Counting those since the last trial of the search, so that a command can be repeated."""
+        """Top the confirming runs up to ``runs``, so that repeating a command adds none."""
         queued = sum(waiting.origin in CONFIRMATION for waiting in self.run.queue)
         if (missing := runs - queued - len(confirmation.latest(self.history))) > 0:
             self.confirm(missing)
@@ -242,7 +245,7 @@ class Session:
         return bool(self.run.queue) and self.run.queue[0].origin in CONFIRMATION
 
     def _ask_to_confirm(self) -> Trial | None:
-        """In full, from nothing, and with a seed that the setting has not had."""
+        """A confirming run is a full one, without a checkpoint and with a fresh seed."""
         history, space, planned = self.history, self.header.problem.space, self.run.queue[0]
         params = space.from_json(planned.params)
         if planned.origin == CONFIRM:
@@ -351,7 +354,7 @@ class Session:
         return [r.trial.id for r in self.history.own_results if r.outcome.failed]
 
     def _with_defaults(self, suggestion: Suggestion) -> Suggestion:
-        """The first trial has the user's own defaults, whatever the optimiser, unless one had."""
+        """Give the first trial the user's defaults, unless an earlier result already has them."""
         space, defaults = self.header.problem.space, self.header.problem.space.defaults
 
         def has_them(params: Params) -> bool:
@@ -440,7 +443,7 @@ class Session:
             self.record(Repriced(startup))
 
     def _enqueue_timing(self, results: list[Result]) -> None:
-        """Once, and only among a search's first results."""
+        """Early in a search, run one short run's setting in full, which shows the start-up."""
         history = self.history
         if self.run.queue or len(history.results) > WINDOW or not self._affords(1.0):
             return
@@ -508,7 +511,7 @@ class Session:
             return optimizer.should_stop(self.history, report)
 
     def _stop_pays(self, trial: Trial, step: float, outcome: Outcome) -> bool:
-        """In a search, whichever optimiser wants the stop. This trial's own times count too."""
+        """Whether a stop saves enough time. Until the start-up is known, this trial shows it."""
         if self.run.startups or not self._learns_startup:
             return self._repeatable or stopping_pays(self.history.startup)
         stopped = Result(replace(trial, fidelity=step), replace(outcome, reached=step))

@@ -101,18 +101,18 @@ class Program(Declared, ABC):
 
     @abstractmethod
     def _run(self, attempt: Attempt) -> Outcome | dict[str, Any]:
-        """An outcome; or the ``seconds`` that it took, with what else ``_read`` needs, as JSON."""
+        """A failed or stopped run's outcome; else JSON for ``_read``, with ``seconds``."""
 
     @abstractmethod
     def _read(self, attempt: Attempt, given: dict[str, Any], entries: list[Entry]) -> Outcome:
-        """From its last numbers. Raises ``UnclearScoreError`` where it would have to guess."""
+        """The final score. Raises ``UnclearScoreError`` where it would have to guess."""
 
     @abstractmethod
     def _gets_fidelity(self) -> bool:
         """Whether the program is told how far to train."""
 
     def _printed_points(self, attempt: Attempt) -> Iterable[Point]:
-        """Those of a run that has ended, and that logged nothing."""
+        """The scores that a finished run printed along the way, if it logged none."""
         return ()
 
     def _python_path(self) -> list[Path]:
@@ -120,7 +120,7 @@ class Program(Declared, ABC):
         return [(self._base / entry).resolve() for entry in entries if entry]
 
     def variables(self) -> dict[str, str]:
-        """Those of the shell that it names. They may hold secrets."""
+        """The shell's variables that the problem file names. They may hold secrets."""
         # Without those that differ between one search's workers or working folders.
         names = self._variable_names() - {"PWD", *self._variables}
         return {n: os.environ[n] for n in names & os.environ.keys() if not n.startswith("BOLAB_")}
@@ -147,7 +147,7 @@ class Program(Declared, ABC):
         return {short_digest((self._call(), place)): path for place, path in enumerate(paths)}
 
     def named_files(self, scores: ScoreFolder | None = None) -> dict[str, str | None]:
-        """The versions of those files. ``scores`` knows which of them the trials write."""
+        """The versions of the files that it names. ``scores`` knows which the trials write."""
         paths = self._keyed_paths()
         versions = dict(zip(paths, file_versions(paths.values()), strict=True))
         return scores.unless_written(versions) if scores else versions
@@ -194,7 +194,7 @@ class Program(Declared, ABC):
         self._code = self._call(), sorted(map(str, file_versions(self.problem.sources)))
         # Names this way of reading the score. Once it has worked, a trial without one has failed.
         keys = self.problem.metrics, self.problem.fidelity, getattr(self, "pattern", None)
-        self._reading = short_digest((self._code, keys))
+        self._reading_key = short_digest((self._code, keys))
         return with_checkpoint(self.problem, self._folder, trial, partial(self._attempt, trial))
 
     def _attempt(self, trial: Trial, checkpoint: Path | None) -> Outcome:
@@ -226,7 +226,7 @@ class Program(Declared, ABC):
         try:
             return replace(self._outcome(attempt, given), seconds=given["seconds"])
         except UnclearScoreError as error:
-            if isinstance(error, NoScoreError) and (error.gave_up or self._first()):
+            if isinstance(error, NoScoreError) and (error.gave_up or self._first_score()):
                 return Outcome(None, "failed", log.explain(str(error)), given["seconds"])
             if "logged" not in given:  # the file cannot be read, so the script has to change
                 raise UnclearScoreError(f"trial {trial.id}: {error}") from None
@@ -235,18 +235,18 @@ class Program(Declared, ABC):
             advice = what_to_do(error, self.problem)
             raise UnclearScoreError(f"trial {trial.id}: {advice}") from None
 
-    def _first(self) -> Any:
+    def _first_score(self) -> Any:
         """The ``name`` of the first score that was read, and whether it was ``logged``; or None."""
-        return self._host.scores.first(self._reading)
+        return self._host.scores.first(self._reading_key)
 
     def _checked_scale(self) -> Scale | None:
         """None until the reports of some trial have passed their check."""
-        checked = self._reports and self._host.scores.first(f"{self._reading}-scale")
+        checked = self._reports and self._host.scores.first(f"{self._reading_key}-scale")
         return Scale(**checked["scale"]) if checked else None
 
     def _score_name(self) -> str:
         """Without a key, every trial is held to the name that the first score had."""
-        return first["name"] if (first := self._first()) else self.problem.metric
+        return first["name"] if (first := self._first_score()) else self.problem.metric
 
     def _outcome(self, attempt: Attempt, given: dict[str, Any]) -> Outcome:
         """Of a program that has ended by itself. It is complete, at whatever step that was."""
@@ -255,7 +255,7 @@ class Program(Declared, ABC):
             given["logged"] = [(hidden(numbers), at) for numbers, at in attempt.metrics.entries()]
         entries = [Entry(*entry) for entry in given["logged"]]
         final, was_followed = self._read(attempt, given, entries), bool(series.points)
-        if not self._first():  # it diverged, so its score's name is still open
+        if not self._first_score():  # it diverged, so its score's name is still open
             return final
         if not was_followed and (self._reports or self.problem.take == "best"):
             logged = LoggedCurve(self.problem, self._score_name()).read(entries)
@@ -280,9 +280,9 @@ class Program(Declared, ABC):
         end = trial.fidelity if was_limited else self.problem.full_fidelity
         scale, notice = series.check(end or 0)
         if notice:
-            scores.settle(f"{self._reading}-reports", f"trial {trial.id}: {notice}")
+            scores.record_first(f"{self._reading_key}-reports", f"trial {trial.id}: {notice}")
         if scale:
-            scores.settle(f"{self._reading}-scale", scale=asdict(scale))
+            scores.record_first(f"{self._reading_key}-scale", scale=asdict(scale))
         return scale
 
     def _from_numbers(self, numbers: Mapping[str, float], name: str, verb: str) -> Outcome:
@@ -295,7 +295,7 @@ class Program(Declared, ABC):
                 error.numbers, error.gave_up = finite(numbers), not finite(numbers)
                 raise error
         outcome = self.problem.outcome({**numbers, self.problem.metric: numbers[name]})
-        self._host.scores.settle(self._reading, name=name, logged=True)
+        self._host.scores.record_first(self._reading_key, name=name, logged=True)
         return replace(outcome, metrics=finite({**numbers, UNNAMED: None}))
 
     def _from_entries(self, entries: list[Entry]) -> Outcome:
@@ -303,7 +303,7 @@ class Program(Declared, ABC):
         numbers, name = last_values(entries), self._score_name()
         fidelity = self.problem.fidelity and self.problem.fidelity.name
         others = [n for n in numbers if n not in (fidelity, *self.problem.metrics[1:])]
-        if not (self._is_named or self._first()) and len(others) == 1:
+        if not (self._is_named or self._first_score()) and len(others) == 1:
             (name,) = others
         return self._from_numbers(numbers, name, "logged")
 

@@ -1,4 +1,4 @@
-"""Any program that takes its setting as arguments and prints a score."""
+"""Any program that takes its setting as arguments, and logs or prints a score."""
 
 import math
 import os
@@ -39,6 +39,8 @@ _GRACE = 1.5
 
 @dataclass
 class CommandObjective(Program):
+    """A problem file with ``command``; docs/problem-file.md explains its keys."""
+
     command: str | Sequence[Any]
     pattern: str | None = field(default=None, kw_only=True)
 
@@ -194,7 +196,7 @@ class CommandObjective(Program):
         The command runs on while bolab decides, and may be about to end by itself. So it is
         stopped only once it reports again, or is still running after a grace period.
         """
-        name, is_logged = self._score_name(), self._first()["logged"]
+        name, is_logged = self._score_name(), self._first_score()["logged"]
         logged, printed = LoggedCurve(self.problem, name), self._curve()
         # The report at which it is to be stopped, those that followed, and when that was decided.
         held: list[Progress] = []
@@ -213,10 +215,9 @@ class CommandObjective(Program):
                 held += news
             for index, progress in enumerate([] if held else news):
                 stopping: Stopping = "never" if is_ending or watch.status == 0 else "if_running"
-                if series.send(progress, stopping):
-                    continue
-                held, decided = news[index:], watch.seconds
-                break
+                if not series.send(progress, stopping):
+                    held, decided = news[index:], watch.seconds
+                    break
             if series.ending:
                 return
         for progress in held:
@@ -227,15 +228,14 @@ class CommandObjective(Program):
         return PrintedCurve(self.problem, self._score_name(), self._pattern)
 
     def _printed_points(self, attempt: Attempt) -> Iterator[Point]:
-        curve, log = self._curve(), attempt.log
-        looks = self._looks
+        curve, log, looks = self._curve(), attempt.log, self._looks
         for seconds, stream, text, _ in looks:
             yield from curve.read(stream, text, seconds)
         for stream, path in enumerate(() if looks else (log.stdout, log.stderr)):
             yield from curve.read(stream, f"{log.text(path.read_bytes())}\n")
 
     def _read(self, attempt: Attempt, given: dict[str, Any], entries: list[Entry]) -> Outcome:
-        if entries or (self._first() or {}).get("logged"):
+        if entries or (self._first_score() or {}).get("logged"):
             return self._from_entries(entries)
         output = _output(attempt.log)
         try:
@@ -247,7 +247,7 @@ class CommandObjective(Program):
         if math.isfinite(score.number or 0) or (score.name and self.problem.take == "best"):
             source = f"the score {score.text} is from the line: {score.line.strip()[-300:]}"
             notice, name = f"trial {attempt.trial.id}: {source}", "_".join(score.words)
-            self._host.scores.settle(self._reading, notice, name=name, logged=False)
+            self._host.scores.record_first(self._reading_key, notice, name=name, logged=False)
         numbers = {name: reading.number for name, reading in others.items()}
         metrics = named_numbers(self.problem, score, numbers, output.numbers())
         score_name = self.problem.metric if self._is_named else "the value"
@@ -263,7 +263,7 @@ class CommandObjective(Program):
         if self._is_named:
             return output.named(self.problem.metric)
         # Without a key, every trial is held to the name, or the lack of one, that the first had.
-        first = self._first()
+        first = self._first_score()
         if first and first["name"]:
             return output.named(first["name"])
         score = output.plain()

@@ -102,6 +102,8 @@ class _Listener:
 
 @dataclass
 class FunctionObjective(Program):
+    """A problem file with ``function``; docs/problem-file.md explains its keys."""
+
     function: str
 
     def __post_init__(self) -> None:
@@ -117,7 +119,7 @@ class FunctionObjective(Program):
         self._takes_any = False
 
     def _scripts(self) -> list[Path]:
-        """There are none where only an import can tell."""
+        """The files of its module; none if only importing it would find them."""
         if self._source.endswith(".py"):
             path = (self._base / Path(self._source).expanduser()).resolve()
             if not path.is_file():

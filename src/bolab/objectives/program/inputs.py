@@ -79,14 +79,18 @@ class PossibleInputs:
         files = {key: path for key, path in self.named.items() if os.path.isfile(path)}  # noqa: PTH113
         return {path for key, path in {**files, **self.others}.items() if not self._is_output(key)}
 
-    @contextmanager
-    def watched(self) -> Iterator[list[str]]:
-        """Around a trial, to note which paths it writes. The list gets the keys of the rest."""
-        paths = {key: path for key, path in self.named.items() if not os.path.isdir(path)}  # noqa: PTH112
+    def note_first_versions(self) -> None:
         for key, path in self.others.items():
             if not (first := self._first_version(key)).exists():
                 with suppress(InputError):  # another trial has just removed one of its files
                     replace_file(first, path_version(path).encode())
+
+    @contextmanager
+    def watched(self) -> Iterator[list[str]]:
+        """Around a trial, to note which paths it writes. The list gets the keys of the rest."""
+        self.note_first_versions()
+        paths = {key: path for key, path in self.named.items() if not os.path.isdir(path)}  # noqa: PTH112
+        for key, path in self.others.items():
             if not (self._is_doubtful(key) and self._is_output(key)):
                 paths[key] = path
         before, unwritten = {key: _dates(path) for key, path in paths.items()}, list[str]()

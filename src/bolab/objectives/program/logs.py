@@ -164,13 +164,13 @@ class ScoreFolder:
         self.path, self.secrets = path, secrets or Secrets({})
 
     def first(self, reading: str) -> Any:
-        """What ``settle`` recorded, or None."""
+        """What ``record_first`` recorded, or None."""
         with suppress(FileNotFoundError):
             return json.loads((self.path / f"first-{reading}.json").read_bytes())
 
-    def settle(self, reading: str, notice: str = "", **facts: object) -> None:
+    def record_first(self, reading: str, notice: str = "", **facts: object) -> None:
+        """Keep facts and a notice under a key, unless an earlier trial has."""
         if not (path := self.path / f"first-{reading}.json").exists():
-            self.path.mkdir(parents=True, exist_ok=True)
             first = facts | {"notice": self.secrets.hidden_text(notice)}
             replace_file(path, json.dumps(first).encode())
 
@@ -210,8 +210,8 @@ class ScoreFolder:
 
     def parts(self, seed: int | None = None) -> list[Path]:
         """What a worker on another machine needs for the trial with this seed, or for any."""
-        patterns = "first-*.json", "*written-*", "input-*"
-        return [*(path for each in patterns for path in self.path.glob(each)), *self._unread(seed)]
+        notes = *self.path.glob("first-*.json"), *self.path.glob("*written-*")
+        return [*notes, *self._unread(seed)]
 
     def _unread(self, seed: int | None) -> list[Path]:
         return list(self.path.glob(f"unread-{'*' if seed is None else seed}-*"))

@@ -18,6 +18,8 @@ _AT_ONCE = 0.03
 
 @dataclass(frozen=True)
 class Point:
+    """One score on a learning curve."""
+
     #: The step as the program gave it, if it gave one.
     count: float | None
     outcome: Outcome

@@ -9,7 +9,7 @@ from bolab.core.problem import Problem
 from bolab.core.protocols import SIMULATED
 from bolab.core.records import Score, Trial
 from bolab.core.space import Params, Space
-from bolab.objectives.suites import pick_task
+from bolab.objectives.suites import pick
 
 #: ioh seeds an instance with 10,000 times its number, in 32 bits.
 _INSTANCES = 200_000
@@ -28,7 +28,8 @@ class Bbob:
     def __init__(self, task: int, dim: int, instance: int | None = None, seed: int = 0) -> None:
         given = {"dim": dim, "instance": seed % _INSTANCES + 1 if instance is None else instance}
         shape = validated(_Instance, given, "objective")
-        self._function = ioh.get_problem(pick_task(task, self.tasks()), shape.instance, shape.dim)
+        task = pick("task", task, self.tasks())
+        self._function = ioh.get_problem(task, shape.instance, shape.dim)
         axis = {"type": "float", "low": -5, "high": 5}
         space = Space({f"x{i}": axis for i in range(1, shape.dim + 1)})
         self.problem = Problem(space, optimum=float(self._function.optimum.y))

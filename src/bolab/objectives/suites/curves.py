@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from bolab.core.errors import InputError, nearest
 from bolab.core.parameters import Array
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Key, Params, Space
-from bolab.objectives.suites.files import DataFile, find_files
+from bolab.objectives.suites import pick
+from bolab.objectives.suites.files import DataFile, find_files, read_as
 
 _ORIGIN = (
     "ltiao/LCBenchLite/42ea3c2f1138920d62a089fefd793490a801233e/blood-transfusion-service-center"
@@ -50,7 +50,7 @@ def _load(metric: str, data_dir: str | None) -> _Curves:
     wanted = [DataFile(f"lcbench/{n}", f"{_ORIGIN}/{n}", sha) for n, sha in _CHECKSUMS.items()]
     files = find_files(wanted, data_dir)
     names = [f"Train/val_{metric}", f"Train/test_{metric}", "time"]
-    try:
+    with read_as("LCBench's curves", wanted[0], files[0]):
         config, metrics = pd.read_parquet(files[0]), pd.read_parquet(files[1], columns=names)
         records: Any = config[list(_SPACE)].to_dict("records")
         settings = list(map(Space(_SPACE).check, records))
@@ -58,11 +58,6 @@ def _load(metric: str, data_dir: str | None) -> _Curves:
             metrics[name].unstack("epoch").loc[config.index, list(range(_EPOCHS + 1))].to_numpy()
             for name in names
         )
-    except (KeyError, ValueError, OSError) as error:
-        raise InputError(
-            f"{files[0].parent} does not hold LCBench's curves ({type(error).__name__}); "
-            f"fetch its files again, as from {wanted[0].url}"
-        ) from None
     space, final = Space(_SPACE, settings), pd.Series(validation[:, -1])
     problem = Problem(
         space,
@@ -80,10 +75,7 @@ class Curves:
     execution = SIMULATED
 
     def __init__(self, metric: str, data_dir: str | None = None) -> None:
-        if metric not in _DIRECTIONS:
-            hint = nearest(str(metric), _DIRECTIONS)
-            raise InputError(f"objective.metric: unknown {metric!r}; {hint}")
-        self._curves = _load(metric, data_dir)
+        self._curves = _load(pick("metric", metric, _DIRECTIONS), data_dir)
         self.problem = self._curves.problem
 
     def evaluate(self, trial: Trial) -> Outcome:

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-from bolab.core.errors import InputError, nearest
+from bolab.objectives.suites import pick
 from bolab.objectives.suites.files import DataFile, find_files, find_table
 from bolab.objectives.table import TableObjective
 
@@ -60,17 +60,12 @@ _FAMILIES = {
 
 
 def _unpacked(archive: bytes) -> bytes:
-    try:
-        with zipfile.ZipFile(io.BytesIO(archive)) as files:
-            return files.read(files.namelist()[0])
-    except zipfile.BadZipFile as error:
-        raise ValueError(error) from None
+    with zipfile.ZipFile(io.BytesIO(archive)) as files:
+        return files.read(files.namelist()[0])
 
 
 def _find(family: str, data_dir: str | None) -> tuple[_Table, Path]:
-    if family not in _FAMILIES:
-        raise InputError(f"objective.family: unknown {family!r}; {nearest(str(family), _FAMILIES)}")
-    table = _FAMILIES[family]
+    table = _FAMILIES[pick("family", family, _FAMILIES)]
     if (name := table.file.name).endswith(".zip"):
         return table, find_table(name.removesuffix(".zip"), [table.file], _unpacked, data_dir)
     return table, find_files([table.file], data_dir)[0]

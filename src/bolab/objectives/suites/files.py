@@ -1,6 +1,7 @@
 """Public data files: from a user's ``data_dir``, or fetched at a pinned commit and checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import quote
@@ -29,7 +30,7 @@ class DataFile:
 def find_files(files: list[DataFile], data_dir: str | None) -> list[Path]:
     if data_dir is not None:
         folder = Path(str(data_dir)).expanduser().absolute()
-        found = [_inside(folder, file) for file in files]
+        found = [_inside(folder, file.name) for file in files]
         if missing := [file for file, path in zip(files, found, strict=True) if not path.is_file()]:
             raise InputError(f"objective.data_dir: files are missing; {_advice(missing, folder)}")
         return found
@@ -49,24 +50,33 @@ def find_table(
 ) -> Path:
     """A table that is published in another form: ``convert`` makes it once from its ``parts``."""
     if data_dir is not None:
-        given = _inside(Path(str(data_dir)).expanduser().absolute(), DataFile(name, ""))
+        given = _inside(Path(str(data_dir)).expanduser().absolute(), name)
         if given.is_file():
             return given
     paths = find_files(parts, data_dir)
     made = Path(locate("pooch.os_cache")("bolab"), name)
     if not made.is_file() or made.stat().st_mtime < max(path.stat().st_mtime for path in paths):
-        try:
+        with read_as("the published table", parts[0], paths[0]):
             table = convert(*(path.read_bytes() for path in paths))
-        except (KeyError, TypeError, ValueError):
-            raise InputError(f"{paths[0]} is damaged; fetch it again from {parts[0].url}") from None
-        made.parent.mkdir(parents=True, exist_ok=True)
         replace_file(made, table)
     return made
 
 
-def _inside(folder: Path, file: DataFile) -> Path:
+@contextmanager
+def read_as(what: str, file: DataFile, path: Path) -> Iterator[None]:
+    """Around the parsing of a file, and of those beside it, that a user may have put there."""
+    try:
+        yield
+    except Exception as error:  # onnxruntime's errors have no base class of their own
+        raise InputError(
+            f"{path.parent} does not hold {what} ({type(error).__name__}); "
+            f"fetch its files again, as from {file.url}"
+        ) from None
+
+
+def _inside(folder: Path, name: str) -> Path:
     """``folder`` may be the root of all the data, or any folder on the way to this file."""
-    parts = PurePosixPath(file.name).parts
+    parts = PurePosixPath(name).parts
     places = [folder.joinpath(*parts[start:]) for start in range(len(parts))]
     return next((place for place in places if place.is_file()), places[0])
 

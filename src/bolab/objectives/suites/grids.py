@@ -15,7 +15,7 @@ from bolab.core.problem import Problem, declared_problem
 from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params
-from bolab.objectives.suites import pick_task
+from bolab.objectives.suites import pick
 from bolab.objectives.table import with_optimum
 
 _SUITES = {
@@ -75,7 +75,7 @@ class Grid:
         constraints: Sequence[str] | None = None,
         seed: int = 0,
     ) -> None:
-        self._runs = runs = _load(suite, pick_task(task, self.tasks(suite)))
+        self._runs = runs = _load(suite, pick("task", task, self.tasks(suite)))
         self._seed = seed
         problem = declared_problem(
             runs.spec, noisy=bool(noisy), goals=goals or runs.goals, constraints=constraints
@@ -89,9 +89,7 @@ class Grid:
 
     @staticmethod
     def tasks(suite: str) -> list[str]:
-        if suite not in _SUITES:
-            raise InputError(f"objective.suite: unknown {suite!r}; {nearest(str(suite), _SUITES)}")
-        return list(_SUITES[suite].available_dataset_names)
+        return list(_SUITES[pick("suite", suite, _SUITES)].available_dataset_names)
 
     def _allowed_means(self, problem: Problem) -> dict[str, Array]:
         """Each metric at the settings that keep the constraints on parameters."""

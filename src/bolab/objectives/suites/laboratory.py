@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from bolab.data.reader import read_sheet
-from bolab.objectives.suites import pick_task
+from bolab.objectives.suites import pick
 from bolab.objectives.suites.files import DataFile, find_files, find_table
 from bolab.objectives.table import TableObjective
 
@@ -47,7 +47,7 @@ class Materials(TableObjective):
     def __init__(
         self, task: str, data_dir: str | None = None, noisy: bool = False, seed: int = 0
     ) -> None:
-        direction, checksum = _MATERIALS[pick_task(task, self.tasks())]
+        direction, checksum = _MATERIALS[pick("task", task, self.tasks())]
         name = f"{task.replace('_', ' ')}_dataset.csv"
         file = DataFile(f"materials/{name}", f"{_MATERIALS_ORIGIN}/{name}", checksum)
         path = find_files([file], data_dir)[0]
@@ -150,7 +150,7 @@ class Tradeoffs(TableObjective):
         constraints: Sequence[str] | None = None,
         data_dir: str | None = None,
     ) -> None:
-        table = _TRADEOFFS[pick_task(task, self.tasks())]
+        table = _TRADEOFFS[pick("task", task, self.tasks())]
         space = table.parameters.split()
         if table.parts[0].sha256:
             path = find_files(table.parts, data_dir)[0]
@@ -192,7 +192,7 @@ class TaskSet(TableObjective):
     """The learning curves of 1,000 settings of Adam on recurrent networks (Metz et al. 2020)."""
 
     def __init__(self, task: str, data_dir: str | None = None) -> None:
-        name = pick_task(task, self.tasks())
+        name = pick("task", task, self.tasks())
         parts = [DataFile(f"taskset/{name}.json", f"{_TASKSET_ORIGIN}{name}.json")]
         path = find_table(f"taskset/{name}.parquet", parts, _curves_as_rows, data_dir)
         fidelity = {"name": "epoch", "resumable": True, "reports": True}

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from bolab.core.errors import InputError, nearest
 from bolab.core.parameters import Array
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.protocols import SIMULATED
 from bolab.core.records import Outcome, Score, Trial
 from bolab.core.space import Params, Space
-from bolab.objectives.suites import pick_task
-from bolab.objectives.suites.files import DataFile, find_files
+from bolab.objectives.suites import pick
+from bolab.objectives.suites.files import DataFile, find_files, read_as
 
 _ORIGIN = "slds-lmu/yahpo_data/efdab9072f63bd680396cd4b78b927c4a0caaad3"
 
@@ -120,20 +119,14 @@ def _read_space(published: dict[str, Any]) -> dict[str, Any]:
 
 @cache
 def load_network(name: str, data_dir: str | None) -> Network:
-    if name not in SCENARIOS:
-        raise InputError(f"objective.scenario: unknown {name!r}; {nearest(str(name), SCENARIOS)}")
+    scenario = SCENARIOS[pick("scenario", name, SCENARIOS)]
     wanted = [
         DataFile(f"yahpo/{name}/{file}", f"{_ORIGIN}/{name}/{file}", checksum)
-        for file, checksum in SCENARIOS[name].checksums.items()
+        for file, checksum in scenario.checksums.items()
     ]
     files = find_files(wanted, data_dir)
-    try:
-        return Network(SCENARIOS[name], files)
-    except Exception as error:  # onnxruntime's errors have no base class of their own
-        raise InputError(
-            f"{files[0].parent} does not hold YAHPO's {name} ({type(error).__name__}); "
-            f"fetch its files again, as from {wanted[0].url}"
-        ) from None
+    with read_as(f"YAHPO's {name}", wanted[0], files[0]):
+        return Network(scenario, files)
 
 
 #: Written by ``python -m bolab.objectives.suites.best_known``.
@@ -146,11 +139,13 @@ def _best_known() -> Any:
 
 
 class Yahpo:
+    """One ``task`` of a ``scenario``: ``lcbench`` or ``rbv2_xgboost``."""
+
     execution = SIMULATED
 
     def __init__(self, scenario: str, task: int, data_dir: str | None = None) -> None:
         self._network = network = load_network(scenario, data_dir)
-        self._task, self._fidelity = pick_task(task, network.tasks), network.scenario.fidelity
+        self._task, self._fidelity = pick("task", task, network.tasks), network.scenario.fidelity
         best = _best_known().get(f"{scenario} {self._task}")
         self.problem = Problem(
             network.space,

@@ -9,7 +9,6 @@ from bolab.core.problem import Problem
 from bolab.core.space import Params
 from bolab.optimizers.peers.adapter import (
     Adapter,
-    Coding,
     Failures,
     Feedback,
     Job,
@@ -17,6 +16,7 @@ from bolab.optimizers.peers.adapter import (
     Peer,
     quiet,
 )
+from bolab.optimizers.peers.coding import Coding
 
 with quiet():  # Ax logs as it is imported
     from ax.api.client import Client

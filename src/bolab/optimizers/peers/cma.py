@@ -9,15 +9,8 @@ from bolab.core.errors import InputError
 from bolab.core.parameters import Choice, Parameter
 from bolab.core.problem import Problem
 from bolab.core.space import Params, Space
-from bolab.optimizers.peers.adapter import (
-    Adapter,
-    Feedback,
-    Job,
-    Peer,
-    quiet,
-    require_ordered,
-    require_plain,
-)
+from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_plain
+from bolab.optimizers.peers.coding import require_ordered
 
 with quiet():
     from cma import CMAEvolutionStrategy

@@ -10,7 +10,8 @@ from cobyqa import minimize
 from bolab.core.errors import InputError
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.optimizers.peers.adapter import Adapter, require_ordered, require_plain
+from bolab.optimizers.peers.adapter import Adapter, require_plain
+from bolab.optimizers.peers.coding import require_ordered
 from bolab.optimizers.peers.solver import Earlier, Loss, Solver
 
 

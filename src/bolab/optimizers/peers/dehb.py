@@ -10,16 +10,8 @@ from dehb import DEHB
 from bolab.core.errors import UnsupportedError
 from bolab.core.problem import Problem
 from bolab.core.space import Params
-from bolab.optimizers.peers.adapter import (
-    Adapter,
-    Coding,
-    Feedback,
-    Job,
-    Peer,
-    configuration_space,
-    quiet,
-    require_plain,
-)
+from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_plain
+from bolab.optimizers.peers.coding import Coding, configuration_space
 from bolab.optimizers.rungs import require_fidelity, rungs
 
 

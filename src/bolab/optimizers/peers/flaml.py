@@ -14,7 +14,6 @@ from bolab.core.problem import Problem
 from bolab.core.space import Params, Space
 from bolab.optimizers.peers.adapter import (
     Adapter,
-    Coding,
     Feedback,
     Job,
     NoSuggestionError,
@@ -22,6 +21,7 @@ from bolab.optimizers.peers.adapter import (
     quiet,
     require_plain,
 )
+from bolab.optimizers.peers.coding import Coding
 
 with quiet():
     from flaml import BlendSearch, tune

@@ -21,15 +21,8 @@ from bolab.core.errors import InputError, whole_setting
 from bolab.core.parameters import Choice, Parameter
 from bolab.core.problem import Fidelity, Problem
 from bolab.core.space import Params, Space
-from bolab.optimizers.peers.adapter import (
-    Adapter,
-    Coding,
-    Feedback,
-    Job,
-    Peer,
-    quiet,
-    require_plain,
-)
+from bolab.optimizers.peers.adapter import Adapter, Feedback, Job, Peer, quiet, require_plain
+from bolab.optimizers.peers.coding import Coding
 from bolab.optimizers.rungs import require_ladder
 
 

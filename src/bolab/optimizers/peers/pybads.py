@@ -7,7 +7,8 @@ from pybads import BADS
 
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.optimizers.peers.adapter import Adapter, require_ordered, require_plain
+from bolab.optimizers.peers.adapter import Adapter, require_plain
+from bolab.optimizers.peers.coding import require_ordered
 from bolab.optimizers.peers.solver import Earlier, Loss, Solver
 
 

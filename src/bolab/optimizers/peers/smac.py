@@ -16,15 +16,14 @@ from bolab.core.problem import Problem
 from bolab.core.space import Params
 from bolab.optimizers.peers.adapter import (
     Adapter,
-    Coding,
     Failures,
     Feedback,
     Job,
     Peer,
-    configuration_space,
     quiet,
     require_plain,
 )
+from bolab.optimizers.peers.coding import Coding, configuration_space
 from bolab.optimizers.rungs import require_fidelity
 
 
