@@ -29,7 +29,9 @@ def project(tmp_path, monkeypatch):
 
 
 def reports(high, name="epoch"):
-    return f"{LOSS}fidelity: {{name: {name}, low: 1, high: {high}, reports: true}}\n"
+    """Its start-up is declared, since on a busy machine a measured one would end all stopping."""
+    keys = f"name: {name}, low: 1, high: {high}, reports: true, startup_share: 0"
+    return f"{LOSS}fidelity: {{{keys}}}\n"
 
 
 def write(body, keys=LOSS, run=COMMAND):

@@ -135,7 +135,10 @@ def test_each_setting_keeps_its_last_checkpoint_alone():
     assert sorted(kept) == sorted(f"state-{n}" for n in reached.values())
 
 
-REPORTS = "metric: loss\nfidelity: {name: epoch, low: 1, high: 3, reports: true}\n"
+#: The start-up is declared, since on a busy machine a measured one would end all stopping.
+REPORTS = """metric: loss
+fidelity: {name: epoch, low: 1, high: 3, reports: true, startup_share: 0}
+"""
 #: The first three trials lead. Any other would wait for ever, unless it is stopped.
 CURVES = """
 import os, signal, sys, time
