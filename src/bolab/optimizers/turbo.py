@@ -16,7 +16,8 @@ from bolab.core.history import History
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
 from bolab.core.records import Result, Suggestion, Trial
-from bolab.optimizers.peers.adapter import require_ordered, require_plain
+from bolab.optimizers.peers.adapter import require_plain
+from bolab.optimizers.peers.coding import require_ordered
 from bolab.searchers.gp.dense import cholesky
 from bolab.searchers.gp.features import Features
 from bolab.searchers.gp.gaussian_process import GaussianProcess, ModelSettings
