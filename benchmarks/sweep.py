@@ -2,6 +2,7 @@
 
 Each runs in a fresh process, imports included, at a usual size and at ten times that. A usual
 study has 12 runs of 20 trials, and a usual search 40 trials. The trials cost next to nothing.
+To time only some features, name them, as in --parts related bundles.
 """
 
 import argparse
@@ -29,6 +30,22 @@ SWEEP = (
 )
 #: The shell starts in a millisecond, so a command's time is bolab's own.
 SCRIPT = 'for e in $(seq $2); do echo "epoch=$e loss=$(($1 * ($1 - 400) + 50000 + 9000 / e))"; done'
+LOGGING_SCRIPT = r"""
+for e in $(seq $2); do
+  echo "{\"step\": $e, \"loss\": $(($1 * ($1 - 400) + 50000 + 9000 / e))}" >> "$BOLAB_METRICS"
+done
+"""
+COMMAND = {
+    "command": "sh train.sh {width} 27",
+    "metric": "loss",
+    "direction": "minimize",
+    "space": {"width": {"type": "int", "low": 1, "high": 2000}},
+}
+REWRITE = """
+import pathlib, sys
+from bolab.report.search.live import LivePage
+LivePage(pathlib.Path(sys.argv[1])).write(is_running=True)
+"""
 
 
 def bolab(line: str) -> list[str]:
@@ -37,6 +54,10 @@ def bolab(line: str) -> list[str]:
 
 def python(code: str, *args: str) -> list[str]:
     return [sys.executable, "-c", code, *args]
+
+
+def loop(name: str, size: int) -> list[str]:
+    return [sys.executable, "workloads.py", name, str(40 * size)]
 
 
 def write_csv(path: Path, rows: list[dict]) -> None:
@@ -50,8 +71,8 @@ def write_problem(path: Path, **keys: object) -> None:
     path.write_text(json.dumps({"space": workloads.SPACE, **keys}))
 
 
-def write_runs(path: Path, count: int) -> None:
-    rng, rows = random.Random(0), []
+def write_runs(path: Path, count: int, seed: int = 0) -> None:
+    rng, rows = random.Random(seed), []
     for _ in range(count):
         setting = {
             "lr": 10 ** rng.uniform(-5, 0),
@@ -105,10 +126,8 @@ def searches(folder: Path, size: int) -> Steps:
     write_problem(folder / "function.yaml", function="workloads.py:train")
     write_problem(folder / "goals.yaml", function="workloads.py:metrics", **goals)
     (folder / "train.sh").write_text(SCRIPT)
-    command = {"metric": "loss", "direction": "minimize", "command": "sh train.sh {width} 27"}
-    command["space"] = {"width": {"type": "int", "low": 1, "high": 2000}}
-    write_problem(folder / "command.yaml", **command)
-    write_problem(folder / "reports.yaml", fidelity=workloads.EPOCHS, **command)
+    write_problem(folder / "command.yaml", **COMMAND)
+    write_problem(folder / "reports.yaml", fidelity=workloads.EPOCHS, **COMMAND)
     (folder / "app.py").write_text(APP)
     trials = 40 * size
 
@@ -148,8 +167,71 @@ def loops(folder: Path, size: int) -> Steps:
         "sampler": "OptunaSampler",
         "search_cv": "SearchCV",
     }
-    for loop, name in names.items():
-        yield name, [sys.executable, "workloads.py", loop, str(40 * size)]
+    for function, name in names.items():
+        yield name, loop(function, size)
+
+
+def logs(folder: Path, size: int) -> Steps:
+    (folder / "train.sh").write_text(LOGGING_SCRIPT)
+    write_problem(folder / "command.yaml", fidelity=workloads.EPOCHS, **COMMAND)
+    function = {"function": "workloads.py:logs", "metric": "loss", "direction": "minimize"}
+    write_problem(folder / "best.yaml", fidelity=workloads.EPOCHS, take="best", **function)
+    budget = f"budget={8 * size}"
+    yield "tune, $BOLAB_METRICS", bolab(f"tune objective=./command.yaml {budget} output=command")
+    yield (
+        "tune, bolab.log and take: best",
+        bolab(f"tune objective=./best.yaml {budget} output=best"),
+    )
+    yield "bolab.log, 1,080 calls", loop("log_calls", size)
+    yield "Tuner.report, take: best", loop("best_reports", size)
+
+
+def related(folder: Path, size: int) -> Steps:
+    tables = [f"earlier{number}.csv" for number in range(5)]
+    for seed, table in enumerate(tables):
+        write_runs(folder / table, 40 * size, seed)
+    write_problem(folder / "function.yaml", function="workloads.py:train")
+    write_problem(folder / "lab.yaml", direction="minimize")
+    given = f"related={','.join(tables)}"
+    study = f"objective=bbob objective.task=8 optimizer=gp_ei,random budget=20 seeds={2 * size}"
+    yield "tune related=, 200 rows", bolab(f"tune objective=./function.yaml budget=20 {given}")
+    yield "ask related=, 200 rows", bolab(f"ask lab objective=./lab.yaml n=8 {given}")
+    yield "Tuner(related=), 200 rows", loop("related", size)
+    yield "run related=5, 4 runs", bolab(f"run {study} related=5 output=study")
+
+
+def confirm(folder: Path, size: int) -> Steps:
+    write_problem(folder / "noisy.yaml", function="workloads.py:noisy", noisy=True)
+    yield "tune confirm=9", bolab(f"tune objective=./noisy.yaml budget=20 confirm={9 * size}")
+    yield "Tuner.confirm(9)", loop("confirm", size)
+
+
+def page(folder: Path, size: int) -> Steps:
+    write_problem(folder / "slow.yaml", function="workloads.py:slow")
+    search = f"objective=./slow.yaml optimizer=random budget={40 * size} output=slow"
+    yield "tune with its live page, 1 s of trials", bolab(f"tune {search}")
+    yield "one rewrite of that page", python(REWRITE, "slow")
+
+
+def bundles(folder: Path, size: int) -> Steps:
+    """A study of a user's own ask/tell class, from its first run to its reviewer."""
+    (folder / "conf/optimizer").mkdir(parents=True)
+    (folder / "conf/optimizer/climb.yaml").write_text("_target_: workloads.Climb")
+    study = f"objective=branin,hartmann6 optimizer=climb,random,sobol seeds={2 * size}"
+    study = f"run --config-dir conf {study} output=study"
+    yield "run, an ask/tell class", bolab(f"{study} budget=20")
+    yield "run, that class replayed and continued", bolab(f"{study} budget=25")
+    yield "Tuner, an ask/tell class", loop("own_method", size)
+    yield "bundle", bolab("bundle study output=paper.zip")
+    yield "verify", bolab("verify paper.zip --trust")
+
+
+def measures(folder: Path, size: int) -> Steps:
+    study = f"objective=branin,hartmann6 optimizer=random,sobol,asha budget=20 seeds={2 * size}"
+    tables = "import bolab; r = bolab.load('study'); r.ratios, r.floors, r.ecdf, r.profile"
+    yield "run, with ratios, ecdf and profile", bolab(f"run {study} output=study")
+    yield "report, the same", bolab("report study")
+    yield "Results.ratios, .ecdf and .profile", python(tables)
 
 
 def costs(part, size: int) -> dict[str, Cost]:
@@ -160,7 +242,8 @@ def costs(part, size: int) -> dict[str, Cost]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (studies, searches, sheets, loops)}
+    every = (studies, searches, sheets, loops, logs, related, confirm, page, bundles, measures)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--sizes", type=int, nargs="+", default=[1, 10])

@@ -4,7 +4,9 @@ python benchmarks/workloads.py LOOP TRIALS
 """
 
 import math
+import random
 import sys
+import time
 
 SPACE = {
     "lr": {"type": "float", "low": 1e-5, "high": 1, "log": True},
@@ -27,6 +29,37 @@ def metrics(**setting):
     width = setting["width"]
     latency = math.sqrt(width) * (1.2 - setting["dropout"] / 2)
     return {"loss": train(**setting), "latency": latency, "size": width / 100}
+
+
+def logs(lr, width, dropout, decay, norm):
+    """Its loss rises again after the best epoch."""
+    import bolab
+
+    for epoch in range(1, 28):
+        bolab.log(step=epoch, loss=train(lr, width, dropout, decay, norm, epoch) + epoch / 200)
+
+
+def noisy(lr, width, dropout, decay, norm):
+    return train(lr, width, dropout, decay, norm) + random.gauss(0, 0.05)
+
+
+def slow(lr, width, dropout, decay, norm):
+    time.sleep(0.025)
+    return train(lr, width, dropout, decay, norm)
+
+
+class Climb:
+    """A user's own method, which keeps its state."""
+
+    def __init__(self, dim, seed):
+        self.rng, self.best, self.loss = random.Random(seed), [0.5] * dim, math.inf
+
+    def ask(self):
+        return [min(max(self.rng.gauss(x, 0.1), 0), 1) for x in self.best]
+
+    def tell(self, x, loss):
+        if loss < self.loss:
+            self.best, self.loss = x, loss
 
 
 def tuner(trials, job=train, **keys):
@@ -59,14 +92,44 @@ def batches(trials):
             search.tell(trial, train(**trial.params))
 
 
-def reports(trials):
+def reports(trials, take="last"):
     import bolab
 
-    search = bolab.Tuner(SPACE, budget=trials / 5, fidelity=EPOCHS)
+    search = bolab.Tuner(SPACE, budget=trials / 5, fidelity=EPOCHS, take=take)
     while trial := search.ask():
         epoch = 1
         while search.report(trial, epoch, train(**trial.params, epoch=epoch)):
             epoch += 1
+
+
+def best_reports(trials):
+    reports(trials, take="best")
+
+
+def log_calls(trials):
+    """Outside bolab, a program logs to the file that its caller names."""
+    import os
+
+    os.environ["BOLAB_METRICS"] = "metrics.jsonl"
+    for _ in range(trials):
+        logs(1e-3, 64, 0.2, 0.1, "layer")
+
+
+def related(trials):
+    """A short search, whose related tables are what grows."""
+    return tuner(20, related=[f"earlier{number}.csv" for number in range(5)])
+
+
+def confirm(trials):
+    search = tuner(20, noisy, noisy=True)
+    search.confirm(9 * trials // 40)
+    while trial := search.ask():
+        search.tell(trial, noisy(**trial.params))
+    return search.recommended.standard_error
+
+
+def own_method(trials):
+    return tuner(trials, optimizer="climb", overrides=["--config-dir=conf"])
 
 
 def questions(trials):
