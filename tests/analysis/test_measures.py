@@ -131,10 +131,11 @@ def test_the_table_of_problems_marks_the_best_and_significance(tmp_path):
     ]
     results = load(write_study(tmp_path, scripts))
     lines = tables.problems_by_methods(results.summary, results.standings).splitlines()
+    star, dagger = r"\rlap{$^{*}$}", r"\rlap{$^{\dagger}$}"
     assert [line for line in lines if "&" in line] == [
         r"problem & measure & a\_1 & b & c \\",
-        r"f & regret $\downarrow$ & \textbf{1}$^{*}$ & 2$^{\dagger}$ & 3$^{\dagger}$ \\",
-        r"up & score $\uparrow$ & 1$^{\dagger}$ & \textbf{4} & 3 \\",
+        rf"f & regret $\downarrow$ & \textbf{{1}}{star} & 2{dagger} & 3{dagger} \\",
+        rf"up & score $\uparrow$ & 1{dagger} & \textbf{{4}} & 3 \\",
     ]
 
 

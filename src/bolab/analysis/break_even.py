@@ -164,14 +164,14 @@ def timelines(cohort: Cohort) -> list[Timeline]:
     deadlines = np.unique(_events(race))
     places, findings = _changes(race, deadlines)
     found = [Timeline(None, deadlines[places].tolist(), findings, race.known_until, False)]
-    races = Race(cohort, ROUND_TIMES)
-    orders = [np.unique(row, return_inverse=True) for row in _events(races)]
+    orders = [np.unique(row, return_inverse=True) for row in _events(Race(cohort, ROUND_TIMES))]
     same = [False, *(np.array_equal(a[1], b[1]) for a, b in pairwise(orders)), False]
     straight = all(trace.run.workers == 1 for trace in cohort.traces)
     for place, (before, after) in enumerate(pairwise(same)):
         if before and after and straight:
             continue
-        time, deadlines, race = float(ROUND_TIMES[place]), orders[place][0], races.only(place)
+        time, deadlines = float(ROUND_TIMES[place]), orders[place][0]
+        race = Race(cohort, time)
         if not before:
             places, findings = _changes(race, deadlines)
         found.append(Timeline(time, deadlines[places].tolist(), findings, race.known_until, after))

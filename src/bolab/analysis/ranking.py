@@ -7,7 +7,6 @@ seed that an optimiser did not run.
 
 import math
 from collections.abc import Iterator, Sequence
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
@@ -201,12 +200,6 @@ class Race:
     def __init__(self, cohort: Cohort, eval_times: Any) -> None:
         prices = None if eval_times is None else np.atleast_1d(eval_times).astype(float)
         self.cohort, self.runs = cohort, [trace.longer.priced(prices) for trace in cohort.traces]
-
-    def only(self, place: int) -> "Race":
-        """At one of its evaluation times."""
-        race = copy(self)
-        race.runs = [run.only(place) for run in self.runs]
-        return race
 
     @property
     def known_until(self) -> float:

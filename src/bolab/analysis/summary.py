@@ -72,11 +72,6 @@ def _counts(cohort: Cohort, name: str) -> dict[str, Any]:
     }
 
 
-def _known_median(values: Sequence[float]) -> float:
-    known = [value for value in values if not math.isnan(value)]
-    return median(known) if known else math.nan
-
-
 def _quality(standing: Standing, name: str, finals: Array) -> dict[str, Any]:
     cohort, losses = standing.cohort, standing.samples[name]
     regrets = cohort.regrets(name, losses)
@@ -96,27 +91,25 @@ def _widest_regret(standing: Standing) -> float:
     return float(regrets[np.isfinite(regrets)].max(initial=0.0))
 
 
+def _spent(trace: Trace) -> dict[str, float]:
+    columns, run = trace.columns, trace.run
+    overheads = columns["overhead_seconds"][~columns["imported"]][: run.evaluations]
+    recommended = run.recommended_regret if trace.by_regret else run.recommended_quality
+    return {
+        "test_quality": columns["test_quality"][-1],
+        "wall_seconds": columns["wall_seconds"][-1],
+        "eval_seconds": total_seconds(columns)["eval_seconds"],
+        "overhead_per_suggestion_seconds": overheads.mean(),
+        "recommended_quality": recommended,
+        "recommended_regret": run.recommended_regret,
+    }
+
+
 def _spending(standing: Standing, name: str) -> dict[str, Any]:
-    seen: dict[str, list[float]] = {}
-    for trace in map(standing.compared, standing.cohort.included[name].values()):
-        columns = trace.columns
-        if not (own := ~columns["imported"]).any():
-            continue
-        found = {
-            "test_quality": columns["test_quality"][-1],
-            "wall_seconds": columns["wall_seconds"][-1],
-            "eval_seconds": total_seconds(columns)["eval_seconds"],
-            "overhead_per_suggestion_seconds": columns["overhead_seconds"][own][
-                : trace.run.evaluations
-            ].mean(),
-            "recommended_quality": trace.run.recommended_regret
-            if trace.by_regret
-            else trace.run.recommended_quality,
-            "recommended_regret": trace.run.recommended_regret,
-        }
-        for key, value in found.items():
-            seen.setdefault(key, []).append(value)
-    row: dict[str, Any] = {key: _known_median(values) for key, values in seen.items()}
+    """Medians over the runs that have a trial of their own, and the figure."""
+    traces = map(standing.compared, standing.cohort.included[name].values())
+    runs = pd.DataFrame(_spent(trace) for trace in traces if not trace.columns["imported"].all())
+    row = {str(key): median(known) for key in runs if len(known := runs[key].dropna())}
     if (problem := standing.cohort.problem) and problem.limits:
         row["infeasible_runs"] = np.isinf(standing.samples[name]).sum()
     return row
@@ -138,14 +131,9 @@ def _to_target(standing: Standing, name: str, finals: Array) -> dict[str, Any]:
             continue
         # A run that failed would never get there, so it counts as waiting until the last has ended.
         longest = max(trace.end(axis) for trace in traces)
-        times = [
-            trace.along(axis)[step[0]]
-            if len(step)
-            else longest
-            if trace.is_final
-            else trace.end(axis)
-            for trace, step in zip(traces, steps, strict=True)
-        ]
+        ends = [longest if trace.is_final else trace.end(axis) for trace in traces]
+        runs = zip(traces, steps, ends, strict=True)
+        times = [trace.along(axis)[step[0]] if len(step) else end for trace, step, end in runs]
         row[column] = censored_median(np.array(times), reached)
     return row
 

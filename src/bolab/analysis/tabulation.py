@@ -78,13 +78,10 @@ def trials_table(
 def tabulate(
     found: Iterable[tuple[Entry, Run | None]], manifest: Manifest | None = None
 ) -> Records:
-    rows, sources, lengths, reports = [], [], [], [no_reports()]
-    pieces: dict[str, list[np.ndarray]] = defaultdict(list)
-    params: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
-    optional: dict[str, list[tuple[int, np.ndarray]]] = defaultdict(list)
+    rows, sources, parts, reports = [], [], [], [no_reports()]
+    #: The types that each swept setting and each parameter takes.
     kinds: dict[str, set[type]] = defaultdict(set)
     swept: dict[str, None] = {}
-    total = 0
     for entry, run in found:
         row = {name: getattr(entry, name) for name in (*RUN, "budget", "error")}
         row |= {"status": "failed" if entry.error else "pending"}
@@ -96,52 +93,42 @@ def tabulate(
                 column = f"setting_{name}" if name in RUNS | TRIALS else name
                 row[column] = value
                 kinds[column] |= kinds_of([value])
-        results = run.history.results if run else []
+        parts.append(_trial_columns(run) | _problem_columns(run) if run else {})
         if run:
-            columns = trial_columns(run)
-            row |= run_row(run, entry) | total_seconds(columns)
-            cpu = columns["overhead_cpu_seconds"][columns["overhead_seconds"] > 0]
-            row["overhead_cpu_seconds"] = cpu.sum() if len(cpu) else math.nan
-            for name, values in columns.items():
-                pieces[name].append(values)
-            for name in dict.fromkeys(n for result in results for n in result.outcome.metrics):
-                values = np.array([r.outcome.metrics.get(name, np.nan) for r in results])
-                optional[METRIC + name].append((total, values))
-            for name, values in _goal_columns(run).items():
-                optional[name].append((total, values))
-            if (fidelity := run.header.problem.fidelity) and fidelity.reports:
+            row |= _run_row(run, entry, parts[-1])
+            problem = run.header.problem
+            for name in problem.space.names:
+                kinds[PARAM + name] |= parameter_kinds(problem.space.parameters[name])
+            if problem.fidelity and problem.fidelity.reports:
                 reports.append(reports_table(entry, run.history))
-            space = run.header.problem.space
-            for name in space.names:
-                kinds[PARAM + name] |= parameter_kinds(space.parameters[name])
-                values = objects([result.trial.params.get(name, pd.NA) for result in results])
-                params[PARAM + name].append((total, values))
         rows.append(row)
         sources.append(row | _source(entry, run, manifest))
-        lengths.append(len(results))
-        total += len(results)
-
     named = {n: typed(objects([row.get(n, pd.NA) for row in rows]), kinds[n]) for n in kinds}
     runs = pd.concat([table(rows, RUNS), pd.DataFrame(named)], axis=1)
-    carried = [*RUN, *swept, *(name for name in kinds if name not in params)]
-    labels = runs[carried].take(np.repeat(np.arange(len(rows)), lengths)).reset_index(drop=True)
-    trials: dict[str, Any] = {name: labels[name] for name in carried}
-    for name, dtype in TRIALS.items():
-        trials[name] = pd.Series(np.concatenate(pieces.pop(name, [[]])), dtype=dtype)
-    for name in list(params):
-        trials[name] = typed(_joined(params.pop(name), np.full(total, pd.NA, object)), kinds[name])
-    for name in list(optional):
-        values = _joined(optional.pop(name), np.full(total, np.nan))
-        trials[name] = pd.Series(values).astype(_OPTIONAL.get(name, "float64"))
+    params = {name for part in parts for name in part}
+    labels = runs[[*RUN, *swept, *(name for name in kinds if name not in params)]]
     reported = pd.concat(reports, ignore_index=True)
-    return Records(pd.DataFrame(trials, copy=False), runs, table(sources, SOURCES), reported)
+    return Records(_trials(labels, parts, kinds), runs, table(sources, SOURCES), reported)
 
 
-def _joined(pieces: list[tuple[int, np.ndarray]], blank: np.ndarray) -> np.ndarray:
-    """One column, from the pieces of the runs that have it and the rows where those start."""
-    for start, piece in pieces:
-        blank[start : start + len(piece)] = piece
-    return blank
+def _trials(
+    labels: pd.DataFrame, parts: list[dict[str, np.ndarray]], kinds: dict[str, set[type]]
+) -> pd.DataFrame:
+    """From each run's row of ``labels`` and its columns, which are used up to save memory."""
+    lengths = [len(part.get("step", ())) for part in parts]
+    others = dict.fromkeys(name for part in parts for name in part if name not in TRIALS)
+
+    def joined(name: str, blank: Any) -> np.ndarray:
+        runs = zip(parts, lengths, strict=True)
+        pieces = [part.pop(name) if name in part else np.full(n, blank) for part, n in runs if n]
+        return np.concatenate(pieces or [[]])
+
+    trials: Any = dict(labels.loc[labels.index.repeat(lengths)].reset_index(drop=True))
+    trials |= {name: pd.Series(joined(name, np.nan), dtype=dtype) for name, dtype in TRIALS.items()}
+    trials |= {name: typed(joined(name, pd.NA), kinds[name]) for name in others if name in kinds}
+    for name in (name for name in others if name not in kinds):
+        trials[name] = pd.Series(joined(name, np.nan)).astype(_OPTIONAL.get(name, "float64"))
+    return pd.DataFrame(trials, copy=False)
 
 
 def total_seconds(columns: dict[str, np.ndarray]) -> dict[str, float]:
@@ -222,7 +209,7 @@ def _observations(run: Run) -> list[int]:
     return told
 
 
-def trial_columns(run: Run) -> dict[str, np.ndarray]:
+def _trial_columns(run: Run) -> dict[str, np.ndarray]:
     """A value for each result, in the order they came."""
     history = run.history
     trials = [result.trial for result in history.results]
@@ -268,10 +255,17 @@ def trial_columns(run: Run) -> dict[str, np.ndarray]:
     }
 
 
-def _goal_columns(run: Run) -> dict[str, np.ndarray]:
-    """Which results may be the answer and, for several goals, where each puts its setting."""
+def _problem_columns(run: Run) -> dict[str, np.ndarray]:
+    """Parameters, metrics, which results may be the answer, and each one's place on every goal."""
     problem, results = run.header.problem, run.history.results
-    columns: dict[str, Any] = {}
+    params = {
+        PARAM + name: objects([result.trial.params.get(name, pd.NA) for result in results])
+        for name in problem.space.names
+    }
+    columns: dict[str, Any] = {
+        METRIC + name: [result.outcome.metrics.get(name) for result in results]
+        for name in dict.fromkeys(name for result in results for name in result.outcome.metrics)
+    }
     if any(result.trial.advisory for result in results):
         columns["advisory"] = [result.trial.advisory for result in results]
     if problem.limits:
@@ -291,7 +285,7 @@ def _goal_columns(run: Run) -> dict[str, np.ndarray]:
                 else None
                 for entry in entries
             ]
-    return {name: _floats(values) for name, values in columns.items()}
+    return params | {name: _floats(values) for name, values in columns.items()}
 
 
 def _nearest_miss(history: History) -> dict[str, Any]:
@@ -314,7 +308,7 @@ def _has_ended(run: Run, budget: float | None) -> bool:
     return (ending.budget or math.inf) >= (budget or 0.0)
 
 
-def run_row(run: Run, entry: Entry) -> dict[str, Any]:
+def _run_row(run: Run, entry: Entry, columns: dict[str, np.ndarray]) -> dict[str, Any]:
     history, problem = run.history, run.header.problem
     best, score = history.best, _score(run, history.best)
     own = history.own_results
@@ -349,5 +343,7 @@ def run_row(run: Run, entry: Entry) -> dict[str, Any]:
         row["recommended_trial"] = ending.recommended
         row["recommended_quality"] = quality
         row["recommended_regret"] = _regret(run, quality)
-    row |= _nearest_miss(history)
+    cpu = columns["overhead_cpu_seconds"][columns["overhead_seconds"] > 0]
+    row["overhead_cpu_seconds"] = cpu.sum() if len(cpu) else math.nan
+    row |= total_seconds(columns) | _nearest_miss(history)
     return row | {PARAM + name: value for name, value in (best.params if best else {}).items()}

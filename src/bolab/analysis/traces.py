@@ -207,10 +207,6 @@ class Priced:
     #: The run is known up to this time: even a larger budget would have given no result sooner.
     horizon: Array
 
-    def only(self, place: int) -> "Priced":
-        one = slice(place, place + 1)
-        return Priced(self.times[one], self.losses, self.end[one], self.horizon[one])
-
     @cached_property
     def events(self) -> Array:
         """The deadlines from which each change of loss counts, and then the ``horizon``."""
@@ -347,9 +343,8 @@ class Cohort:
         arranged = np.full((count, len(self.included), len(self.seed_places)), missing)
         places = {name: place for place, name in enumerate(self.included)}
         for trace, value in zip(self.traces, values, strict=True):
-            arranged[:, places[trace.run.optimizer], self.seed_places[trace.run.seed]] = np.ravel(
-                value
-            )
+            row, column = places[trace.run.optimizer], self.seed_places[trace.run.seed]
+            arranged[:, row, column] = np.ravel(value)
         return arranged
 
     @property

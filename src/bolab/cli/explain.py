@@ -20,7 +20,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bolab.config.arguments import output_folder
+from bolab.config.arguments import output_folder, paths_and_keys, refuse_unknown
 from bolab.core.errors import InputError, nearest, notify, one_line
 from bolab.core.limits import check_limit
 from bolab.core.recipe import build
@@ -51,11 +51,10 @@ def main(argv: list[str]) -> int:
         print(__doc__, end="")
         return 0
     trusted, argv = "--trust" in argv, [word for word in argv if word != "--trust"]
-    folders = [word for word in argv if "=" not in word or Path(word).is_dir()]
-    if len(folders) > 1 or any(word.startswith("-") for word in folders):
-        got = " ".join(folders)
+    folders, given = paths_and_keys(argv)
+    if len(folders) > 1 or any(str(folder).startswith("-") for folder in folders):
+        got = " ".join(map(str, folders))
         raise InputError(f"expected one folder and key=value, got {got}; see bolab explain --help")
-    given = dict(word.split("=", 1) for word in argv if word not in folders)
     wanted = {key: given.pop(key) for key in SELECTORS if key in given}
     frames, names = _frames(given.pop("frames", None)), given.pop("parameters", "")
     output = output_folder(given.pop("output")) if "output" in given else None
@@ -63,13 +62,10 @@ def main(argv: list[str]) -> int:
         if wanted:
             key = next(iter(wanted))
             raise InputError(f"{key}= chooses among a folder's runs: bolab explain DIR {key}=...")
-        check(output or Path("results/textbook"), WALKTHROUGH)
         folder = _run_textbook(output or Path("results/textbook"), given)
-    elif given:
-        key, known = next(iter(given)), [*SELECTORS, "parameters", "frames", "output"]
-        raise InputError(f"unknown key {key!r}; {nearest(key, known)}")
     else:
-        folder = Path(folders[0]).expanduser()
+        refuse_unknown(given, [*SELECTORS, "parameters", "frames", "output"])
+        folder = folders[0]
     destination = output or folder
     subject = find(folder, wanted, trusted or not folders)
     parameters = sliced(subject.run.header.problem.space, names.split(",") if names else [])
@@ -99,6 +95,7 @@ def _run_textbook(folder: Path, overrides: dict[str, str]) -> Path:
     from bolab.compare.comparison import compare
     from bolab.compare.folder import earlier_study
 
+    check(folder, WALKTHROUGH)
     if "study" in overrides:
         raise InputError("study= belongs to bolab run; then give its folder to bolab explain")
     earlier = earlier_study(folder)

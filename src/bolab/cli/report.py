@@ -4,13 +4,12 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from bolab.config.arguments import Parser, output_folder
+from bolab.config.arguments import Parser, output_folder, paths_and_keys, refuse_unknown
 from bolab.core.clock import parse_duration
-from bolab.core.errors import InputError, nearest, one_line
+from bolab.core.errors import InputError, one_line
 from bolab.store.manifest import NAME
 from bolab.store.ownership import REPORT, check
 
-_OUTPUT, _REFERENCE = "output=", "reference="
 _MERGED = Path("results/merged")
 
 
@@ -36,32 +35,23 @@ def _parser() -> Parser:
     return parser
 
 
-def _folder(word: str) -> Path:
-    folder, (key, equals, _) = Path(word).expanduser(), word.partition("=")
-    if equals and not folder.exists() and Path(key).name == key:
-        hint = nearest(key, [_OUTPUT, _REFERENCE, "--eval-time", "--deadline"])
-        raise InputError(f"unknown key {key!r}; {hint}")
-    return folder
-
-
-def _destination(words: list[str], folders: list[Path], plain: bool, asks: bool) -> Path | None:
+def _destination(given: str | None, folders: list[Path], plain: bool) -> Path:
     """A study's own tables are replaced only by the same study at its recorded times."""
-    given = [word.removeprefix(_OUTPUT) for word in words if word.startswith(_OUTPUT)]
-    if not given and asks:
-        return None
-    output = output_folder(given[-1]) if given else folders[0] if plain else _MERGED
+    usual = folders[0] if plain else _MERGED
+    output = usual if given is None else output_folder(given)
     is_input = output.resolve() in {folder.resolve() for folder in folders}
     if (is_input and not plain) or (not is_input and (output / NAME).exists()):
         raise InputError(
             f"{output} holds a study, whose tables would be lost; give another output="
         )
+    check(output, REPORT, folders)
     return output
 
 
 def main(argv: list[str]) -> int:
     args = _parser().parse_intermixed_args(argv)
-    folders = [_folder(word) for word in args.folders if not word.startswith((_OUTPUT, _REFERENCE))]
-    references = [w.removeprefix(_REFERENCE) for w in args.folders if w.startswith(_REFERENCE)]
+    folders, keys = paths_and_keys(args.folders)
+    refuse_unknown(keys, ["output", "reference", "--eval-time", "--deadline"])
     if not folders:
         raise InputError("name the folder of a study, as in: bolab report results/default")
     eval_time, deadline = (
@@ -69,16 +59,10 @@ def main(argv: list[str]) -> int:
         for flag, text in (("--eval-time", args.eval_time), ("--deadline", args.deadline))
     )
     timed = eval_time is not None or deadline is not None
-    plain = len(folders) == 1 and not timed and not references
-    output = _destination(
-        args.folders,
-        folders,
-        plain,
-        asks=timed or args.json or bool(references and len(folders) == 1),
-    )
-
-    if output:
-        check(output, REPORT, folders)
+    reference, is_one = keys.get("reference"), len(folders) == 1
+    plain = is_one and not timed and reference is None
+    only_asks = (timed or args.json or (is_one and not plain)) and "output" not in keys
+    output = None if only_asks else _destination(keys.get("output"), folders, plain)
 
     # Imported late, so that help and mistakes are answered at once.
     from bolab.report import terminal
@@ -87,7 +71,7 @@ def main(argv: list[str]) -> int:
 
     for folder in folders:
         mend_best(folder)
-    results = rebuild(folders, eval_time, deadline, references[-1] if references else None)
+    results = rebuild(folders, eval_time, deadline, reference)
     if output:
         from bolab.report.output import publish
 

@@ -1,21 +1,14 @@
 """A study from its arguments to its report."""
 
-import math
-import re
 import sys
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, replace
-from importlib import import_module
 from io import StringIO
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich import progress
-from rich.console import Console
-
-from bolab.compare.dispatch import dispatch
 from bolab.compare.folder import (
     FinishedStudy,
     RunProgress,
@@ -27,22 +20,20 @@ from bolab.compare.folder import (
     run_progress,
     save_config,
 )
-from bolab.compare.job import SCORES, Job, JobResult
+from bolab.compare.job import SCORES
 from bolab.compare.plan import Plan, make_plan
 from bolab.compare.run_on import shortfalls
+from bolab.compare.workers import StudyWorkers
 from bolab.config import compose
 from bolab.config.overrides import parse_arguments
-from bolab.config.settings import Settings, usable_cores
+from bolab.config.settings import Settings
 from bolab.config.sources import input_paths, needed_files
 from bolab.core.errors import InputError, notify
-from bolab.core.recipe import locate, targets
-from bolab.engines.base import Engine, open_engine
-from bolab.engines.local import LocalEngine, is_local
-from bolab.engines.payload import make_payload
+from bolab.core.recipe import locate
 from bolab.objectives.program.inputs import path_version
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.store import ownership
-from bolab.store.manifest import NAME, Entry, Manifest, command_line, new_manifest
+from bolab.store.manifest import Entry, Manifest, command_line, new_manifest
 from bolab.store.ownership import replace_file
 
 if TYPE_CHECKING:
@@ -128,43 +119,18 @@ def executed(
     The folder stays locked until the block ends, so that the report can be written in it.
     """
     with ExitStack() as claim:
-        with _early_workers(settings) as engine:
+        with ExitStack() as engine:
+            workers = StudyWorkers(settings, engine)
+            workers.start_early()
             plan = checked_plan(settings)
             plan.entries = list(filter(chosen, plan.entries))
             plan.jobs = {entry.journal: plan.jobs[entry.journal] for entry in plan.entries}
             claim.enter_context(claimed(settings.folder))
-            failures = _execute(settings, plan, command, engine)
+            failures = _execute(settings, plan, command, workers)
         yield plan, failures
 
 
-@contextmanager
-def _early_workers(settings: Settings) -> Iterator[Engine | None]:
-    """Local workers that import PyTorch while the plan is being made.
-
-    None where the study may need no worker: it has one job, or is being resumed.
-    """
-    cores, config = usable_cores(), settings.engine.resolved
-    runs = len(settings.objective) * len(settings.optimizer) * len(settings.seeds)
-    jobs = settings.jobs or cores
-    early = min(jobs, runs, cores) - 1  # one core is left to the plan
-    if not (early and is_local(config)) or (settings.folder / NAME).exists():
-        yield None
-        return
-    recipes = [choice.recipe for choice in (*settings.objective, *settings.optimizer)]
-    modules = dict.fromkeys(re.findall(r"'(bolab\.[\w.]+)\.\w+'", repr(recipes)))
-    with open_engine(config, jobs) as engine:
-        assert isinstance(engine, LocalEngine)
-        engine.start(early, _import, ["bolab.compare.job", *modules])
-        yield engine
-
-
-def _import(modules: Sequence[str]) -> None:
-    """Its result is never read: making the plan meets any error too, and reports it."""
-    for module in modules:
-        import_module(module)
-
-
-def _execute(settings: Settings, plan: Plan, command: str, engine: Engine | None) -> int:
+def _execute(settings: Settings, plan: Plan, command: str, workers: StudyWorkers) -> int:
     """Bring every journal to its end, and count the runs that failed."""
     folder, manifest = settings.folder, new_manifest("run", command)
     manifest.runs, manifest.skipped = plan.entries, plan.skipped
@@ -189,19 +155,17 @@ def _execute(settings: Settings, plan: Plan, command: str, engine: Engine | None
     for job in waiting:
         repair(folder, job, progress_of[job.journal])
     errors, seconds = {}, 0.0
-    with ExitStack() as stack:
-        workers = _Workers(settings, plan, engine, stack)
-        for job, result in workers.run(waiting, "runs"):
-            errors[job.journal], progress_of[job.journal] = result.error, run_progress(folder, job)
-            seconds += result.seconds
-        for entry in plan.entries:
-            entry.error = errors.get(entry.journal)
-        try:
-            with suppress(InputError):  # its code was broken by an edit while the study ran
-                manifest.files = _files_read(settings, plan)
-            _run_on(plan, folder, progress_of, workers, seconds)
-        finally:
-            manifest.write(folder)
+    for job, result in workers.run(waiting, plan.files, "runs"):
+        errors[job.journal], progress_of[job.journal] = result.error, run_progress(folder, job)
+        seconds += result.seconds
+    for entry in plan.entries:
+        entry.error = errors.get(entry.journal)
+    try:
+        with suppress(InputError):  # its code was broken by an edit while the study ran
+            manifest.files = _files_read(settings, plan)
+        _run_on(plan, folder, progress_of, workers, seconds)
+    finally:
+        manifest.write(folder)
     return _announce_endings(plan, progress_of)
 
 
@@ -218,7 +182,11 @@ def _files_read(settings: Settings, plan: Plan) -> dict[str, str]:
 
 
 def _run_on(
-    plan: Plan, folder: Path, progress_of: dict[str, RunProgress], workers: "_Workers", took: float
+    plan: Plan,
+    folder: Path,
+    progress_of: dict[str, RunProgress],
+    workers: StudyWorkers,
+    took: float,
 ) -> None:
     """Let each baseline that may do so go on, unless it already has as far as is needed."""
     entries = [
@@ -236,62 +204,9 @@ def _run_on(
         if entry.budget == job.spec.budget and not (entry.run_on and entry.run_on.target == target):
             jobs[entry.journal] = replace(job, run_on=(target, seconds))
             waiting[entry.journal].append(entry)
-    for job, result in workers.run(list(jobs.values()), "baselines run on"):
+    for job, result in workers.run(list(jobs.values()), plan.files, "baselines run on"):
         for entry in waiting[job.journal]:
             entry.run_on = result.run_on
-
-
-@dataclass
-class _Workers:
-    """A study's engine, which is opened when the first job needs it."""
-
-    settings: Settings
-    plan: Plan
-    engine: Engine | None
-    stack: ExitStack
-
-    def run(self, jobs: list[Job], what: str) -> Iterator[tuple[Job, JobResult]]:
-        if not jobs:
-            return
-        config, files = self.settings.engine.resolved, self.plan.files
-        count = min(self.settings.jobs or usable_cores(), len(jobs))
-        specs = dict.fromkeys(job.spec for job in jobs)
-        recipes = [recipe for spec in specs for recipe in (spec.objective, spec.optimizer)]
-        # A user's code gets a process of its own, since it may crash or have been edited since its
-        # import; but what a notebook or a script defines exists in this process alone.
-        own_code = any(file.suffix == ".py" for file in files)
-        only_here = any(target.startswith("__main__") for target in targets(recipes))
-        if is_local(config) and (only_here or (count == 1 and not own_code)):
-            engine = Engine()
-        else:
-            engine = self.engine = self.engine or self.stack.enter_context(
-                open_engine(config, count)
-            )
-        payload = make_payload(recipes, files) if engine.remote else None
-        with _progress_bar(what) as bar:
-            task = bar.add_task(what, total=len(jobs))
-            for ended in dispatch(engine, jobs, self.settings.folder.absolute(), payload):
-                bar.advance(task)
-                yield ended
-
-
-def _progress_bar(what: str) -> progress.Progress:
-    console = Console(stderr=True)
-    return progress.Progress(
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        f"{what} in",
-        progress.TimeElapsedColumn(),
-        "with",
-        progress.TimeRemainingColumn(),
-        "left",
-        console=console,
-        refresh_per_second=2,
-        speed_estimate_period=math.inf,  # runs differ too much for a recent average
-        transient=True,
-        redirect_stdout=False,
-        disable=not console.is_terminal,
-    )
 
 
 def _announce_changes(earlier: Manifest, now: Manifest) -> None:
@@ -320,13 +235,13 @@ def _digests(manifest: Manifest) -> dict[tuple[str, ...], str]:
 
 
 def _announce_endings(plan: Plan, progress_of: dict[str, RunProgress]) -> int:
-    exhausted, failed = Counter[str](), []
+    exhausted, failed = set(), []
     for entry in plan.entries:
         found, pair = progress_of[entry.journal], f"{entry.optimizer} on {entry.objective}"
         if cause := entry.error or found.error:
             failed.append(f"{pair}, seed {entry.seed}: {cause}")
-        elif found.exhausted_after is not None and not exhausted[pair]:
-            exhausted[pair] += 1
+        elif found.exhausted_after is not None and pair not in exhausted:
+            exhausted.add(pair)
             trials = f"{found.exhausted_after:,} trials"
             notify(f"{pair} stopped after {trials}: the space is exhausted, no new setting is left")
     if failed:

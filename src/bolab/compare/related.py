@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from bolab.config.compose import optimizer_recipe
 from bolab.config.variants import tasks_of
 from bolab.core.errors import InputError
 from bolab.core.history import History
@@ -25,10 +26,6 @@ from bolab.store.run import Header
 
 #: The trials of each earlier search.
 TRIALS = 40
-_RANDOM = {
-    "_target_": "bolab.optimizers.full_budget.FullBudget",
-    "searcher": {"_target_": "bolab.searchers.random.RandomSearcher"},
-}
 
 
 def other_tasks(recipe: dict[str, Any], count: int, seed: int) -> list[Any]:
@@ -44,16 +41,12 @@ def other_tasks(recipe: dict[str, Any], count: int, seed: int) -> list[Any]:
 
 
 def family_searches(
-    recipe: dict[str, Any],
-    problem: Problem,
-    count: int,
-    seed: int,
-    optimizer: dict[str, Any] = _RANDOM,
+    recipe: dict[str, Any], problem: Problem, count: int, seed: int
 ) -> list[RelatedSearch]:
     """What every optimiser is handed on the objective of this recipe and seed."""
     reader, found = RelatedReader(problem), []
     for task in other_tasks(recipe, count, seed):
-        history = _searched(json.dumps([recipe | {"task": task}, optimizer]), seed)
+        history = _searched(json.dumps(recipe | {"task": task}), seed)
         old = history.problem
         measured = [reader.measurement(result, old, old.goals[0]) for result in history.results]
         if not any(each.params for each in measured):
@@ -63,13 +56,13 @@ def family_searches(
 
 
 @lru_cache(maxsize=1024)
-def _searched(recipes: str, seed: int) -> History:
-    recipe, optimizer = json.loads(recipes)
+def _searched(as_json: str, seed: int) -> History:
+    recipe = json.loads(as_json)
     objective = build(recipe, seed=seed, folder=None)
     if execution(objective).isolated:
         raise InputError("related: a count would run your program; name earlier searches instead")
     # Each task has a seed of its own, or all would try the same settings.
     own_seed = zlib.crc32(f"{recipe['task']} {seed}".encode())
-    session = Session(Header(objective.problem, optimizer, own_seed), TRIALS)
+    session = Session(Header(objective.problem, optimizer_recipe("random"), own_seed), TRIALS)
     search(session, SimulatedWorkers(objective, session.history, seed))
     return session.history

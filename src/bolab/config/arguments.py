@@ -1,7 +1,7 @@
 """What the commands share: their parser, and the folders of output and configs. Quick to import."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,22 +19,33 @@ class Parser(argparse.ArgumentParser):
     def path_and_keys(self, argv: list[str], what: str, *known: str) -> tuple[Path, dict[str, str]]:
         """For a command that takes one path, and some of the ``known`` keys as ``key=value``."""
         self.add_argument("words", nargs="+", metavar=what)
-        words = self.parse_args(argv).words
-        pairs = [word.split("=", 1) for word in words if "=" in word and not Path(word).exists()]
-        for key in (key for key, _ in pairs if key not in known):
-            raise InputError(f"unknown key {key!r}; {nearest(key, known)}")
-        if len(paths := [word for word in words if word.split("=", 1) not in pairs]) != 1:
+        paths, keys = paths_and_keys(self.parse_args(argv).words)
+        refuse_unknown(keys, known)
+        if len(paths) != 1:
             self.error(f"expected one {what}")
-        return Path(paths[0]).expanduser(), dict(pairs)
+        return paths[0], keys
+
+
+def paths_and_keys(words: Sequence[str]) -> tuple[list[Path], dict[str, str]]:
+    """A word with ``=`` is a key and its value, unless it names a file or a folder."""
+    pairs = [word for word in words if "=" in word and not Path(word).expanduser().exists()]
+    paths = [Path(word).expanduser() for word in words if word not in pairs]
+    return paths, dict(pair.split("=", 1) for pair in pairs)
+
+
+def refuse_unknown(keys: Iterable[str], known: Sequence[str]) -> None:
+    for key in keys:
+        if key not in known:
+            raise InputError(f"unknown key {key!r}; {nearest(key, known)}")
 
 
 def output_folder(given: str | Path) -> Path:
     if not given:
         raise InputError("output: expected a folder, as in output=results/mine")
     folder = Path(given).expanduser()
-    nearest = next((path for path in (folder, *folder.parents) if path.exists()), None)
-    if nearest and not nearest.is_dir():
-        raise InputError(f"output: {nearest} is a file; {ELSEWHERE}")
+    existing = next(filter(Path.exists, (folder, *folder.parents)), None)
+    if existing and not existing.is_dir():
+        raise InputError(f"output: {existing} is a file; {ELSEWHERE}")
     return folder
 
 

@@ -12,6 +12,7 @@ from bolab.core.confirmation import Z95
 from bolab.core.history import History
 from bolab.core.noise import compare_repeats
 from bolab.core.records import Incumbent, Prediction
+from bolab.insight.samples import with_results
 from bolab.searchers.gp.belief import fit_belief
 
 #: The model needs so many other results.
@@ -23,11 +24,9 @@ _GAPS = 10
 
 def with_estimate(history: History, answer: Incumbent) -> Incumbent:
     """With its ``estimate``, and a ``standard_error`` that covers the luck in its value."""
-    problem, others = history.problem, History(replace(history.problem, noisy=True))
-    for result in history.results:
-        if result.trial.key != history.trials[answer.trial].key and not result.trial.other_task:
-            others.add(result.trial)
-            others.add(result)
+    problem, key = history.problem, history.trials[answer.trial].key
+    rest = (r for r in history.results if r.trial.key != key and not r.trial.other_task)
+    others = with_results(replace(problem, noisy=True), rest)
     is_full = answer.fidelity == problem.full_fidelity
     if not (is_full and len(others.results) >= _FEWEST and (belief := fit_belief(others))):
         return answer

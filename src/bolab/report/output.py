@@ -113,11 +113,8 @@ def _figures(results: Results, detailed: int) -> Iterator[tuple[str | None, str,
         if place < detailed and cohort.timed.is_a_race:
             yield name, "map", study.leaders(standing, leader_map(cohort.timed), style)
         if place < detailed and cohort.problem and len(rows := made[made["objective"] == name]):
-            yield (
-                name,
-                "predictions",
-                study.calibration(cohort.title, cohort.problem.metric, rows, style),
-            )
+            metric = cohort.problem.metric
+            yield name, "predictions", study.calibration(cohort.title, metric, rows, style)
     for kind, figure in _study_figures(results, style):
         yield None, kind, figure
 

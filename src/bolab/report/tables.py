@@ -59,7 +59,7 @@ def cells(summary: pd.DataFrame) -> Cells:
 
 def _cells(row: Any, digits: int) -> dict[str, str]:
     named, paired = isinstance(row.metric, str), isinstance(row.against, str)
-    recommended = number(row.recommended_quality, digits)
+    recommended, infeasible = number(row.recommended_quality, digits), row.infeasible_runs
     return {
         "objective": one_line(row.objective),
         "metric": f"{one_line(row.metric)}, {better(row.direction)}" if named else BLANK,
@@ -75,9 +75,7 @@ def _cells(row: Any, digits: int) -> dict[str, str]:
         "wall-clock": duration(row.wall_seconds),
         "seeds": str(row.seeds),
         "failed runs": str(row.failed_runs or BLANK),
-        "none feasible": BLANK
-        if pd.isna(row.infeasible_runs)
-        else str(row.infeasible_runs or BLANK),
+        "none feasible": BLANK if pd.isna(infeasible) else str(infeasible or BLANK),
         "fallbacks": str(row.fallbacks or BLANK),
     }
 
@@ -125,8 +123,12 @@ def with_methods(table: str, suffix: str, methods: pd.DataFrame) -> str:
         if suffix == ".md":
             table += f"\n**{_markdown_text(heading)}.** {_markdown_text(text)}\n"
         else:
-            table += f"% {''.join(map(_latex_letter, one_line(f'{heading}. {text}')))}\n"
+            table += f"% {latex_text(f'{heading}. {text}')}\n"
     return table
+
+
+def _terms(standings: Sequence[Standing]) -> str:
+    return "; ".join(dict.fromkeys(sentences.terms(standing.verdict) for standing in standings))
 
 
 def markdown(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
@@ -134,10 +136,9 @@ def markdown(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
         return ""
     lines = [list(rows[0]), ["---"] * len(rows[0])]
     lines += [[*map(_markdown_text, row.values())] for row in rows]
-    terms = "; ".join(dict.fromkeys(sentences.terms(standing.verdict) for standing in standings))
     table = "".join(f"| {' | '.join(line)} |\n" for line in lines)
     caveat = _markdown_text(sentences.elsewhere([s.cohort for s in standings]))
-    return f"{table}\n{terms}. {legend(summary)} {caveat}".rstrip() + "\n"
+    return f"{table}\n{_terms(standings)}. {legend(summary)} {caveat}".rstrip() + "\n"
 
 
 _MATH = {"≤": "leq", "≥": "geq", "≠": "neq", "≈": "approx", "∞": "infty", "→": "to", "√": "surd"}
@@ -163,13 +164,8 @@ _LATEX |= dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True
 _LATEX |= {
     c: f"\\{n}{{}}" for c, n in zip("ßøØæÆłŁ", ["ss", "o", "O", "ae", "AE", "l", "L"], strict=True)
 }
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
-        "`'^~=u.\"rHvc",
-        strict=True,
-    )
-)
+_MARKS = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327"
+_ACCENTS = dict(zip(_MARKS, "`'^~=u.\"rHvc", strict=True))
 #: A name may be broken after these and underscores, and a longer word than this anywhere.
 _BREAKS, _UNBROKEN = (",", "=", "/"), 12
 
@@ -212,10 +208,11 @@ def latex(summary: pd.DataFrame, standings: Sequence[Standing]) -> str:
         return ""
     rows = without_blank_columns([_printed(row) for row in every])
     widths = {name: _ems(name, rows) for name in rows[0] if name != "optimiser"}
-    spare = rf"\dimexpr\linewidth-{sum(widths.values()) + 0.52 * len(widths):.1f}em\relax"
+    # The names get 60% of the room that the figures leave, and the intervals the rest.
+    taken, interval = sum(widths.values()) + 0.52 * len(widths), widths.get("95% interval", 0)
     wrapped = {
-        "optimiser": rf"p{{\dimexpr{spare}*3/5\relax}}",
-        "95% interval": rf"p{{\dimexpr{spare}*2/5+{widths.get('95% interval', 0):.1f}em\relax}}",
+        "optimiser": rf"p{{\dimexpr0.6\linewidth{-0.6 * taken:+.2f}em\relax}}",
+        "95% interval": rf"p{{\dimexpr0.4\linewidth{interval - 0.4 * taken:+.2f}em\relax}}",
     }
 
     def line(row: dict[str, str]) -> str:
@@ -262,10 +259,10 @@ def problems_by_methods(summary: pd.DataFrame, standings: Sequence[Standing]) ->
         for standing in standings
         if standing.ranks
     ]
-    terms = "; ".join(dict.fromkeys(sentences.terms(standing.verdict) for standing in standings))
+    terms = latex_text(_terms(standings))
     caveat = sentences.elsewhere([standing.cohort for standing in standings])
     lines = [
-        f"% Needs booktabs. {latex_text(terms)}. Medians over seeds, with the best in bold.",
+        f"% Needs booktabs. {terms}. Medians over seeds, with the best in bold.",
         f"% A star marks {_STAR}; a dagger, significantly worse than one in bold",
         "% (Wilcoxon's signed-rank test at 5%, with Holm's correction on each problem).",
         rf"\begin{{tabular}}{{ll{'r' * len(names)}}}",
@@ -291,9 +288,9 @@ def _problem_row(standing: Standing, rows: pd.DataFrame, names: list[str]) -> li
         text = _latex_figures(number(value, digits_to_part(medians)))
         texts[name] = rf"\textbf{{{text}}}" if name in best else text
         if verdict.significant and name == verdict.leader:
-            texts[name] += "$^{*}$"
+            texts[name] += r"\rlap{$^{*}$}"  # it takes no room, so the figures stay aligned
         elif any(standing.winner(other, name) == other for other in best):
-            texts[name] += r"$^{\dagger}$"
+            texts[name] += r"\rlap{$^{\dagger}$}"
     measure = latex_text(measure) + (r" $\downarrow$" if sign > 0 else r" $\uparrow$")
     return [latex_text(cohort.title), measure, *(texts.get(name, "--") for name in names)]
 

@@ -5,7 +5,7 @@ import logging
 import math
 import string
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -15,7 +15,6 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
-import pandas as pd
 from fontTools import subset
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -23,13 +22,12 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontEntry, fontManager
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 from PIL import Image
 
 from bolab.core.errors import one_line
-from bolab.core.parameters import Choice, Parameter
-from bolab.report.figures.chart import PALETTE, Chart, Style, drawable, spans_decades
-from bolab.report.words import number, shorten, shown
+from bolab.report.figures.chart import PALETTE, Chart, Style, round_numbers, spans_decades
+from bolab.report.words import shorten
 from bolab.store.ownership import replace_file
 
 # Under a caller's INFO logging, as in a Hydra sweep, it would print a hundred lines for each PDF.
@@ -142,9 +140,6 @@ def save(figure: Figure, stem: Path) -> bytes:
 # In inches.
 _LEFT, _RIGHT, _TOP, _BOTTOM, _LEGEND_ROW, _LETTER = 1.0, 0.25, 0.35, 0.55, 0.17, 0.068
 
-#: Up to this many values of an integer are drawn apart, like choices.
-_FEW = 12
-
 _TIME_UNITS = {"d": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
 #: In seconds, rising: 1, 2, 5 and 10 of each unit, and so on.
 _ROUND_TIMES = np.concatenate(
@@ -205,25 +200,26 @@ def panels(
     return figure, axes
 
 
-def log_axis(panel: Axes, which: str) -> None:
-    """Call it after drawing."""
-    panel.set(**{f"{which}scale": "log"})
+def set_scale(panel: Axes, which: str, kind: str, seconds: bool = False) -> None:
+    """A ``log`` or ``linear`` x or y axis, with round ticks. Call it after drawing."""
+    panel.set(**{f"{which}scale": kind})
     axis: Axis = getattr(panel, f"{which}axis")
-    low, high = axis.get_view_interval()
-    decades = math.log10(high) - math.log10(low)
-    subs = (1.0,) if decades > 2.5 else (1.0, 3.0) if decades > 1.5 else (1.0, 2.0, 5.0)
-    ticks: Sequence[float] = list(LogLocator(subs=subs, numticks=8).tick_values(low, high))
-    inside = [tick for tick in ticks if low <= tick <= high]
-    inside = inside[:: math.ceil(len(inside) / 6) or 1]
-    axis.set_ticks(inside, [number(tick) for tick in inside])
     axis.set_minor_locator(NullLocator())
-
-
-def time_axis(panel: Axes, which: str, is_log: bool) -> None:
-    """Call it after drawing. Its ticks are at round times, and their labels never overlap."""
-    panel.set(**{f"{which}scale": "log" if is_log else "linear"})
-    axis: Axis = getattr(panel, f"{which}axis")
+    if kind == "linear" and not seconds:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
+        return
     low, high = axis.get_view_interval()
+    ticks = (_round_times if seconds else round_numbers)(low, high, kind == "log")
+    axis.set_ticks(list(ticks), list(ticks.values()))
+
+
+def scale(panel: Axes, which: str, values: Any, seconds: bool = False) -> None:
+    """A log axis where ``values`` call for one, else a linear one."""
+    set_scale(panel, which, "log" if spans_decades(values) else "linear", seconds)
+
+
+def _round_times(low: float, high: float, is_log: bool) -> dict[float, str]:
+    """Ticks whose labels never overlap."""
     if is_log:
         room = (high / low) ** _TIME_LABEL
         inside = _ROUND_TIMES[(low <= _ROUND_TIMES) & (high >= _ROUND_TIMES)].tolist()
@@ -231,93 +227,18 @@ def time_axis(panel: Axes, which: str, is_log: bool) -> None:
         # 1 and 10 of a unit are placed first, and the others where room is left.
         for tick in sorted(inside, key=lambda tick: not _time_label(tick, tick).startswith("1")):
             ticks += [tick] if all(max(tick / t, t / tick) >= room for t in ticks) else []
-        labels = [_time_label(tick, tick) for tick in sorted(ticks)]
-    else:
-        # Over a narrow range, the labels are long.
-        room = (high - low) * _TIME_LABEL * (1 if low < 50 * (high - low) else 1.6)
-        step = next(iter(_ROUND_TIMES[room <= _ROUND_TIMES]), room)
-        ticks = [n * step for n in range(max(math.ceil(low / step), 0), int(high / step) + 1)]
-        labels = [_time_label(tick, step if step >= 1 else min(high, 1)) for tick in ticks]
-    axis.set_ticks(sorted(ticks), labels)
-    axis.set_minor_locator(NullLocator())
+        return {tick: _time_label(tick, tick) for tick in sorted(ticks)}
+    # Over a narrow range, the labels are long.
+    room = (high - low) * _TIME_LABEL * (1 if low < 50 * (high - low) else 1.6)
+    step = next(iter(_ROUND_TIMES[room <= _ROUND_TIMES]), room)
+    ticks = [n * step for n in range(max(math.ceil(low / step), 0), int(high / step) + 1)]
+    return {tick: _time_label(tick, step if step >= 1 else min(high, 1)) for tick in ticks}
 
 
 def _time_label(seconds: float, size: float) -> str:
     """In the largest unit that is no larger than ``size``."""
     unit = next((name for name, length in _TIME_UNITS.items() if length <= size * 1.001), "µs")
     return f"{seconds / _TIME_UNITS[unit]:.8g} {unit}" if seconds else "0"
-
-
-def gap_axis(panel: Axes, sign: int, origin: float, best: float, worst: float) -> None:
-    """A y axis in the metric's units, spaced by the logarithm of each loss's gap to ``origin``."""
-    least = (best - origin) / 2
-
-    def forward(values: Any) -> Any:
-        return sign * np.log(np.maximum(sign * values - origin, least))
-
-    panel.set_yscale("function", functions=(forward, lambda y: sign * (origin + np.exp(sign * y))))
-    panel.set_ylim(*np.sort(sign * (origin + np.array([1.6 * least, 1.3 * (worst - origin)]))))
-    gaps = np.geomspace(best - origin, worst - origin, 5)
-    ticks = [round(sign * (origin + gap), -math.floor(math.log10(gap / 2))) for gap in gaps]
-    panel.yaxis.set_ticks(ticks, [number(tick, 12) for tick in ticks])
-
-
-def linear_axis(
-    panel: Axes, which: str, label: Callable[[float], str] | None = None, bins: int = 5
-) -> None:
-    axis: Axis = getattr(panel, f"{which}axis")
-    axis.set_major_locator(MaxNLocator(bins, steps=[1, 2, 5, 10], min_n_ticks=3))
-    if label:
-        axis.set_major_formatter(FuncFormatter(lambda value, _: label(max(value, 0.0))))
-
-
-def scale(panel: Axes, which: str, values: Any, seconds: bool = False) -> None:
-    """A log axis where ``values`` call for one, else a linear one."""
-    if seconds:
-        time_axis(panel, which, spans_decades(values))
-    elif spans_decades(values):
-        log_axis(panel, which)
-    else:
-        linear_axis(panel, which)
-
-
-def places(parameter: Parameter, values: Iterable[Any]) -> Any:
-    """On its axis, a number stands at its value, a choice at its index, and ``pd.NA`` nowhere."""
-    if isinstance(parameter, Choice):
-        values = (v if v is pd.NA else int(parameter.encode(v) * parameter.size) for v in values)
-    return drawable(np.array([math.nan if value is pd.NA else value for value in values], float))
-
-
-def dashes(x: Any, *ys: Any) -> list[Any]:
-    """Curves as a dash at each ``x``, for a parameter with nothing between its values."""
-    return [np.add.outer(x, [-0.3, 0.3, np.nan]).ravel(), *(np.repeat(y, 3) for y in ys)]
-
-
-def is_discrete(parameter: Parameter) -> bool:
-    return isinstance(parameter, Choice) or parameter.size <= _FEW
-
-
-def parameter_axis(panel: Axes, parameter: Parameter) -> None:
-    panel.set(xscale="linear")
-    panel.tick_params(axis="x", labelsize="medium")
-    if is_discrete(parameter):
-        values = parameter.values()
-        first = 0 if isinstance(parameter, Choice) else values[0]
-        ticks = range(0, len(values), math.ceil(len(values) / _FEW))
-        size, letters = ("medium", 33) if len(ticks) <= 6 else ("small", 50)
-        labels = [shorten(shown(values[i]), letters // len(ticks)) for i in ticks]
-        panel.set_xticks([first + index for index in ticks], labels)
-        panel.tick_params(axis="x", labelsize=size)
-        panel.set(xlim=(first - 0.5, first + len(values) - 0.5))
-        return
-    ends = drawable(np.array([parameter.decode(0.0), parameter.decode(1.0)], float))
-    margins = np.array([-0.03, 0.03])
-    if getattr(parameter, "log", False) and spans_decades(ends, 5):
-        panel.set(xlim=ends * (ends[1] / ends[0]) ** margins)
-        log_axis(panel, "x")
-    else:
-        panel.set(xlim=ends + (ends[1] - ends[0]) * margins)
-        linear_axis(panel, "x")
 
 
 def say_empty(panel: Axes, message: str = "no result yet") -> None:

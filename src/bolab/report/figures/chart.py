@@ -106,14 +106,14 @@ def _axis(label: str, forward: Callable[[Any], Any], ends: Any, ticks: dict[floa
     return Axis(label, place, {at: text for at, text in placed if 0 <= at <= 1})
 
 
-def _round_numbers(low: float, high: float, is_log: bool, least: float = 0) -> dict[float, str]:
+def round_numbers(low: float, high: float, is_log: bool, least: float = 0) -> dict[float, str]:
     """Some five ticks, which are no closer than ``least``."""
     ticks = [low]
     if is_log:
         powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
         factors = (1,) if high > 300 * low else (1, 3) if high > 30 * low else (1, 2, 5)
         ticks = [t for p in powers for f in factors if low <= (t := float(f"{f}e{p}")) <= high]
-        ticks = ticks[:: math.ceil(len(ticks) / 6)]
+        ticks = ticks[:: math.ceil(len(ticks) / 6) or 1]
     elif (rough := max((high - low) / 5, least)) > 1e-300:
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(f * power for f in (1, 2, 5, 10) if f * power >= rough)
@@ -122,9 +122,16 @@ def _round_numbers(low: float, high: float, is_log: bool, least: float = 0) -> d
     return {tick: number(tick, max(digits, 5)) for tick in ticks}
 
 
+def gap_ticks(sign: int, origin: float, best: float, worst: float) -> dict[float, str]:
+    """Five values between two losses, evenly spaced in the logarithm of their gap to ``origin``."""
+    gaps = np.geomspace(best - origin, worst - origin, 5).tolist()
+    ticks = [round(sign * (origin + gap), -math.floor(math.log10(gap / 4))) for gap in gaps]
+    return {tick: number(tick, 12) for tick in ticks}
+
+
 def count_axis(label: str, low: float, high: float) -> Axis:
     """For trials or steps: its ticks are whole numbers, unless it is shorter than one."""
-    ticks = _round_numbers(low, high, False, least=float(high - low >= 1))
+    ticks = round_numbers(low, high, False, least=float(high - low >= 1))
     return _axis(label, lambda values: values, (low, high), ticks)
 
 
@@ -138,13 +145,11 @@ def value_axis(label: str, values: Any, sign: int) -> Axis:
         def log_gap(values: Any) -> Any:
             return sign * np.log(np.maximum(sign * values - best + near, near / 100))
 
-        gaps = np.geomspace(near, worst - best + near, 5).tolist()
-        ticks = [round(sign * (best - near + g), -math.floor(math.log10(g / 4))) for g in gaps]
-        return _axis(label, log_gap, ends, {tick: number(tick, 10) for tick in ticks})
+        return _axis(label, log_gap, ends, gap_ticks(sign, best - near, best, worst))
     if spans_decades(ends):
-        decades = _round_numbers(ends[0], ends[1], True)
+        decades = round_numbers(ends[0], ends[1], True)
         return _axis(label, lambda values: np.log(values.clip(ends[0] / 100)), ends, decades)
-    return _axis(label, lambda values: values, ends, _round_numbers(ends[0], ends[1], False))
+    return _axis(label, lambda values: values, ends, round_numbers(ends[0], ends[1], False))
 
 
 def unit_axis(name: str, parameter: Parameter) -> Axis:
@@ -155,6 +160,6 @@ def unit_axis(name: str, parameter: Parameter) -> Axis:
     else:
         low, high = parameter.low, parameter.high
         is_log = parameter.log and spans_decades([low, high], 5)
-        rounded = _round_numbers(low, high, is_log, least=float(parameter.type == "int"))
+        rounded = round_numbers(low, high, is_log, least=float(parameter.type == "int"))
         ticks = {parameter.encode(v): text for v, text in rounded.items() if low <= v <= high}
     return _axis(shorten(name), lambda units: units, (0, 1), ticks)

@@ -21,18 +21,8 @@ from bolab.analysis.statistics import finite, median
 from bolab.analysis.traces import Cohort
 from bolab.core.parameters import Array
 from bolab.core.problem import Problem
-from bolab.report.figures.canvas import (
-    Look,
-    gap_axis,
-    linear_axis,
-    log_axis,
-    looks,
-    panels,
-    say_empty,
-    scale,
-    time_axis,
-)
-from bolab.report.figures.chart import drawable, spans_decades
+from bolab.report.figures.canvas import Look, looks, panels, say_empty, scale, set_scale
+from bolab.report.figures.chart import drawable, gap_ticks, spans_decades
 from bolab.report.tables import latex_text
 from bolab.report.words import counted, metric_label, shorten
 
@@ -120,7 +110,7 @@ def progress(
         xs, ys = _draw(panel, cohort, own, axis, styles)
         if len(ys):
             finals = cohort.sign * np.concatenate(list(standing.samples.values()))
-            quality_axis(panel, cohort.sign, ys, ys[:0] if cohort.has_optimum else finals, 0.85)
+            _quality_axis(panel, cohort.sign, ys, ys[:0] if cohort.has_optimum else finals)
             scale(panel, "x", xs, seconds=axis != "cost")
             if moment:
                 panel.axvline(moment, **_MOMENT)
@@ -135,18 +125,27 @@ def _moment(standing: Standing, curves: pd.DataFrame, axis: str) -> float | None
     return moment if moment and x.min() <= moment < x.max() else None
 
 
-def quality_axis(panel: Axes, sign: int, ys: Array, typical: Array, kept: float = 1.0) -> None:
+def _quality_axis(panel: Axes, sign: int, ys: Array, typical: Array) -> None:
     """A y axis for ``ys``, stretched near the best if the worst would squash the typical ones.
 
-    It then reaches only to the quantile ``kept``, so that a diverged trial may leave the panel.
+    It is then spaced by the logarithm of the gap to just beyond the best, and the worst 15% may
+    leave the panel, as a diverged trial would.
     """
     losses = sign * ys
-    near = np.median(sign * drawable(typical)) - losses.min() if len(typical) else 0.0
+    best = losses.min()
+    near = np.median(sign * drawable(typical)) - best if len(typical) else 0.0
     if not 0 < 10 * near < np.ptp(losses):
         scale(panel, "y", ys)
-    else:
-        worst = max(float(np.quantile(losses, kept)), losses.min() + 10 * near)
-        gap_axis(panel, sign, losses.min() - near, losses.min(), worst)
+        return
+    origin, worst = best - near, max(float(np.quantile(losses, 0.85)), best + 10 * near)
+
+    def forward(values: Any) -> Any:
+        return sign * np.log(np.maximum(sign * values - origin, near / 2))
+
+    panel.set_yscale("function", functions=(forward, lambda y: sign * (origin + np.exp(sign * y))))
+    panel.set_ylim(*np.sort(sign * (origin + np.array([0.8 * near, 1.3 * (worst - origin)]))))
+    ticks = gap_ticks(sign, origin, best, worst)
+    panel.set_yticks(list(ticks), list(ticks.values()))
 
 
 def on_users_axes(
@@ -204,14 +203,7 @@ def fronts(
 
 
 _LEVEL, _EMPTY, _PALE = "#bbbbbb", "#ffffff", 0.3
-_HERE: dict[str, Any] = {
-    "marker": "*",
-    "ms": 12,
-    "c": "white",
-    "mec": "black",
-    "ls": "",
-    "zorder": 4,
-}
+_HERE: dict[str, Any] = {"marker": "*", "ms": 12, "c": "white", "mec": "black", "ls": ""}
 
 
 def leaders(standing: Standing, found: LeaderMap, looks: Mapping[str, Look]) -> Figure:
@@ -228,7 +220,7 @@ def leaders(standing: Standing, found: LeaderMap, looks: Mapping[str, Look]) -> 
         key["this report"] = Line2D([], [], **_HERE)
     figure, (panel,) = panels(1, key)
     if asked:
-        panel.plot(*np.array([standing.eval_time, standing.deadline]), **_HERE)
+        panel.plot(*np.array([standing.eval_time, standing.deadline]), zorder=4, **_HERE)
     rgb = np.array([to_rgb(look.color) for look in every])[found.leaders]
     rgb = np.where(found.significant[..., None], rgb, 1 - _PALE * (1 - rgb))
     edges = [
@@ -242,8 +234,8 @@ def leaders(standing: Standing, found: LeaderMap, looks: Mapping[str, Look]) -> 
     panel.set(title=f"Leader on {shorten(standing.cohort.title, 26)}", ylabel="deadline")
     panel.set(xlabel="evaluation time (pale: ahead, but no winner)")
     panel.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
-    time_axis(panel, "x", is_log=True)
-    time_axis(panel, "y", is_log=True)
+    set_scale(panel, "x", "log", seconds=True)
+    set_scale(panel, "y", "log", seconds=True)
     notes: dict[str, Any] = {"size": 8, "color": "#444444", "transform": panel.transAxes}
     panel.text(0.98, 0.03, "no result yet", ha="right", **notes)
     return figure
@@ -264,14 +256,13 @@ def calibration(
     edge = ends[0] / 2 if spans_decades(ends) else None
     for name, rows in groups.items():
         few = rows.iloc[:: math.ceil(len(rows) / 600)]
-        for inside, fill in ((True, "full"), (False, "none")):
-            dots, look = few[few["inside"] == inside], replace(looks[name], linestyle="none")
-            style: Any = vars(look) | {
-                "alpha": 0.6,
-                "markersize": 2.5 if inside else 4,
-                "fillstyle": fill,
-            }
-            panel.plot(dots["predicted"].clip(lower=edge), dots["value"], **style)
+        look = vars(replace(looks[name], linestyle="none"))
+        for dots, size, fill in (
+            (few[few["inside"]], 2.5, "full"),
+            (few[~few["inside"]], 4, "none"),
+        ):
+            x, y = dots["predicted"].clip(lower=edge), dots["value"]
+            panel.plot(x, y, alpha=0.6, markersize=size, fillstyle=fill, **look)
     panel.plot(ends, ends, color="#666666", linewidth=0.8)
     panel.set(
         title=f"Predictions on {shorten(objective, 22)}", ylabel=f"observed {shorten(metric, 24)}"
@@ -280,6 +271,18 @@ def calibration(
     scale(panel, "x", ends)
     scale(panel, "y", ends)
     return figure
+
+
+def _lines(
+    rows: pd.DataFrame, x: str, y: str, looks: Mapping[str, Look], **style: Any
+) -> tuple[Figure, Axes]:
+    """One panel, with each optimiser's line through its rows."""
+    lines = {str(name): line for name, line in rows.groupby("optimizer", sort=False)}
+    key = {name: look for name, look in looks.items() if name in lines}
+    figure, (panel,) = panels(1, key)
+    for name, look in key.items():
+        panel.plot(lines[name][x], lines[name][y], **style, **vars(look))
+    return figure, panel
 
 
 def overhead(trials: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
@@ -293,15 +296,11 @@ def overhead(trials: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
     bins = own.groupby(["optimizer", np.searchsorted(edges, own["observations"], side="right")])
     # A median would hide an optimiser that does all its work at every eighth step, as SMAC does.
     points = bins.mean().reset_index(level=0)
-    key = {name: look for name, look in looks.items() if name in set(points["optimizer"])}
-    figure, (panel,) = panels(1, key)
+    figure, panel = _lines(points, "observations", "overhead_seconds", looks, ms=3.5)
     panel.set(title="Overhead", xlabel="observations so far", ylabel="mean time per suggestion")
     if points.empty:
         say_empty(panel)
         return figure
-    for name, look in key.items():
-        line = points[points["optimizer"] == name]
-        panel.plot(line["observations"], line["overhead_seconds"], ms=3.5, **vars(look))
     counts = points["observations"]
     scale(panel, "x", counts[counts > 0] if counts.max() > 200 else [])
     scale(panel, "y", points["overhead_seconds"], seconds=True)
@@ -310,22 +309,15 @@ def overhead(trials: pd.DataFrame, looks: Mapping[str, Look]) -> Figure:
 
 def ranks(table: pd.DataFrame, axis: str, timed: bool, looks: Mapping[str, Look]) -> Figure:
     rows = table[table["axis"] == axis]
-    key = {name: looks[name] for name in rows["optimizer"].unique()}
-    figure, (panel,) = panels(1, key)
-    for name, look in key.items():
-        line = rows[rows["optimizer"] == name]
-        panel.plot(line["share"], line["mean_rank"], markevery=slice(7, None, 8), **vars(look))
-    spent = (
-        "budget" if axis == "cost" else "deadline" if timed else "time until the first run ended"
-    )
+    figure, panel = _lines(rows, "share", "mean_rank", looks, markevery=slice(7, None, 8))
+    clock = "deadline" if timed else "time until the first run ended"
+    count = rows["optimizer"].nunique()
     panel.set(title=f"Mean rank on {counted(rows['objectives'].max(), 'objective')}")
-    panel.set(
-        xlabel=f"share of the {spent}",
-        ylabel="mean rank\n(lower is better)",
-        ylim=(1.04 * len(key), 1 - 0.04 * len(key)),
-    )
-    linear_axis(panel, "x", "{:.0%}".format)
-    linear_axis(panel, "y")
+    panel.set(xlabel=f"share of the {'budget' if axis == 'cost' else clock}")
+    panel.set(ylabel="mean rank\n(lower is better)", ylim=(1.04 * count, 1 - 0.04 * count))
+    set_scale(panel, "x", "linear")
+    set_scale(panel, "y", "linear")
+    panel.xaxis.set_major_formatter("{x:.0%}")
     return figure
 
 
@@ -333,16 +325,14 @@ def _shares(
     rows: pd.DataFrame, x: str, y: str, looks: Mapping[str, Look], title: str, **labels: str
 ) -> Figure:
     """For each optimiser, a share that grows in steps."""
-    key = {name: looks[name] for name in rows["optimizer"].unique()}
-    figure, (panel,) = panels(1, key)
-    for name, look in key.items():
-        line = rows[rows["optimizer"] == name]
-        panel.plot(line[x], line[y], drawstyle="steps-post", markevery=0.2, **vars(look))
+    figure, panel = _lines(rows, x, y, looks, drawstyle="steps-post", markevery=0.2)
     panel.set(title=f"{title} on {counted(rows['objectives'].max(), 'objective')}", **labels)
     panel.set_ylim(np.array([-0.02, 1.05]) * max(rows[y].max(), 0.1))
-    linear_axis(panel, "y", "{:.0%}".format, bins=6)
+    set_scale(panel, "y", "linear")
+    panel.locator_params("y", nbins=6)
+    panel.yaxis.set_major_formatter("{x:.0%}")
     if spans_decades(rows[x], 3):
-        log_axis(panel, "x")
+        set_scale(panel, "x", "log")
     return figure
 
 

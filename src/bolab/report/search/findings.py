@@ -52,7 +52,6 @@ class Findings:
             for result in history.results
             if result.outcome.value is not None and not result.trial.advisory
         ]
-        self._slices: dict[str, Slice | None] = {}
 
     @cached_property
     def belief(self) -> Belief | None:
@@ -76,17 +75,12 @@ class Findings:
 
     def slice(self, name: str) -> Slice | None:
         """Through the answer or, for a parameter that it leaves out, the best trial that has it."""
-        if name not in self._slices and self.belief and self.effects:
-            ranked = sorted(self._results, key=lambda r: self._problem.losses(r.outcome)[0])
-            around = [
-                self._answer.params if self._answer else {},
-                *(r.trial.params for r in ranked),
-            ]
-            centre = next((params for params in around if name in params), None)
-            self._slices[name] = (
-                slice_along(self._space, self.belief, name, centre) if centre else None
-            )
-        return self._slices.get(name)
+        if not (self.belief and self.effects):
+            return None
+        ranked = sorted(self._results, key=lambda r: self._problem.losses(r.outcome)[0])
+        around = [self._answer.params if self._answer else {}, *(r.trial.params for r in ranked)]
+        centre = next((params for params in around if name in params), None)
+        return slice_along(self._space, self.belief, name, centre) if centre else None
 
     @cached_property
     def is_noise(self) -> bool:

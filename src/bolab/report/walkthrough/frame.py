@@ -17,10 +17,10 @@ from matplotlib.lines import Line2D
 from PIL import Image
 from scipy.stats import norm
 
-from bolab.core.parameters import Array
+from bolab.core.parameters import Array, Choice, Parameter
 from bolab.core.problem import Problem
 from bolab.report.figures import canvas
-from bolab.report.figures.chart import PALETTE, drawable
+from bolab.report.figures.chart import PALETTE, drawable, spans_decades
 from bolab.report.walkthrough import captions
 from bolab.report.walkthrough.replay import Flags, Improvement, Reasons, Round, Slice
 from bolab.report.words import metric_label, number, shorten, shown
@@ -28,6 +28,8 @@ from bolab.report.words import metric_label, number, shorten, shown
 #: Of a panel, in inches.
 _SIZE = (4.3, 2.6)
 _DPI = 120
+#: Up to this many values of an integer are drawn apart, like choices.
+_FEW = 12
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,11 @@ class Frame:
             panel.remove()
         for upper, lower in self._slices:
             upper.set(ylabel=metric_label(problem.metric, problem.sign))
-            canvas.linear_axis(upper, "y")
-            canvas.linear_axis(lower, "y")
+            canvas.set_scale(upper, "y", "linear")
+            canvas.set_scale(lower, "y", "linear")
         self._bell.set(yticks=[], title="The bell at the chosen point")
         self._bell.spines["left"].set_visible(False)
-        canvas.linear_axis(self._bell, "x")
+        canvas.set_scale(self._bell, "x", "linear")
         self._sums.set_axis_off()
 
     def draw(self, round_: Round, reasons: Reasons) -> Pictures:
@@ -95,26 +97,28 @@ class Frame:
         lower_range = improvement_range(slices)
         for (name, piece), tile in zip(reasons.slices.items(), self._slices, strict=False):
             (upper, lower), parameter = tile, self._problem.space.free[name]
+            apart = isinstance(parameter, Choice) or parameter.size <= _FEW
             if upper.get_gid() != name:  # which parameters apply can differ between rounds
                 upper.set(gid=name, title=f"Belief along {shorten(name, 24)}")
-                canvas.parameter_axis(upper, parameter)
-            window = None if canvas.is_discrete(parameter) else zoom(piece, upper)
+                _parameter_axis(upper, parameter, apart)
+            window = None if apart else zoom(piece, upper)
             if window:
                 upper.axvspan(*window, color="#000000", alpha=0.12, linewidth=0)
                 lower.set(gid=None, title="Expected Improvement, in the grey strip")
-                lower.set(xscale="linear", xlim=window)
-                canvas.linear_axis(lower, "x", bins=3)
+                canvas.set_scale(lower, "x", "linear")
+                lower.set(xlim=window)
+                lower.locator_params("x", nbins=3)
             elif lower.get_gid() != name:
                 lower.set(gid=name, title="Expected Improvement")
-                canvas.parameter_axis(lower, parameter)
+                _parameter_axis(lower, parameter, apart)
             chosen = shorten(f"{name} = {shown(round_.trial.params[name])}", 36)
             upper.set(ylim=upper_range)
             lower.set(ylim=improvement_range([piece], window) if window else lower_range)
             lower.set(xlabel=f"chosen: {chosen}", ylabel=f"EI{units}")
-            belief(upper, piece, reasons.to_beat, canvas.is_discrete(parameter))
+            belief(upper, piece, reasons.to_beat, apart)
             if value is not None:
                 result(upper, piece.chosen, value, self._problem.share(round_.trial.fidelity) < 1)
-            improvement(lower, piece, canvas.is_discrete(parameter))
+            improvement(lower, piece, apart)
 
     def _write(self, round_: Round, reasons: Reasons, units: str) -> None:
         sums = captions.arithmetic(reasons.improvement)
@@ -167,7 +171,32 @@ def mark(panel: Axes, name: str, x: Any, y: Any, apart: bool = False) -> None:
 
 
 def _dashes(apart: bool, x: Any, *ys: Any) -> list[Any]:
-    return canvas.dashes(x, *ys) if apart else [x, *ys]
+    if not apart:
+        return [x, *ys]
+    return [np.add.outer(x, [-0.3, 0.3, np.nan]).ravel(), *(np.repeat(y, 3) for y in ys)]
+
+
+def _parameter_axis(panel: Axes, parameter: Parameter, apart: bool) -> None:
+    """A number stands at its value, and a choice at its index."""
+    canvas.set_scale(panel, "x", "linear")
+    panel.tick_params(axis="x", labelsize="medium")
+    if apart:
+        values = parameter.values()
+        first = 0 if isinstance(parameter, Choice) else values[0]
+        ticks = range(0, len(values), math.ceil(len(values) / _FEW))
+        size, letters = ("medium", 33) if len(ticks) <= 6 else ("small", 50)
+        labels = [shorten(shown(values[i]), letters // len(ticks)) for i in ticks]
+        panel.set_xticks([first + index for index in ticks], labels)
+        panel.tick_params(axis="x", labelsize=size)
+        panel.set(xlim=(first - 0.5, first + len(values) - 0.5))
+        return
+    ends = drawable(np.array([parameter.decode(0.0), parameter.decode(1.0)], float))
+    margins = np.array([-0.03, 0.03])
+    if getattr(parameter, "log", False) and spans_decades(ends, 5):
+        panel.set(xlim=ends * (ends[1] / ends[0]) ** margins)
+        canvas.set_scale(panel, "x", "log")
+    else:
+        panel.set(xlim=ends + (ends[1] - ends[0]) * margins)
 
 
 def _padded(low: float, high: float) -> tuple[float, float]:
@@ -226,11 +255,8 @@ def result(panel: Axes, x: float, value: float, is_short: bool) -> None:
     style = style | {"marker": marker, "markersize": 8}
     panel.plot(x, edge, **style)
     is_left = (panel.transScale + panel.transLimits).transform((x, edge))[0] < 0.5
-    place: dict[str, Any] = {
-        "xytext": (7 if is_left else -7, up),
-        "ha": "left" if is_left else "right",
-    }
-    panel.annotate(number(value), (x, edge), textcoords="offset points", color=_RED, **place)
+    offset, side = ((7, up), "left") if is_left else ((-7, up), "right")
+    panel.annotate(number(value), (x, edge), offset, textcoords="offset points", c=_RED, ha=side)
 
 
 def zoom(piece: Slice, panel: Axes) -> tuple[float, float] | None:
