@@ -14,12 +14,12 @@ import yaml
 import bolab
 from bolab.cli.main import main
 from bolab.compare.folder import FinishedStudy
-from bolab.compare.run_on import run_on, shortfalls
+from bolab.compare.run_on import Shortfall, run_on, share_out, shortfalls
 from bolab.config.compose import single
 from bolab.config.settings import scaled
 from bolab.core.errors import InputError
 from bolab.core.recipe import build
-from bolab.store.manifest import Manifest
+from bolab.store.manifest import Entry, Manifest
 from bolab.store.run import read_run
 from tests.analysis.scripted import Script, write_study
 from tests.studies import composed, planned
@@ -207,16 +207,26 @@ def test_baselines_share_a_quarter_of_the_studys_time(tmp_path):
 
     runs = [*scripts("model", "model", 0.1), *scripts("random", "random", 0.001)]
     entries = Manifest.read(write_study(tmp_path / "made", runs)).runs
-    short = shortfalls(tmp_path / "made", entries, lambda entry: False, measured=0.0)
-    assert [(entry.optimizer, entry.seed) for entry, _, _ in short] == [
-        ("random", 0),
-        ("random", 1),
-    ]
-    assert [target[:2] for _, target, _ in short] == [pytest.approx((10, 1.0))] * 2
-    recorded = bolab.load(tmp_path / "made").runs["wall_seconds"].sum()
-    assert [seconds for *_, seconds in short] == pytest.approx([(3 + recorded) / 8] * 2)
-    longer = shortfalls(tmp_path / "made", entries, lambda entry: False, measured=17.0)
-    assert [seconds for *_, seconds in longer] == pytest.approx([2.5, 2.5])
+    short, allowance = shortfalls(tmp_path / "made", entries, lambda entry: False, measured=0.0)
+    assert [(s.entry.optimizer, s.entry.seed) for s in short] == [("random", 0), ("random", 1)]
+    assert [s.target[:2] for s in short] == [pytest.approx((10, 1.0))] * 2
+    assert allowance == pytest.approx((3 + 2 * 1.1 + 2 * 0.11) / 4)
+    assert shortfalls(tmp_path / "made", entries, lambda entry: False, measured=17.0)[1] == 5
+
+
+@pytest.mark.parametrize(("allowance", "finished"), [(8.0, 8), (7.0, 6), (2.0, 0)])
+def test_a_lack_of_time_falls_on_the_last_seeds(allowance, finished):
+    labels = {"journal": "", "objective": "f", "optimizer": "random", "budget": 1}
+    short = [Shortfall(Entry(seed=7 - n, **labels), (1.0, 1.0, 1.0), 0.5) for n in range(8)]
+    used = {}
+
+    def run(wave):  # each takes a second, which is twice the estimate
+        used.update({each.entry.seed: min(seconds, 1.0) for each, seconds in wave})
+        return sum(used[each.entry.seed] for each, _ in wave)
+
+    share_out(short, allowance, run)
+    assert [seed for seed in used if used[seed] == 1] == list(range(finished))
+    assert sum(used.values()) == pytest.approx(allowance) and min(used.values()) > 0
 
 
 def test_a_baseline_that_is_given_no_time_leaves_a_bound(study, monkeypatch):

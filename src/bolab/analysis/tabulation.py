@@ -121,7 +121,7 @@ def _trials(
     def joined(name: str, blank: Any) -> np.ndarray:
         runs = zip(parts, lengths, strict=True)
         pieces = [part.pop(name) if name in part else np.full(n, blank) for part, n in runs if n]
-        return np.concatenate(pieces or [[]])
+        return np.concatenate(pieces) if pieces else np.empty(0)
 
     trials: Any = dict(labels.loc[labels.index.repeat(lengths)].reset_index(drop=True))
     trials |= {name: pd.Series(joined(name, np.nan), dtype=dtype) for name, dtype in TRIALS.items()}

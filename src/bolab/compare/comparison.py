@@ -22,7 +22,7 @@ from bolab.compare.folder import (
 )
 from bolab.compare.job import SCORES
 from bolab.compare.plan import Plan, make_plan
-from bolab.compare.run_on import shortfalls
+from bolab.compare.run_on import Shortfall, share_out, shortfalls
 from bolab.compare.workers import StudyWorkers
 from bolab.config import compose
 from bolab.config.overrides import parse_arguments
@@ -196,17 +196,24 @@ def _run_on(
     ]
     if len({entry.optimizer for entry in entries}) < 2:
         return
-    waiting: dict[str, list[Entry]] = defaultdict(list)
-    jobs = {}
-    short = shortfalls(folder, entries, lambda entry: plan.jobs[entry.journal].spec.live, took)
-    for entry, target, seconds in short:
-        job = plan.jobs[entry.journal]
-        if entry.budget == job.spec.budget and not (entry.run_on and entry.run_on.target == target):
-            jobs[entry.journal] = replace(job, run_on=(target, seconds))
-            waiting[entry.journal].append(entry)
-    for job, result in workers.run(list(jobs.values()), plan.files, "baselines run on"):
-        for entry in waiting[job.journal]:
-            entry.run_on = result.run_on
+    short, allowance = shortfalls(folder, entries, lambda e: plan.jobs[e.journal].spec.live, took)
+    # Entries that differ only in their label share a journal, and run on once.
+    due: dict[str, list[Shortfall]] = defaultdict(list)
+    for each in short:
+        entry, is_done = each.entry, each.entry.run_on and each.entry.run_on.target == each.target
+        if entry.budget == plan.jobs[entry.journal].spec.budget and not is_done:
+            due[entry.journal].append(each)
+
+    def run(wave: list[tuple[Shortfall, float]]) -> float:
+        jobs = [replace(plan.jobs[s.entry.journal], run_on=(s.target, most)) for s, most in wave]
+        seconds = 0.0
+        for job, result in workers.run(jobs, plan.files, "baselines run on"):
+            seconds += result.seconds
+            for each in due[job.journal]:
+                each.entry.run_on = result.run_on
+        return seconds
+
+    share_out([same[0] for same in due.values()], allowance, run)
 
 
 def _announce_changes(earlier: Manifest, now: Manifest) -> None:

@@ -4,13 +4,16 @@ A model's overhead would have bought random search thousands of cheap evaluation
 at equal time needs them. How many there are depends on measured time, so they are kept apart from
 the trials: in the manifest, as the steps at which the incumbent changed.
 
-All baselines together get a quarter of the time that the study took. Where that is too little, each
-stops short, and the break-even is only a bound.
+All baselines together get a quarter of the time that the study took. Where that is too little, they
+stop short, and the break-even is only a bound.
 """
 
+import gc
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -36,8 +39,20 @@ _SHARE, _MOST_SECONDS = 0.25, 3.0
 _FIXED_SECONDS = 3.0
 #: A simulated trial takes about so many times as long as its suggestion.
 _TRIAL_PER_SUGGESTION = 4
+#: Baselines run on in so many waves, each of which may overdraw its share of the time left so far.
+_WAVES, _OVERDRAFT = 4, 1.5
 #: A live evaluation that takes longer than this on average is not cheap.
 _CHEAP_SECONDS = 0.25
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """A baseline that has ended before a model with its objective and seed."""
+
+    entry: Entry
+    target: Totals
+    #: Roughly the seconds that it needs to get there.
+    need: float
 
 
 def _totals(history: History) -> Totals:
@@ -53,8 +68,8 @@ def _real_seconds(history: History) -> float:
 
 def shortfalls(
     folder: Path, entries: Iterable[Entry], is_live: Callable[[Entry], bool], measured: float
-) -> list[tuple[Entry, Totals, float]]:
-    """Each baseline that falls short of a model, with how far to go and the seconds it may take.
+) -> tuple[list[Shortfall], float]:
+    """The baselines that are to run on, and the seconds that they may take together.
 
     A simulated run matches the cost and the overhead of the models with its objective and seed, and
     so lasts as long at any evaluation time. A live one is only given the model's overhead to spend.
@@ -80,10 +95,26 @@ def shortfalls(
             cost, overhead, wall = *own[:2], min(wall, own[2] + cheap * (overhead - own[1]))
             need = wall - own[2]
         if (cost, overhead, wall) != own:
-            found.append((entry, (cost, overhead, wall), min(need, _MOST_SECONDS)))
-    allowance = _SHARE * (_FIXED_SECONDS + max(measured, recorded))
-    scale = allowance / (sum(need for _, _, need in found) or 1.0)
-    return [(entry, target, min(scale * need, _MOST_SECONDS)) for entry, target, need in found]
+            found.append(Shortfall(entry, (cost, overhead, wall), min(need, _MOST_SECONDS)))
+    return found, _SHARE * (_FIXED_SECONDS + max(measured, recorded))
+
+
+def share_out(
+    short: Sequence[Shortfall],
+    allowance: float,
+    run: Callable[[list[tuple[Shortfall, float]]], float],
+) -> None:
+    """Have ``run`` take each wave, with every baseline's seconds, and say how many it used.
+
+    What a wave leaves goes to the next. So a lack of time falls on the last seeds, and a median
+    over seeds can often do without those.
+    """
+    waiting, size = sorted(short, key=lambda each: each.entry.seed), -(-len(short) // _WAVES)
+    while waiting:
+        wave, total = waiting[:size], sum(each.need for each in waiting)
+        scale = allowance / max(total / _OVERDRAFT, sum(each.need for each in wave), 1e-9)
+        allowance -= run([(each, min(scale * each.need, _MOST_SECONDS)) for each in wave])
+        waiting = waiting[size:]
 
 
 def run_on(
@@ -111,7 +142,11 @@ def run_on(
                 session.budget = history.spent
 
     workers = SimulatedWorkers(objective, history, header.seed)
-    ending = search(session, workers, partial(score, objective, header.seed), on_event=count)
+    with ExitStack() as undo:
+        if gc.isenabled():  # every trial is kept, so collecting garbage would only cost time
+            gc.disable()
+            undo.callback(gc.enable)
+        ending = search(session, workers, partial(score, objective, header.seed), on_event=count)
     found, spent = RunOn(target=target, exhausted=ending.reason == "exhausted"), np.zeros(3)
     for index in range(first, len(history.results)):
         spent += _spent(history.results[index])
