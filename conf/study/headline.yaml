@@ -21,7 +21,7 @@ optimizer:
   - {name: optuna_gp, seeds: 10}
   - {name: pybads, seeds: 5}
   - {name: smac, seeds: 5}
-  - {name: smac_gp, seeds: 5}
+  - {name: smac_gp, seeds: 2}
   - {name: ax, seeds: 5}
 seeds: 20
 budget: 50

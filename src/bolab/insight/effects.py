@@ -60,7 +60,7 @@ def _evidence_for(history: History, belief: Belief, names: list[str]) -> float:
 
 def _mean_error(belief: Belief) -> float:
     """Of predicting each result from the others. The model's own bands play no part in it."""
-    return float(np.abs(belief.targets - belief.leave_one_out()[0]).mean()) + 1e-9
+    return float(np.abs(belief.targets - belief.leave_one_out()).mean()) + 1e-9
 
 
 def effects(history: History, belief: Belief, explained: bool) -> list[Effect]:

@@ -37,15 +37,14 @@ class Belief:
         with isolated(0):
             return self._surrogate.model.covariance(self._surrogate.inputs(points)).numpy()
 
-    def leave_one_out(self) -> tuple[Array, Array]:
-        """The mean and deviation, noise included, that the other results predict for each."""
+    def leave_one_out(self) -> Array:
+        """The target that the other results predict for each result."""
         with isolated(0):
             half = self._surrogate.model.whiten(torch.eye(len(self.targets)).double()).numpy()
         precision = half.T @ half
         weights = precision.sum(axis=0)
         precision -= np.outer(weights, weights) / weights.sum()
-        variance = 1 / precision.diagonal()
-        return self.targets - variance * (precision @ self.targets), np.sqrt(variance)
+        return np.asarray(self.targets - precision @ self.targets / precision.diagonal())
 
     def to_values(self, targets: Array) -> Array:
         """In the metric's own units."""

@@ -21,8 +21,9 @@ from bolab.searchers.gp.warps import typical_gap
 
 #: Starts the name of a limited metric's surrogate, since a goal's metric may be limited too.
 LIMITED = "limit on "
-#: How far the reference point lies past the front, in the front's own extents.
-_REFERENCE = 0.5
+#: How far the reference point lies past the front, in the front's own extents. A near point fills
+#: the front in and a far one extends its ends, so they take turns from trial to trial.
+_REFERENCE = 0.1, 2.0
 
 
 def modelled_metrics(problem: Problem) -> list[Metric]:
@@ -97,12 +98,12 @@ class Front:
 
     @property
     def reference(self) -> Array:
-        """Past the front's worst value of each goal, so that its ends are worth extending."""
-        point = []
+        """Past the front's worst value of each goal."""
+        point, reach = [], _REFERENCE[len(self._values) % 2]
         for goal, values in zip(self._goals, self._values.T, strict=True):
             losses = goal.scale.losses(values[self._front])
             extent = max(float(np.ptp(losses)), typical_gap(goal.scale.losses(values[self._known])))
-            point.append(goal.scale.targets(np.array([losses.max() + _REFERENCE * extent]))[0])
+            point.append(goal.scale.targets(np.array([losses.max() + reach * extent]))[0])
         return np.array(point)
 
 

@@ -23,9 +23,11 @@ from bolab.searchers.gp.protocol import Data
 _LENGTHSCALE = LogNormal(0.3, 0.75)
 #: It is so many times longer for a parameter with few values, and in a model across fidelities.
 _IF_COARSE, _IF_JOINT = 2.0, 2.5
-_OUTPUTSCALE = LogNormal(2.5, 0.8)
-#: The variance of the trend's slopes and of its bowl, as shares of the output scale.
-_TREND = LogNormal(np.array([0.1, 0.06]), 1.2)
+#: By whether the space has unordered choices. Each is seen a few times at most, and a freely
+#: fitted output scale would shrink until one poor result writes a choice off.
+_OUTPUTSCALE = {False: LogNormal(3.0, 0.8), True: LogNormal(8.0, 0.25)}
+#: Likewise, the variance of the trend's slopes and of its bowl, as shares of the output scale.
+_TREND = {False: LogNormal(np.array([0.3, 0.06]), 1.2), True: LogNormal(np.array([0.3, 6e-3]), 1.2)}
 #: The same of the related searches' consensus, and of their differences.
 _RELATED = LogNormal(np.array([0.05, 0.05]), 1.0)
 #: By whether the results are known to be noisy.
@@ -159,14 +161,14 @@ class GaussianProcess:
 
 def _priors(features: Features, longer: float, prior: Prior | None) -> dict[str, LogNormal]:
     """By the end of a hyperparameter's name."""
-    root = math.sqrt(len(features.sizes))
+    root, has_choices = math.sqrt(len(features.sizes)), bool(len(features.unordered))
     median = _LENGTHSCALE.median * root * longer * np.where(features.coarse, _IF_COARSE, 1)
     if prior:
         median = median * (longer * prior.lengthscales / median) ** prior.weight
     priors = {
         "lengthscale": replace(_LENGTHSCALE, median=median),
-        "outputscale": _OUTPUTSCALE,
-        "trend": _TREND,
+        "outputscale": _OUTPUTSCALE[has_choices],
+        "trend": _TREND[has_choices],
         "related": _RELATED,
         "noise": _NOISE[False],
         "outlier_noise.noise": _OUTLIER_NOISE,

@@ -25,14 +25,14 @@ def noise_check(surrogate: Surrogate, history: History) -> Suggestion | None:
     space, best = history.problem.space, history.best
     if not best or len(surrogate.losses) < _FIRST or surrogate.joint or space.rows is not None:
         return None
+    checked = any(trial.origin == NOISE_CHECK for trial in history.trials.values())
+    if checked or shows_noise(history) is not None:
+        return None
     # The model may pass off noise as outliers, so its misses of the results count too.
     targets = surrogate.data.targets  # in the model, pending trials follow them
     misses = (targets - surrogate.model.smoothed()[: len(targets)]).square().mean()
     is_dense = len(surrogate.losses) >= _DENSE * space.dim
     if max(float(misses), surrogate.model.noise) <= (_SLIGHT if is_dense else NOTABLE_NOISE):
-        return None
-    checked = any(trial.origin == NOISE_CHECK for trial in history.trials.values())
-    if checked or shows_noise(history) is not None:
         return None
     units = np.nan_to_num(space.encode(best.params))
     nudges = np.isinf(surrogate.features.sizes) * np.where(units > 0.5, -_NUDGE, _NUDGE)

@@ -147,10 +147,10 @@ class Surrogate:
         self.read(history)
         settings, values = self._settings, self.losses[~np.isnan(self.losses)]
         cap = None if self._whole_range else settings.cap
-        maps = self._warp(values, self._whole_range)
-        scales = [Scale.of(values, each, cap, settings.standardize) for each in maps]
         #: Whether the results are known to be noisy.
         self.noisy = self._is_first_goal and may_be_lucky(history)
+        maps = self._warp(values, self._whole_range, self.noisy)
+        scales = [Scale.of(values, each, cap, settings.standardize) for each in maps]
         fit = exactly or self._fitted(
             history, scales, None if afresh else Fit.last(history, self.metric.name)
         )
@@ -158,7 +158,7 @@ class Surrogate:
         self.targets = self.scale.targets(self.losses)
         #: Which of the n the model is conditioned on, and as what.
         self.used = representatives(self.targets, _ROWS)
-        self.data = self._data(self.scale, self.used)
+        self.data = self._data(self.scale, self.targets, self.used)
         self.model.condition(np.array(fit.theta), self.data)
         self._rank()
 
@@ -171,16 +171,17 @@ class Surrogate:
         if count < fit.results * _REFIT_GROWTH:
             return fit
         scale = scales[fit.warp % len(scales)]
-        data = self._data(scale, rows := representatives(scale.targets(self.losses), _FIT_ROWS))
+        targets = scale.targets(self.losses)
+        data = self._data(scale, targets, rows := representatives(targets, _FIT_ROWS))
         theta = self.model.fit(np.array(fit.theta) if 2 * fit.results > count else None, data)
         if len(scales) > 1:
             self.model.condition(theta, data)
             fit = replace(fit, warp=self._likeliest(scales, rows))
         return replace(fit, theta=theta.tolist(), results=count)
 
-    def _data(self, scale: Scale, rows: Rows) -> Data:
+    def _data(self, scale: Scale, targets: Array, rows: Rows) -> Data:
         inputs = self.inputs(self.units[rows], self.depths[rows])
-        targets, variances, suspected = scale.targets(self.losses)[rows], None, None
+        targets, variances, suspected = targets[rows], None, None
         if self._errors.any():
             variances = torch.from_numpy(scale.variances(self.losses, self._errors)[rows])
         if self._settings.robust and not self._whole_range and len(rows) >= _ENOUGH:
