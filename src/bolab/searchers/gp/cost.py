@@ -29,7 +29,7 @@ from bolab.searchers.gp.warps import Identity
 LOG_SECONDS = "log seconds"
 #: Times are mostly products of a few factors, so their logarithm is nearly linear. Long
 #: lengthscales and a large amplitude carry a trend on to the edges, where the slowest settings are.
-_KERNEL, _LONGER = {"_target_": "gpytorch.kernels.MaternKernel", "nu": 2.5}, 5.0
+_KERNEL, _LONGER = {"_target_": "gpytorch.kernels.MaternKernel", "nu": 2.5, "trend": True}, 5.0
 _SETTINGS = ModelSettings(standardize=True, outputscale=15.0)
 #: Below this log chance to end in time, a setting is late.
 LATE = math.log(0.8)
