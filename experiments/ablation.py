@@ -23,6 +23,7 @@ from bolab.core.recipe import build
 from bolab.runtime.loop import search
 from bolab.runtime.session import Session
 from bolab.runtime.simulated import SimulatedWorkers
+from bolab.searchers.gp import gaussian_process
 from bolab.store.run import Header
 
 FOLDER = Path("results/ablation")
@@ -50,10 +51,7 @@ XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
 KINDS = {
     "lcbench": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=15"),
     "xgboost": Kind(XGBOOST, 38, "gp_ei", "budget=20"),
-    "bbob": Kind(tasks("bbob", "2 7 11 13 15 18", "objective.dim=5"), 50, "gp_ei", "budget=15"),
-    "bbob, longer": Kind(
-        tasks("bbob", "2 7 11 13 15 18", "objective.dim=3"), 20, "gp_ei", "budget=40"
-    ),
+    "lcbench, longer": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=30"),
     "diverging runs": Kind(awkward("diverging"), 24, "gp_ei", "budget=40"),
     "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
     "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
@@ -76,13 +74,23 @@ class Part(NamedTuple):
     patches: tuple[tuple[str, object], ...] = ()
 
 
+def either_way(value: object) -> dict:
+    return {False: value, True: value}
+
+
 GP, HALVING = "searchers.gp", "optimizers.gp_halving"
+#: The priors of a space without unordered choices, for every space.
+WITHOUT_CHOICES = tuple(
+    (f"{GP}.gaussian_process.{name}", either_way(getattr(gaussian_process, name)[False]))
+    for name in ("_OUTPUTSCALE", "_TREND")
+)
 PARTS = {
     "trend": Part("lcbench", "optimizer.kernel.trend=false"),
     "cap": Part("diverging runs", "optimizer.model.cap=null"),
-    "warp": Part("bbob", "optimizer/warp=none"),
-    "warp_later": Part("bbob, longer", "optimizer/warp=none"),
-    "centred_design": Part("bbob", "optimizer.centre=false optimizer.spread=1"),
+    "warp": Part("lcbench, longer", "optimizer/warp=none"),
+    "noisy_offset": Part("undeclared noise", patches=((f"{GP}.warps._OFFSET", either_way(0.6)),)),
+    "centred_design": Part("lcbench", "optimizer.centre=false optimizer.spread=1"),
+    "choices": Part("xgboost", patches=WITHOUT_CHOICES),
     "coarse_lengthscale": Part("xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
     "robust": Part("diverging runs", "optimizer.model.robust=false"),
     "check_noise": Part("undeclared noise", "optimizer.check_noise=false"),

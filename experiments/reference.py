@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 import bolab
-from bolab.analysis.measures import floor_of, regret_ratios, regrets_at
+from bolab.analysis.measures import FLOOR, floor_of, regret_ratios, regrets_at
 from bolab.analysis.traces import AXES
 from bolab.report.results import Results
 
@@ -72,18 +72,19 @@ def ratios(
     subject: str,
     groups: dict[str, str] | None = None,
     floor: float | str = "median",
+    share: float = FLOOR,
 ) -> pd.DataFrame:
     """The regret ratio of ``subject`` to each other optimiser, as in ``Results.ratios``.
 
     ``groups`` names patterns of objectives. ``floor`` is a number, or else the average of random
-    search's regret of which it is a thousandth.
+    search's regret of which it is a ``share``.
     """
     rows, pairs = [], [(subject, other) for other in regret.columns.drop(subject)]
     for at in regret.index.unique("at").sort_values():
         for group, pattern in ({"all": ""} | (groups or {})).items():
             own = regret.xs(at, level="at")
             own = own[own.index.get_level_values("objective").str.contains(pattern)]
-            lowest = floor_of(own, average=floor) if isinstance(floor, str) else floor
+            lowest = floor_of(own, share, floor) if isinstance(floor, str) else floor
             labels = {"at": at, "objectives": group}
             rows += [row | labels for row in regret_ratios(own, lowest, pairs)]
     table = pd.DataFrame(rows).rename(columns={"other": "over", "ratio": "regret"})

@@ -12,7 +12,7 @@ objective:
 optimizer:
   - gp_ei
   - gp_plain
-  - turbo
+  - {name: turbo, seeds: 10}
   - random
   - optuna_tpe
   - cobyqa
