@@ -172,3 +172,16 @@ def test_workers_without_the_users_files_are_sent_them(project, tmp_path):
     trials = bolab.load(folder).trials
     assert list(trials["value"]) == pytest.approx(list((trials["param_x"] - 0.9) ** 2))
     assert len(trials) == 5 and not Path(calls()[0][3]).is_relative_to(project)
+
+
+def test_a_study_on_dask_sees_a_change_in_a_folder_of_data(study):
+    pytest.importorskip("dask")
+    Path("data").mkdir()
+    Path("score.sh").write_text('echo "loss=$(cat "$1"/level)"\n')
+    keys = "command: sh score.sh data {x}\nmetric: loss\nspace: {x: {type: float, low: 0, high: 1}}"
+    Path("folder.yaml").write_text(keys)
+    args = ["objective=./folder.yaml", "optimizer=random", "seeds=1", "budget=2", "output=out"]
+    for level in (1, 2):
+        Path("data/level").write_text(str(level))
+        study(*args, "jobs=1", "engine=dask")
+        assert list(bolab.load("out").trials["value"]) == [level, level]

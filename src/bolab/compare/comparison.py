@@ -144,6 +144,8 @@ def _execute(settings: Settings, plan: Plan, command: str, workers: StudyWorkers
     manifest.write(folder)
     save_config(folder, settings, plan.files)
     ScoreFolder(folder / SCORES).pin(plan.named_files)
+    for inputs in plan.inputs:  # here, since a worker may have only some of the files
+        inputs.note_first_versions()
     for record, identity in plan.adopted.items():
         replace_file(record, identity.encode())
     progress_of = {name: run_progress(folder, job) for name, job in plan.jobs.items()}

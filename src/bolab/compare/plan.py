@@ -18,7 +18,6 @@ from bolab.config.sources import (
     digest,
     fileless,
     is_installed,
-    named_files,
     objective_digest,
     objective_files,
     optimizer_digest,
@@ -33,6 +32,8 @@ from bolab.core.related import RelatedSearch
 from bolab.data.history import Earlier, read_earlier
 from bolab.data.related import RelatedReader, sources
 from bolab.objectives.program.imports import file_versions
+from bolab.objectives.program.base import Program
+from bolab.objectives.program.inputs import PossibleInputs
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.runtime.isolated import Isolated
 from bolab.runtime.replay import may_keep_state
@@ -55,6 +56,8 @@ class Plan:
     files: set[Path] = field(default_factory=set)
     #: The versions of the other files that its commands name.
     named_files: dict[str, str | None] = field(default_factory=dict)
+    #: The other paths that its programs may read.
+    inputs: list[PossibleInputs] = field(default_factory=list)
     #: For each program whose runs a migration reuses, a file to hold today's digest of it.
     adopted: dict[Path, str] = field(default_factory=dict)
     #: By journal, a notice for each run that an older release's algorithm began.
@@ -289,7 +292,9 @@ def _examine(choice: Choice, name: str, settings: Settings, plan: Plan) -> _Obje
         histories[path] = earlier
         plan.notes += earlier.notes
     identity = objective_digest(recipe, problem, scores)
-    plan.named_files |= named_files(recipe, scores)
+    if isinstance(objective, Program):
+        plan.named_files |= objective.named_files(scores)
+        plan.inputs.append(objective.possible_inputs(scores))
     related = {}
     for given in filter(None, settings.related):
         reader = RelatedReader(problem, getattr(objective, "target", None))

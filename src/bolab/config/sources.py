@@ -167,11 +167,6 @@ def _recipe_digest(recipe: Recipe, files: Iterable[Path], *more: Any) -> str:
     return digest({key: placeless[key] for key in keys}, sorted(map(file_digest, resolved)), *more)
 
 
-def named_files(recipe: Recipe, scores: ScoreFolder | None) -> dict[str, str | None]:
-    """The versions of the files that a user's command names."""
-    return build(recipe).named_files(scores) if _is_program(recipe) else {}
-
-
 def objective_digest(
     recipe: Recipe,
     problem: Problem,
