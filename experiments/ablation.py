@@ -48,10 +48,15 @@ class Kind(NamedTuple):
 
 LCBENCH = "167168 167184 167185 167190 167200 167201 168329 168868 189873 189906"
 XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
+DECADES = [
+    *tasks("bbob", "2 11 13", "objective.dim=3"),
+    *tasks("hpolib", "parkinsons_telemonitoring slice_localization"),
+]
 KINDS = {
     "lcbench": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=15"),
     "xgboost": Kind(XGBOOST, 38, "gp_ei", "budget=20"),
     "lcbench, longer": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=30"),
+    "losses over many decades": Kind(DECADES, 60, "gp_ei", "budget=30"),
     "diverging runs": Kind(awkward("diverging"), 24, "gp_ei", "budget=40"),
     "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
     "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
@@ -88,6 +93,7 @@ PARTS = {
     "trend": Part("lcbench", "optimizer.kernel.trend=false"),
     "cap": Part("diverging runs", "optimizer.model.cap=null"),
     "warp": Part("lcbench, longer", "optimizer/warp=none"),
+    "warp_wide": Part("losses over many decades", "optimizer/warp=none"),
     "noisy_offset": Part("undeclared noise", patches=((f"{GP}.warps._OFFSET", either_way(0.6)),)),
     "centred_design": Part("lcbench", "optimizer.centre=false optimizer.spread=1"),
     "choices": Part("xgboost", patches=WITHOUT_CHOICES),
