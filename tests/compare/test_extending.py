@@ -36,7 +36,7 @@ def test_the_kernel_the_acquisition_and_the_objective(run):
     results = run(MODELS)
     trials = results.trials
     assert list(trials["value"]) == pytest.approx(list((trials["param_x"] - 0.3) ** 2))
-    assert set(trials["origin"]) == {"initial", "model"}
+    assert set(trials["origin"]) - {"noise_check"} == {"initial", "model"}
     assert results.runs["regret"].max() < 1e-3
     assert trials.groupby(["kernel", "acquisition"])["param_x"].sum().nunique() == 4
 

@@ -65,15 +65,18 @@ def test_pure_noise_cannot_tell(tmp_path):
 
 
 def test_a_steep_u_is_put_into_words(tmp_path):
+    warned = 0
     for seed in range(5):
         found = load(search(tmp_path, training, 25, seed)).findings
         said = dict(line.split(": ") for line in found.how_they_act())
         assert said["kind"].startswith("best with no")
-        shape = r"best from (\S+) to (\S+); much worse (.*)\."
+        shape = r"best from (\S+) to ([^\s;]+)(?:; much worse (.*))?\."
         low, high, sides = re.fullmatch(shape, said["rate"]).groups()
         assert 3e-5 < float(low) < 1e-3 < float(high) < 3e-2
-        for side, bound in map(str.split, sides.split(" and ")):
+        warned += bool(sides)  # only where the model is sure
+        for side, bound in map(str.split, sides.split(" and ") if sides else []):
             assert float(bound) < 1e-4 if side == "below" else float(bound) > 1e-2
+    assert warned >= 4
 
 
 def test_the_band_along_a_parameter_holds_the_truth(tmp_path):
