@@ -68,7 +68,7 @@ def made(tmp_path_factory):
         (project / name).write_text(text)
     args = "objective=data/table.yaml,./script.yaml optimizer=climb,random seeds=1 budget=4 jobs=1"
     args += " history=earlier.csv output=results/s --config-dir conf"
-    paths = [*sys.path, str(Path(__file__).parents[2])]
+    paths = [str(Path(__file__).parents[2]), *sys.path]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, paths))}
     subprocess.run([sys.executable, "-c", STUDY, *args.split()], cwd=project, env=env, check=True)
     with pytest.MonkeyPatch.context() as patch:
