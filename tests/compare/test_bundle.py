@@ -40,7 +40,7 @@ print("loss:", (x - shift) ** 2)
 """
 SECRET = "tok-93ab41e7c"
 #: A process of its own, so that the tests' own process never imports the author's modules.
-STUDY = "import sys; from tests.studies import run_study; run_study(*sys.argv[1:])"
+STUDY = "import sys; from studies import run_study; run_study(*sys.argv[1:])"
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def made(tmp_path_factory):
         (project / name).write_text(text)
     args = "objective=data/table.yaml,./script.yaml optimizer=climb,random seeds=1 budget=4 jobs=1"
     args += " history=earlier.csv output=results/s --config-dir conf"
-    paths = [str(Path(__file__).parents[2]), *sys.path]
+    paths = [*sys.path, str(Path(__file__).parents[1])]
     env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, paths))}
     subprocess.run([sys.executable, "-c", STUDY, *args.split()], cwd=project, env=env, check=True)
     with pytest.MonkeyPatch.context() as patch:
