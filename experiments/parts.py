@@ -17,7 +17,7 @@ GROUPS = {
 if __name__ == "__main__":
     tables, runs = [], []
     for group, names in GROUPS.items():
-        study = [f"study={group}s", f"optimizer/{group}={names}", "run_on=false"]
+        study = [f"study={group}s", f"optimizer/{group}={names}", "seeds=16", "run_on=false"]
         found = regrets(bolab.run([*study, f"output=results/parts/{group}s"]), [30])
         own, *swapped = (f"gp_plain[{group}={name}]" for name in names.split(","))
         tables += [ratios(found, name).query(f"over == {own!r}") for name in swapped]
