@@ -58,6 +58,7 @@ def test_a_grid_gives_the_packages_runs_and_their_mean(built_in, trial_of, name,
 
 
 def test_lcbench_gives_the_published_example_and_prices_epochs_alike(built_in, trial_of, shared):
+    pytest.importorskip("onnxruntime")
     objective = built_in("lcbench", task=167168, data_dir=str(shared / "data"))
     full = objective.evaluate(trial_of(objective, EXAMPLE))
     assert (full.value, full.seconds) == pytest.approx((79.196, 81.337), abs=1e-3)
@@ -71,6 +72,7 @@ def test_lcbench_gives_the_published_example_and_prices_epochs_alike(built_in, t
 def test_every_yahpo_task_has_a_reference_that_sampling_does_not_beat(
     built_in, shared, name, count
 ):
+    pytest.importorskip("onnxruntime")
     folder = str(shared / "data" / "yahpo")
     tasks = Distorted.tasks("bolab.objectives.suites.yahpo.Yahpo", scenario=name, data_dir=folder)
     assert len(tasks) == count
@@ -82,6 +84,7 @@ def test_every_yahpo_task_has_a_reference_that_sampling_does_not_beat(
 
 
 def test_useless_low_fidelities_keep_the_settings_own_time(built_in, trial_of, shared):
+    pytest.importorskip("onnxruntime")
     honest, useless = (
         built_in("lcbench", mislead=m, data_dir=str(shared / "data")) for m in (0, 1)
     )
