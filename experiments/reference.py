@@ -16,6 +16,7 @@ from bolab.analysis.traces import AXES
 from bolab.report.results import Results
 
 RUN = ["objective", "optimizer", "seed"]
+_DIGITS = "%.5g"
 
 
 def _overrides(name: str, *defaults: str) -> dict[str, str]:
@@ -30,6 +31,7 @@ def run(name: str, *overrides: str) -> Results:
 
 def with_published(name: str, found: pd.DataFrame) -> pd.DataFrame:
     """``found``, and the regrets of the optimisers that the command line left out."""
+    found = found.map(lambda regret: float(_DIGITS % regret))  # as stored, so that ties stay ties
     if not any(arg.startswith("optimizer=") for arg in sys.argv):
         return found
     kept = pd.read_csv(_folder(name) / "regrets.csv", index_col=found.index.names)
@@ -45,7 +47,7 @@ def publish(name: str, headline: pd.DataFrame, regrets: pd.DataFrame | None = No
     folder = _folder(name)
     headline.to_csv(folder / "headline.csv", index=False, float_format="%.4g")
     if regrets is not None:
-        regrets.to_csv(folder / "regrets.csv", float_format="%.5g")
+        regrets.to_csv(folder / "regrets.csv", float_format=_DIGITS)
     print(headline.to_string(index=False, float_format="{:.3g}".format))
 
 

@@ -25,8 +25,8 @@ def run_ratios(first, second, trials):
 def with_interval(first, second, trials):
     """The mean is worked out again from the runs."""
     mean = np.exp(np.log(run_ratios(first, second, trials)).mean())
-    row = HEADLINE.set_index(["optimizer", "over", "at"]).sort_index().loc[first, second, trials]
-    row = row.query("objectives == 'all' or optimizer == 'related'").iloc[0]
+    # The first row of a pair is for all the objectives that both have.
+    row = HEADLINE.query("optimizer == @first and over == @second and at == @trials").iloc[0]
     return f"{mean:.2f} ({row['low']:.2f}\N{EN DASH}{row['high']:.2f})"
 
 
