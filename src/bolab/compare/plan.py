@@ -31,8 +31,8 @@ from bolab.core.recipe import build, takes, targets
 from bolab.core.related import RelatedSearch
 from bolab.data.history import Earlier, read_earlier
 from bolab.data.related import RelatedReader, sources
-from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.base import Program
+from bolab.objectives.program.imports import file_versions
 from bolab.objectives.program.inputs import PossibleInputs
 from bolab.objectives.program.logs import ScoreFolder
 from bolab.runtime.isolated import Isolated
