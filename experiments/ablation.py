@@ -48,28 +48,28 @@ class Kind(NamedTuple):
 
 LCBENCH = "167168 167184 167185 167190 167200 167201 168329 168868 189873 189906"
 XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
-DECADES = [
-    *tasks("bbob", "2 11 13", "objective.dim=3"),
-    *tasks("hpolib", "parkinsons_telemonitoring slice_localization"),
-]
+HPOLIB = tasks("hpolib", "parkinsons_telemonitoring slice_localization")
+
+
+def bbob(names: str, *dims: int) -> list[str]:
+    return [args for dim in dims for args in tasks("bbob", names, f"objective.dim={dim}")]
+
+
 KINDS = {
     "lcbench": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=15"),
+    "short searches": Kind(XGBOOST + HPOLIB, 60, "gp_ei", "budget=10"),
+    "corner": Kind(awkward("corner"), 60, "gp_ei", "budget=15"),
     "xgboost": Kind(XGBOOST, 38, "gp_ei", "budget=20"),
     "lcbench, longer": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=30"),
     "bbob": Kind(tasks("bbob", "2 7 11 13 15 18", "objective.dim=5"), 50, "gp_ei", "budget=15"),
-    "losses over many decades": Kind(DECADES, 60, "gp_ei", "budget=30"),
+    "losses over many decades": Kind(bbob("2 11 13", 2, 3, 5) + HPOLIB, 30, "gp_ei", "budget=30"),
     "diverging runs": Kind(awkward("diverging"), 24, "gp_ei", "budget=40"),
-    "undeclared noise": Kind(awkward("noise"), 40, "gp_ei", "budget=40"),
+    "undeclared noise": Kind(awkward("noise"), 120, "gp_ei", "budget=40"),
     "plateau": Kind(awkward("plateau"), 60, "gp_ei", "budget=25"),
     "useless rungs": Kind(
-        tasks("lcbench", LCBENCH, "objective.mislead=1"), 5, "gp_halving", "budget=15"
+        tasks("lcbench", LCBENCH, "objective.mislead=1"), 30, "gp_halving", "budget=15"
     ),
-    "rough rungs": Kind(
-        tasks("bbob", "2 7 13 15 22", "objective.dim=3"),
-        8,
-        "gp_halving",
-        "budget=20",
-    ),
+    "rough rungs": Kind(bbob("2 7 13 15 22", 2, 3), 30, "gp_halving", "budget=20"),
 }
 
 
@@ -92,12 +92,14 @@ WITHOUT_CHOICES = tuple(
 )
 PARTS = {
     "trend": Part("lcbench", "optimizer.kernel.trend=false"),
+    "trend_corner": Part("corner", "optimizer.kernel.trend=false"),
     "cap": Part("diverging runs", "optimizer.model.cap=null"),
     "warp": Part("lcbench, longer", "optimizer/warp=none"),
     "warp_wide": Part("losses over many decades", "optimizer/warp=none"),
     "warp_bbob": Part("bbob", "optimizer/warp=none"),
     "noisy_offset": Part("undeclared noise", patches=((f"{GP}.warps._OFFSET", either_way(0.6)),)),
     "centred_design": Part("lcbench", "optimizer.centre=false optimizer.spread=1"),
+    "centred_short": Part("short searches", "optimizer.centre=false optimizer.spread=1"),
     "centred_bbob": Part("bbob", "optimizer.centre=false optimizer.spread=1"),
     "choices": Part("xgboost", patches=WITHOUT_CHOICES),
     "coarse_lengthscale": Part("xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
