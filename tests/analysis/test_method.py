@@ -44,7 +44,7 @@ def test_each_change_of_the_config_or_the_run_changes_the_paragraph():
         *("/kernel=rbf", "/kernel=sum", ".kernel.trend=false", ".kernel.ard=false"),
         *("/acquisition=ucb", "/acquisition=ucb optimizer.acquisition.beta=9", "/warp=none"),
         *("/warp=yeo_johnson", ".model.cap=null", ".model.cap=7", ".model.robust=false"),
-        *(".check_noise=false", "/design=sobol", "/design=random", ".initial=17", ".spread=0.9"),
+        *(".check_noise=false", "/design=sobol", "/design=random", ".initial=17"),
         *(".centre=false", "/model=saas", "/model=forest", ".model.noise=0.1", ".search.grid=9"),
         ".model.standardize=false",
     ]

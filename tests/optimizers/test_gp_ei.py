@@ -131,7 +131,7 @@ def test_a_long_history_keeps_its_best_and_its_latest():
 @pytest.mark.parametrize("warp", [LogGap(), YeoJohnson()])
 def test_a_warp_rises_and_can_be_undone(warp, whole_range):
     losses = np.array([-3.0, -1.0, 0.0, 2.0, 50.0])
-    for each in warp(losses, whole_range, False):
+    for each in warp(losses, whole_range):
         warped = each.forward(losses)
         assert (np.diff(warped) > 0).all()
         assert each.inverse(warped) == pytest.approx(losses)

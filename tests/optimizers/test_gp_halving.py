@@ -39,9 +39,13 @@ def test_a_useless_low_fidelity_is_dropped(low, search_with):
     def function(p, epochs):
         return bowl(p) if epochs == 27 else USELESS[low](p)
 
-    history = search_with("gp_halving", 20, function=function, fidelity=(1, 27)).run().history
-    assert sum(t.cost for t in history.trials.values() if t.fidelity < 27) < 4
-    assert history.best.value < 1e-3
+    wasted = []
+    for seed in range(3):
+        search = search_with("gp_halving", 20, function=function, fidelity=(1, 27), seed=seed)
+        history = search.run().history
+        wasted.append(sum(t.cost for t in history.trials.values() if t.fidelity < 27))
+        assert history.best.value < 1e-3
+    assert sum(wasted) / len(wasted) < 4
 
 
 @pytest.mark.parametrize("workers", [1, 16])

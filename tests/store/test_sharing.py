@@ -127,10 +127,10 @@ def test_opening_a_folder_runs_none_of_its_code(capsys):
 
 def test_a_search_keeps_the_settings_that_it_started_with(capsys):
     bolab.Tuner(SPACE, directory="lab")
-    rewrite_optimizer("lab", {"spread": 0.123})  # as if it were an earlier release's default
+    rewrite_optimizer("lab", {"initial": 3})  # as if it were an earlier release's default
     assert bolab.Tuner(SPACE, optimizer="gp_ei", directory="lab").ask()
-    assert "keeps the spread" in capsys.readouterr().err
-    for override in (f"spread={optimizer_recipe('gp_ei')['spread']}", "initial=2"):
+    assert "keeps the initial" in capsys.readouterr().err
+    for override in (f"initial={optimizer_recipe('gp_ei')['initial']}", "centre=false"):
         with pytest.raises(ValueError, match="other settings"):
             bolab.Tuner(SPACE, overrides=[f"optimizer.{override}"], directory="lab")
 
@@ -179,7 +179,7 @@ if __name__ == "__main__":
 
 def program(kind, script, **keys):
     Path("t.py").write_text(script)
-    runs = {"function": "t.py:f", "command": "python t.py {x}"}[kind]
+    runs = {"function": "t.py:f", "command": f"{sys.executable} t.py {{x}}"}[kind]
     keys = {kind: runs, "env": {"KEY": SECRET}, "space": SPACE, "timeout": "60s"} | keys
     Path("p.yaml").write_text(json.dumps(keys))
 

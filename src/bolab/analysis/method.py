@@ -178,8 +178,6 @@ def _turbo(settings: Settings, run: Run) -> Iterator[str]:
 
 def _design(settings: Settings) -> str:
     points = _part(settings.pop("design", None) or {"_target_": "scipy.stats.qmc.Sobol"})
-    if (spread := settings.pop("spread", 1)) != 1:
-        points += f" in the middle {spread} of each range"
     centre = "the centre of the space, and then " if settings.pop("centre", False) else ""
     return f"The initial design has {settings.pop('initial', 'a few')} trials: {centre}{points}."
 

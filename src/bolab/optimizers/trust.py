@@ -59,7 +59,7 @@ def _agreement(lows: Array, pairs: Array) -> float:
     """From all low losses, and ``(n, 2)`` losses at the low and at the full fidelity."""
     if len(lows) < 3:
         return 0.0
-    (warp,) = LogGap()(np.append(lows[:_TYPICAL], [lows.min(), pairs.min()]), False, False)
+    (warp,) = LogGap()(np.append(lows[:_TYPICAL], [lows.min(), pairs.min()]), whole_range=False)
     warped = warp.forward(lows)
     if not np.ptp(warped):  # it tells no two settings apart
         return -math.inf

@@ -44,6 +44,7 @@ def forward_header(record: Record, version: int) -> Record:
     return record
 
 
+_GP_SEARCHERS = ("bolab:GPSearcher", "bolab:StockSearcher")
 #: The GP's settings that 0.3.0 removed, each with what to do instead.
 _REMOVED_SETTINGS = {
     **dict.fromkeys(
@@ -55,6 +56,7 @@ _REMOVED_SETTINGS = {
         "give the kernel a lengthscale_prior instead (see docs/gp.md)",
     ),
     **dict.fromkeys(("model.outliers", "model.margin"), "use optimizer.model.robust=true or false"),
+    "spread": "leave it out; the design covers the whole of each range, which gave less regret",
     "model.main_effects": "use optimizer.kernel.trend=true or false",
     **dict.fromkeys(
         (
@@ -75,7 +77,7 @@ def refuse_removed_setting(key: str) -> None:
 
 def refuse_removed_settings(recipe: Mapping[str, Any]) -> None:
     """Those in the recipe of a GP optimiser, where a user's config file may have set them."""
-    if _searcher(recipe) == "bolab:GPSearcher":
+    if _searcher(recipe) in _GP_SEARCHERS:
         for key in _REMOVED_SETTINGS:
             group, _, name = key.rpartition(".")
             part = recipe.get(group) if group else recipe
@@ -95,13 +97,15 @@ def _is_users(part: Mapping[str, Any]) -> bool:
 def forward_recipe(recipe: Any) -> Any:
     """A stored GP optimiser without the removed settings. It goes on by today's algorithm."""
     searcher = _searcher(recipe) if isinstance(recipe, Mapping) else None
-    if searcher == "bolab:StockSearcher" and "initial" not in recipe:
+    if searcher == "bolab:StockSearcher":
+        if "initial" in recipe:
+            return {key: value for key, value in recipe.items() if key != "spread"}
         parts = {
             "kernel": {"_target_": "gpytorch.kernels.RBFKernel"},
             "acquisition": {"_target_": "botorch.acquisition.LogExpectedImprovement"},
         }
         absent = {key: part for key, part in parts.items() if key not in recipe["searcher"]}
-        return absent | recipe | {"initial": 5, "centre": True, "spread": 0.6}
+        return absent | recipe | {"initial": 5, "centre": True}
     if searcher != "bolab:GPSearcher" or "check_noise" in recipe:
         return recipe
     today = deepcopy(recipe) | {"check_noise": True}
@@ -117,7 +121,7 @@ def forward_recipe(recipe: Any) -> Any:
 
 def change_of_algorithm(recipe: Mapping[str, Any], version: int) -> str | None:
     """What to say as a run that began in an older format goes on, if its algorithm is gone."""
-    if _searcher(recipe) != "bolab:GPSearcher":
+    if _searcher(recipe) not in _GP_SEARCHERS:
         return None
     return (
         f"began under bolab {RELEASES[version]}, whose GP was another algorithm; its results are "

@@ -109,11 +109,10 @@ def test_a_stratified_design_fills_each_eighth_of_each_range(design):
     assert (np.arange(8) == slices.T).all()
 
 
-def test_a_design_takes_the_switches_of_the_default_one():
-    points = first_points(
-        "optimizer/design=random", "optimizer.centre=true", "optimizer.spread=0.2"
-    )
-    assert (points[0] == 0.5).all() and 0 < np.abs(points - 0.5).max() <= 0.1
+def test_any_design_can_start_at_the_centre():
+    points = first_points("optimizer/design=random", "optimizer.centre=true")
+    assert (points[0] == 0.5).all()
+    assert (points[1:] == first_points("optimizer/design=random")[1:]).all()
 
 
 def test_the_stock_kernel_is_botorchs_default():

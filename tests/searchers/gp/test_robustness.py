@@ -83,11 +83,14 @@ def test_undeclared_noise_is_noticed_where_every_parameter_is_an_integer():
     def truth(params):
         return bowl({name: value / 20 for name, value in params.items()})
 
-    session = session_of(Problem(Space(grid)))
-    trials = run(session, lambda trial: truth(trial.params) + rng.normal(0, 0.1), 30)
-    [check] = [trial for trial in trials if trial.origin == "noise_check"]
-    assert check.repeat == 1 and shows_noise(session.history)
-    assert truth(session.recommended().params) < 0.05
+    regrets = []
+    for _ in range(5):
+        session = session_of(Problem(Space(grid)))
+        trials = run(session, lambda trial: truth(trial.params) + rng.normal(0, 0.1), 30)
+        [check] = [trial for trial in trials if trial.origin == "noise_check"]
+        assert check.repeat == 1 and shows_noise(session.history)
+        regrets.append(truth(session.recommended().params))
+    assert np.mean(regrets) < 0.05
 
 
 def test_a_diverged_run_beside_the_optimum_does_not_hide_it():

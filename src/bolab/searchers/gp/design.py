@@ -41,8 +41,7 @@ class Uniform:
 class Design:
     """``size`` trials, earlier results included, and more until two have succeeded.
 
-    With ``centre`` the first is the user's defaults, and the middle of each other range. The rest
-    lie in the middle ``spread`` of each range, since the edges say little about the inside.
+    With ``centre`` the first is the user's defaults, and the middle of each other range.
 
     ``points`` names a QMC engine. Without one they are Sobol points, which go on while the results
     lie on a plateau, and which ``costs`` moves to where trials are quick before a deadline.
@@ -58,15 +57,12 @@ class Design:
         size: int,
         points: Recipe | None,
         centre: bool,
-        spread: float,
         costs: CostModel | None = None,
         related: RelatedModels | None = None,
         learns: bool = False,
     ) -> None:
-        if not (isinstance(spread, int | float) and 0 < spread <= 1):
-            raise InputError(f"optimizer.spread: expected a number in (0, 1], got {spread!r}")
         self.size, self._seed = whole_setting("initial", size, 1), seed
-        self._centre, self._spread, self._costs = centre, spread, None if points else costs
+        self._centre, self._costs = centre, None if points else costs
         self._related, self._short = related, min(size, _SHORT) if learns else size
         self._sobol = SobolSearcher(problem, seed)
         self._ranged = np.array([p.type != "categorical" for p in problem.space.free.values()])
@@ -92,9 +88,9 @@ class Design:
             if is_turn and index < _PORTFOLIO and (params := self._portfolio(history, fidelity)):
                 return Suggestion(params, fidelity, PORTFOLIO)
             first = is_middle = self._centre and not test
-        spread = 0.0 if is_middle else self._spread if index < self.size else 1.0
         point = self._points[index] if index < len(self._points) else self._sobol.point(index)
-        point = np.where(self._ranged, 0.5 + (point - 0.5) * spread, point)
+        if is_middle:
+            point = np.where(self._ranged, 0.5, point)
         if self._costs and not first and index < self.size and self._ranged.any():
             point = self._quick(self._costs, history, point)
         if first and space.defaults:
@@ -139,7 +135,7 @@ class Design:
         with isolated(self._seed):
             if not ((costs := model.update(history)) and costs.surrogate):
                 return point
-            drawn = 0.5 + (rng.random((_CANDIDATES, space.dim)) - 0.5) * self._spread
+            drawn = rng.random((_CANDIDATES, space.dim))
             points, features = np.where(self._ranged, drawn, point), costs.surrogate.features
             inputs = features(space.snap(points))
             tried = np.array([space.encode(trial.params) for trial in history.trials.values()])

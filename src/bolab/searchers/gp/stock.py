@@ -42,13 +42,12 @@ class StockSearcher:
         initial: int,
         design: Recipe | None = None,
         centre: bool = False,
-        spread: float = 1.0,
     ) -> None:
         if problem.other_goals or problem.limits:
             raise UnsupportedError("it models one goal and no limit on a metric; use gp_ei")
         self._seed, self._restarts, self._samples = seed, num_restarts, raw_samples
         self._kernel, self._acquisition, self._space = kernel, acquisition, problem.space
-        self._design = Design(problem, seed, initial, design, centre, spread)
+        self._design = Design(problem, seed, initial, design, centre)
         self._features, self._observations = Features(problem.space), Observations(problem)
         if problem.space.dim:  # on made-up data, so that a bad recipe is refused before any trial
             with isolated(seed), blamed("optimizer"):

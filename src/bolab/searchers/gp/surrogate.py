@@ -149,7 +149,7 @@ class Surrogate:
         cap = None if self._whole_range else settings.cap
         #: Whether the results are known to be noisy.
         self.noisy = self._is_first_goal and may_be_lucky(history)
-        maps = self._warp(values, self._whole_range, self.noisy)
+        maps = self._warp(values, self._whole_range)
         scales = [Scale.of(values, each, cap, settings.standardize) for each in maps]
         fit = exactly or self._fitted(
             history, scales, None if afresh else Fit.last(history, self.metric.name)

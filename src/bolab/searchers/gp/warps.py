@@ -15,9 +15,8 @@ from scipy import special, stats
 
 from bolab.core.parameters import Array
 
-#: The logarithm's offset in median gaps, by whether the results are known to be noisy. A small
-#: offset magnifies the differences among the best results, and under noise those are luck.
-_OFFSET = {False: 0.6, True: 3.0}
+#: The logarithm's offset in median gaps. A smaller one magnifies the differences among the best.
+_OFFSET = 0.6
 
 
 class Map(Protocol):
@@ -30,7 +29,7 @@ class Map(Protocol):
 
 
 class Warp(Protocol):
-    def __call__(self, losses: Array, whole_range: bool, noisy: bool) -> Sequence[Map]:
+    def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
         """With several goals or a limit, the ``whole_range`` matters and not the best end alone."""
 
 
@@ -41,7 +40,7 @@ def typical_gap(losses: Array) -> float:
 
 
 class Identity:
-    def __call__(self, losses: Array, whole_range: bool, noisy: bool) -> Sequence[Map]:
+    def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
         return [self]
 
     def forward(self, losses: Array) -> Array:
@@ -94,10 +93,10 @@ class LogGap:
     every result.
     """
 
-    def __call__(self, losses: Array, whole_range: bool, noisy: bool) -> Sequence[Map]:
+    def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
         low, high, gap = float(losses.min()), float(losses.max()), typical_gap(losses)
         if not whole_range:
-            return [_Log(low, _OFFSET[noisy] * gap)]
+            return [_Log(low, _OFFSET * gap)]
         from_zero = _Asinh(0.0, min(abs(low), abs(high)) / 2 if low > 0 or high < 0 else gap)
         from_best, from_worst = _Asinh(low - gap / 2, gap / 2), _Asinh(high + gap / 2, gap / 2)
         middle = float(np.median(losses))
@@ -127,7 +126,7 @@ class _Power:
 class YeoJohnson:
     """The power transforms of Yeo and Johnson (2000) that keep the whole real line."""
 
-    def __call__(self, losses: Array, whole_range: bool, noisy: bool) -> Sequence[Map]:
+    def __call__(self, losses: Array, whole_range: bool) -> Sequence[Map]:
         centre, scale = float(np.median(losses)), typical_gap(losses)
         return [_Power(centre, scale, power) for power in (0.0, 0.5, 1.0, 1.5, 2.0)]
 
