@@ -49,6 +49,7 @@ class Kind(NamedTuple):
 LCBENCH = "167168 167184 167185 167190 167200 167201 168329 168868 189873 189906"
 XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
 HPOLIB = tasks("hpolib", "parkinsons_telemonitoring slice_localization")
+HPOBENCH = tasks("hpobench", "blood_transfusion credit_g phoneme segment")
 
 
 def bbob(names: str, *dims: int) -> list[str]:
@@ -58,6 +59,7 @@ def bbob(names: str, *dims: int) -> list[str]:
 KINDS = {
     "lcbench": Kind(tasks("lcbench", LCBENCH), 30, "gp_ei", "budget=15"),
     "short searches": Kind(XGBOOST + HPOLIB, 60, "gp_ei", "budget=10"),
+    "grids": Kind(HPOLIB + HPOBENCH, 100, "gp_ei", "budget=20"),
     "corner": Kind(awkward("corner"), 60, "gp_ei", "budget=15"),
     "xgboost": Kind(XGBOOST, 38, "gp_ei", "budget=20"),
     "real tasks": Kind(tasks("lcbench", LCBENCH) + XGBOOST + HPOLIB, 30, "gp_ei", "budget=50"),
@@ -101,6 +103,7 @@ PARTS = {
     "centre_wide": Part("many dimensions", "optimizer.centre=false"),
     "choices": Part("xgboost", patches=WITHOUT_CHOICES),
     "coarse_lengthscale": Part("xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
+    "coarse_grids": Part("grids", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
     "robust": Part("diverging runs", "optimizer.model.robust=false"),
     "check_noise": Part("undeclared noise", "optimizer.check_noise=false"),
     "plateau_design": Part("plateau", patches=((f"{GP}.design._on_a_plateau", lambda _: False),)),

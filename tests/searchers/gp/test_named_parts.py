@@ -101,6 +101,7 @@ def test_the_page_uses_the_parts_of_gp_ei():
         ("+optimizer.model.outliers=3", "optimizer.model.robust"),
         ("optimizer.model={caution: 1}", "leave it out"),
         ("optimizer.cover=0", "optimizer=gp_plain"),
+        ("optimizer.spread=0.6", "the whole of each range"),
     ],
 )
 def test_a_removed_setting_names_the_upgrade_step(override, step):
