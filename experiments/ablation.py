@@ -48,6 +48,11 @@ class Kind(NamedTuple):
 
 LCBENCH = "167168 167184 167185 167190 167200 167201 168329 168868 189873 189906"
 XGBOOST = tasks("rbv2_xgboost", "6 32 1049 1053 1462 1494 40981 41143")
+MORE_XGBOOST = tasks(
+    "rbv2_xgboost",
+    "40496 40498 40499 40536 40668 40670 40701 40900 40923 40927 40966 40975 40978 40979 40982 "
+    "40983 40984 40994 40996 41138 41142 41146 41150 41156 41157 41159 41161 41162 41163",
+)
 HPOLIB = tasks("hpolib", "parkinsons_telemonitoring slice_localization")
 HPOBENCH = tasks("hpobench", "blood_transfusion credit_g phoneme segment")
 
@@ -62,6 +67,7 @@ KINDS = {
     "grids": Kind(HPOLIB + HPOBENCH, 100, "gp_ei", "budget=20"),
     "corner": Kind(awkward("corner"), 60, "gp_ei", "budget=15"),
     "xgboost": Kind(XGBOOST, 38, "gp_ei", "budget=20"),
+    "more xgboost": Kind(MORE_XGBOOST, 20, "gp_ei", "budget=20"),
     "real tasks": Kind(tasks("lcbench", LCBENCH) + XGBOOST + HPOLIB, 30, "gp_ei", "budget=50"),
     "many dimensions": Kind(bbob("2 4 7 11 13 15 16 18 22 23 24", 20), 30, "gp_ei", "budget=15"),
     "losses over many decades": Kind(bbob("2 11 13", 2, 3, 5) + HPOLIB, 30, "gp_ei", "budget=30"),
@@ -103,6 +109,7 @@ PARTS = {
     "centre_wide": Part("many dimensions", "optimizer.centre=false"),
     "choices": Part("xgboost", patches=WITHOUT_CHOICES),
     "coarse_lengthscale": Part("xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
+    "coarse_more": Part("more xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
     "coarse_grids": Part("grids", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
     "robust": Part("diverging runs", "optimizer.model.robust=false"),
     "check_noise": Part("undeclared noise", "optimizer.check_noise=false"),
