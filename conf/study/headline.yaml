@@ -1,4 +1,4 @@
-# The README's table. No run on these problems was looked at before the GP's constants were fixed.
+# The README's table. No constant or part of the GP was chosen on these problems.
 # The data sets were drawn at random; HPOBench is scored by its precision, which no other study uses.
 objective:
   - {name: botorch, overrides: [objective.task=DixonPrice, objective.dim=3]}
