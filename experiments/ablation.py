@@ -98,6 +98,8 @@ WITHOUT_CHOICES = tuple(
     (f"{GP}.gaussian_process.{name}", either_way(getattr(gaussian_process, name)[False]))
     for name in ("_OUTPUTSCALE", "_TREND")
 )
+#: The lengthscale prior of a fine parameter, for coarse ones too.
+WITHOUT_COARSE = ((f"{GP}.gaussian_process._IF_COARSE", 1),)
 PARTS = {
     "trend": Part("lcbench", "optimizer.kernel.trend=false"),
     "trend_corner": Part("corner", "optimizer.kernel.trend=false"),
@@ -108,9 +110,9 @@ PARTS = {
     "centre_short": Part("short searches", "optimizer.centre=false"),
     "centre_wide": Part("many dimensions", "optimizer.centre=false"),
     "choices": Part("xgboost", patches=WITHOUT_CHOICES),
-    "coarse_lengthscale": Part("xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
-    "coarse_more": Part("more xgboost", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
-    "coarse_grids": Part("grids", patches=((f"{GP}.gaussian_process._IF_COARSE", 1),)),
+    "coarse_lengthscale": Part("xgboost", patches=WITHOUT_COARSE),
+    "coarse_more": Part("more xgboost", patches=WITHOUT_COARSE),
+    "coarse_grids": Part("grids", patches=WITHOUT_COARSE),
     "robust": Part("diverging runs", "optimizer.model.robust=false"),
     "check_noise": Part("undeclared noise", "optimizer.check_noise=false"),
     "plateau_design": Part("plateau", patches=((f"{GP}.design._on_a_plateau", lambda _: False),)),
